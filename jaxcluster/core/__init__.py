@@ -1,0 +1,1 @@
+"""The contracts, and the loops that run any environment and policy."""

@@ -1,0 +1,101 @@
+"""The environment contract."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxcluster.core.curriculum import Curriculum, Dial
+from jaxcluster.core.policy import Policy, UniformPolicy
+from jaxcluster.core.settings import NoParams
+from jaxcluster.core.spaces import Space
+
+
+class TimeStep(struct.PyTreeNode):
+    """What `reset` and `step` report. The defaults describe the start of an episode."""
+
+    observation: Any
+    reward: Any = np.float32(0)
+    terminated: Any = np.False_  # the episode ended by its own rules: nothing more can be earned
+    truncated: Any = np.False_  # it was cut short, and what would have followed still has value
+    info: dict[str, Any] = struct.field(default_factory=dict)
+    elapsed: Any = np.float32(1)  # simulated time that the step took: the discount's exponent
+    decision: Any = np.True_  # false when the next action will be ignored
+
+    @property
+    def done(self) -> jax.Array:
+        return jnp.logical_or(self.terminated, self.truncated)
+
+
+class Environment(abc.ABC):
+    """One episode as pure functions; callers add `jit`, `vmap` and `scan`.
+
+    An instance holds the static options and never changes, since compiled code is cached by it.
+    All that may change without compiling is in `params`. A finished state is absorbing, with
+    reward 0, and an illegal action never raises. `jaxcluster.testing.check_env` tests all this.
+    """
+
+    id: str | None = None
+    """The versioned id, which `make` sets."""
+
+    truncates = True
+    """Set it to False if `truncated` is never true, and training saves a pass of the critic."""
+
+    max_steps: int
+    """No episode is longer."""
+
+    @property
+    @abc.abstractmethod
+    def observation_space(self) -> Space: ...
+
+    @property
+    @abc.abstractmethod
+    def action_space(self) -> Space: ...
+
+    @abc.abstractmethod
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]: ...
+
+    @abc.abstractmethod
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]: ...
+
+    def metrics(self, state: Any) -> dict[str, jax.Array]:
+        """Named scalars that describe an episode, from its last state."""
+        return {}
+
+    @property
+    def default_params(self) -> Any:
+        return NoParams()
+
+    @property
+    def presets(self) -> Mapping[str, Any]:
+        return {"default": self.default_params}
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        return {"random": UniformPolicy(self.action_space)}
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        """What the curriculum may move between the presets `calm` and `harsh`."""
+        return ()
+
+    @property
+    def controller(self) -> Curriculum | None:
+        """The environment's own curriculum, which training uses in place of dials."""
+        return None
+
+    @property
+    def unwrapped(self) -> "Environment":
+        return self
+
+    def unwrap_state(self, state: Any) -> Any:
+        """The state of `self.unwrapped` within `state`."""
+        return state
+
+    def episodic(self, *, own_reward: bool = False) -> "Environment":
+        """This environment without auto-reset; with `own_reward`, also without a replaced reward."""
+        return self

@@ -1,0 +1,26 @@
+"""Errors that are the caller's to fix."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class UsageError(ValueError):
+    """Bad input. The commands print its message alone and exit with 2."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
+    """The error for a mistyped name, with the nearest right one."""
+    by_lower = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    if nearest:
+        return UsageError(f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?")
+    return UsageError(f"unknown {kind} {name!r}; choose from: {', '.join(by_lower.values()) or '(none)'}")
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]

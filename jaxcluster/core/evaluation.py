@@ -1,0 +1,79 @@
+"""Scoring a policy on many episodes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.machine import tile_size
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import Declaration
+from jaxcluster.core.trajectory import advance, begin
+from jaxcluster.core.trees import box, select, unbox
+
+EPISODES = Declaration(1024, "number of episodes", low=1, high=10**8, static=True)
+SEED = Declaration(0, "random seed", low=0, high=2**32 - 1, static=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """NumPy arrays with one entry per episode."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    metrics: dict[str, np.ndarray]
+
+
+def evaluate(
+    env: Environment, policy: Policy, episodes: int = EPISODES.default, seed: int = 0, params: Any = None
+) -> Evaluation:
+    """Plays whole episodes, a batch at a time, and scores them by the environment's own reward.
+
+    Episode i depends on `seed` and i alone, so the results of two policies are paired.
+    """
+    episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
+    env = env.episodic(own_reward=True)
+    arguments = jax.device_put((box(policy), env.default_params if params is None else params))
+    results = in_tiles(lambda indices: _play(env, *arguments, np.uint32(seed), indices), episodes)
+    return Evaluation(*results)
+
+
+def in_tiles(play: Callable[[np.ndarray], Any], episodes: int) -> Any:
+    """Calls `play` on equally long ranges of episode numbers, and joins the results on the host."""
+    tile = min(tile_size(), 1 << (episodes - 1).bit_length())
+    parts = [
+        jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32)))
+        for first in range(0, episodes, tile)
+    ]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:episodes], *parts)
+
+
+def episode_key(seed: Any, index: jax.Array) -> jax.Array:
+    """The key of evaluation episode `index`. Training derives its keys from another root."""
+    return jax.random.fold_in(jax.random.key(seed), index)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array) -> Any:
+    policy = unbox(policy)
+    keys = jax.vmap(lambda index: episode_key(seed, index))(indices)
+
+    def unfinished(carry: Any) -> jax.Array:
+        index, players, *_ = carry
+        return (index < env.max_steps) & ~players.timestep.done.all()
+
+    def step(carry: Any) -> Any:
+        index, players, returns, lengths = carry
+        live = ~players.timestep.done
+        players = jax.vmap(lambda key, player: advance(env, policy, key, index, player, params)[0])(keys, players)
+        return index + 1, players, select(live, returns + players.timestep.reward, returns), lengths + live
+
+    players = jax.vmap(lambda key: begin(env, policy, key, params))(keys)
+    start = jnp.int32(0), players, jnp.zeros_like(players.timestep.reward), jnp.zeros(len(indices), jnp.int32)
+    _, players, returns, lengths = jax.lax.while_loop(unfinished, step, start)
+    return returns, lengths, jax.vmap(env.metrics)(players.state)

@@ -1,0 +1,55 @@
+"""What the machine at hand can hold, and what it runs."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+from pathlib import Path
+
+import jax
+
+import jaxcluster
+from jaxcluster.core.errors import UsageError
+
+
+def tile_size() -> int:
+    """How many episodes to step together: few enough for a CPU's cache, enough to fill an accelerator."""
+    return 256 if jax.default_backend() == "cpu" else 16384
+
+
+def memory_limit() -> float:
+    """Bytes that the default device can hold; infinite where the system does not say."""
+    stats = jax.local_devices()[0].memory_stats()
+    if stats and "bytes_limit" in stats:
+        return stats["bytes_limit"]
+    limits = [float("inf")]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(ValueError, OSError):
+            limits.append(int(Path("/sys/fs/cgroup", container_limit).read_text()))
+    return min(limits)
+
+
+def require_memory(needed: float, what: str, remedy: str) -> None:
+    limit = memory_limit()
+    if needed > limit:
+        raise UsageError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory and the device has {limit / 1e9:,.1f} GB; {remedy}"
+        )
+
+
+def compiled_bytes(compiled: jax.stages.Compiled) -> int:
+    """The peak memory of a compiled function, as XLA plans it."""
+    plan = compiled.memory_analysis()
+    if plan is None:
+        return 0
+    held = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
+    return held + plan.temp_size_in_bytes
+
+
+def describe() -> dict[str, str]:
+    """The device and the versions, to store beside a result."""
+    libraries = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
+    device = jax.local_devices()[0].device_kind
+    return {"device": device, "jaxcluster": jaxcluster.__version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,38 @@
+"""The policy contract."""
+
+import abc
+from typing import Any
+
+import jax
+
+from jaxcluster.core.spaces import Space
+
+
+class Policy(abc.ABC):
+    """Chooses the actions of one episode, through pure methods.
+
+    A policy that is also a pytree (derive it from `Params` too) has its numbers traced, so that
+    changing them compiles nothing.
+    """
+
+    privileged = False
+    """If true, `init` and `act` are given the unwrapped state in place of the observation."""
+
+    def init(self, observation: Any) -> Any:
+        """The memory at the start of an episode."""
+        return ()
+
+    @abc.abstractmethod
+    def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
+        """The next memory, and an action."""
+
+
+@jax.tree_util.register_static
+class UniformPolicy(Policy):
+    """Samples the action space: the `random` baseline of an environment that names no other."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
+        return memory, self.space.sample(key)

@@ -1,0 +1,67 @@
+"""Versioned environment ids."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.settings import refuse_unknown
+
+Factory = Callable[..., Environment]
+
+DEFAULT_ID = "Trust-v0"
+
+_entry_points: dict[str, str | Factory] = {
+    "Trust-v0": "jaxcluster.envs.trust.env:TrustEnv",
+    "SentinelTask1-v0": "jaxcluster.envs.sentinel.env:SentinelTask1",
+    "SentinelTask2-v0": "jaxcluster.envs.sentinel.env:SentinelTask2",
+    "SentinelTask3-v0": "jaxcluster.envs.sentinel.env:SentinelTask3",
+}
+
+
+def register(id: str, entry_point: str | Factory) -> None:
+    """Adds an id for `make`. `entry_point` builds the environment, or is the "module:object" that does."""
+    if not re.fullmatch(r"[A-Za-z][\w.-]*-v\d+", id):
+        raise UsageError(f"an environment id is a name and a version, such as 'MyCluster-v0', not {id!r}")
+    if id in _entry_points:
+        raise UsageError(f"{id!r} is already registered; changed dynamics need a new version")
+    _entry_points[id] = entry_point
+
+
+def env_ids() -> list[str]:
+    return list(_entry_points)
+
+
+def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
+    """Builds the environment with this id, or from a "module:object". `options` are static: sizes and modes."""
+    build = factory(id)
+    accepted = inspect.signature(build).parameters
+    if not any(entry.kind is entry.VAR_KEYWORD for entry in accepted.values()):
+        refuse_unknown(f"option of {id}", options, accepted)
+    env = build(**options)
+    if not isinstance(env, Environment):
+        raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
+    object.__setattr__(env, "id", id)
+    return env
+
+
+def factory(id: str) -> Factory:
+    entry = id if ":" in id else look_up("environment", id, _entry_points)
+    build = import_object(entry) if isinstance(entry, str) else entry
+    return build if callable(build) else lambda: build
+
+
+def import_object(name: str) -> Any:
+    """The object that "module:object" names. It runs the module, so pass only what the user asked for."""
+    module_name, _, attribute = name.partition(":")
+    if not all(part.isidentifier() for part in [*module_name.split("."), attribute]):
+        raise UsageError(f"expected module:object, not {name!r}")
+    try:
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise UsageError(f"cannot import {name!r}: {error}") from error
+    public = {key: value for key, value in vars(module).items() if not key.startswith("__")}
+    return look_up(f"object in {module_name}", attribute, public)

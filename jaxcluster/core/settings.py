@@ -1,0 +1,155 @@
+"""Declared settings: one declaration gives the type, the limits, the flag and the help text."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from jaxcluster.core.errors import UsageError, unknown
+
+_INT32_MAX = 2**31 - 1
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    default: Any
+    help: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    choices: Sequence[str] = ()
+    static: bool = False
+
+    def cast(self, name: str, value: Any) -> Any:
+        """`value` in the setting's own type. Whatever is known on the host is checked too."""
+        if self.static:
+            return self._cast_static(name, value)
+        dtype = jax.dtypes.canonicalize_dtype(np.asarray(self.default).dtype)
+        if type(self.default) in (int, float):  # the same 32 bits whether or not x64 is on
+            dtype = np.dtype(np.int32 if isinstance(self.default, int) else np.float32)
+        if isinstance(value, jax.core.Tracer):
+            return jax.lax.convert_element_type(value, dtype)
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise UsageError(f"{name} must be a number, not {value!r}")
+        self._check_range(name, array, _INT32_MAX if dtype == np.int32 else _FLOAT32_MAX)
+        if dtype.kind != "f" and np.any(array != np.round(array)):
+            raise UsageError(f"{name} must be a whole number, not {value}")
+        return array.astype(dtype)[()]
+
+    def _cast_static(self, name: str, value: Any) -> Any:
+        if self.choices and value not in self.choices:
+            raise unknown(name, value, self.choices)
+        if type(self.default) is int:
+            if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+                raise UsageError(f"{name} must be a whole number, not {value!r}")
+            value = math.floor(value)
+            self._check_range(name, np.asarray(value), math.inf)
+        return value
+
+    def _check_range(self, name: str, array: np.ndarray, largest: float) -> None:
+        low, high = max(self.low, -largest), min(self.high, largest)
+        wrong = ~np.asarray((array >= low) & (array <= high), bool)
+        if wrong.any():
+            raise UsageError(f"{name} must be between {low:,.12g} and {high:,.12g}, not {array[wrong][0]}")
+
+
+def param(default: Any, help: str = "", *, low: float = -math.inf, high: float = math.inf) -> Any:
+    """Declares a traced field of a `Params` class: float32, int32 or bool, as its default is."""
+    return _field(Declaration(default, help, low, high))
+
+
+def probability(default: float, help: str) -> Any:
+    return param(float(default), help, low=0, high=1)
+
+
+def option(default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = ()) -> Any:
+    """Declares a static field, such as a size. A new value means a new compilation."""
+    return _field(Declaration(default, help, low, high, choices, static=True))
+
+
+def _field(declaration: Declaration) -> Any:
+    return dataclasses.field(default_factory=lambda: declaration.default, metadata={"declared": declaration})
+
+
+def declarations(settings: Any) -> dict[str, Declaration]:
+    """The settings of a dataclass or of its instance; a field with a plain default counts as traced."""
+    if not dataclasses.is_dataclass(settings):
+        return {}
+    traced = issubclass(settings if isinstance(settings, type) else type(settings), Params)
+    return {
+        field.name: field.metadata.get("declared") or Declaration(field.default, static=not traced)
+        for field in dataclasses.fields(settings)
+        if field.init and ("declared" in field.metadata or field.default is not dataclasses.MISSING)
+    }
+
+
+def cast_fields(settings: Any) -> None:
+    """Casts and checks every declared field of a frozen dataclass, from its `__post_init__`."""
+    for field in dataclasses.fields(settings):
+        if "declared" in field.metadata or isinstance(settings, Params):
+            value = getattr(settings, field.name)
+            declaration = declarations(settings).get(field.name) or Declaration(value)
+            object.__setattr__(settings, field.name, declaration.cast(field.name, value))
+
+
+def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+
+
+def plain_values(settings: Any) -> dict[str, Any]:
+    """The settings that are single values, as Python values that JSON can hold."""
+    values = {}
+    for name in declarations(settings):
+        value = getattr(settings, name)
+        if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
+            scalar = np.asarray(value)[()]
+            value = float(str(scalar)) if scalar.dtype.kind == "f" else scalar.item()  # 0.1, not 0.10000000149
+        if value is None or isinstance(value, bool | int | float | str):
+            values[name] = value
+    return values
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Params:
+    """Base of a frozen pytree of settings. Its values are traced, so changing one compiles nothing.
+
+    >>> class MyParams(Params):
+    ...     failure_probability: float = param(0.01, "a GPU fails", low=0, high=1)
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
+        static = [name for name, declared in declarations(cls).items() if declared.static]
+        traced = [field.name for field in dataclasses.fields(cls) if field.name not in static]  # type: ignore[arg-type]
+
+        def flatten(self: Params) -> tuple[list[Any], tuple[Any, ...]]:
+            leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in traced]
+            return leaves, tuple(getattr(self, name) for name in static)
+
+        def unflatten(options: tuple[Any, ...], leaves: Iterable[Any]) -> Params:
+            self = object.__new__(cls)  # JAX passes placeholders here, which must not be checked
+            vars(self).update(zip([*static, *traced], [*options, *leaves], strict=True))
+            return self
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __post_init__(self) -> None:
+        cast_fields(self)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some values changed, each cast to its field's dtype."""
+        refuse_unknown("parameter", changes, vars(self))
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+class NoParams(Params):
+    """The parameters of an environment that has none."""

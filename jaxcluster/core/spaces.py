@@ -1,0 +1,101 @@
+"""What observations and actions look like."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+__all__ = ["Box", "Discrete", "MultiDiscrete", "Space", "Tree"]
+
+
+class Space(abc.ABC):
+    @abc.abstractmethod
+    def sample(self, key: jax.Array) -> Any:
+        """A random member, drawn without regard to any mask."""
+
+    @abc.abstractmethod
+    def contains(self, value: Any) -> jax.Array:
+        """Whether `value` has the right structure, shape and kind of dtype, and is within bounds."""
+
+
+class Box(Space):
+    """An array between two bounds, ends included."""
+
+    def __init__(
+        self, low: ArrayLike, high: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike = np.float32
+    ) -> None:
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
+        self.low = np.broadcast_to(np.asarray(low, dtype), self.shape)
+        self.high = np.broadcast_to(np.asarray(high, dtype), self.shape)
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        if self.dtype.kind != "f":
+            low, high = self.low.astype(np.int32), self.high.astype(np.int32)
+            return jax.random.randint(key, self.shape, low, high + 1, jnp.int32).astype(self.dtype)
+        # An open side is sampled within 2 of the other one, or of -1.
+        low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high - 2, -1))
+        high = np.where(np.isfinite(self.high), self.high, low + 2)
+        return jax.random.uniform(key, self.shape, self.dtype, low, high)
+
+    def contains(self, value: Any) -> jax.Array:
+        value = jnp.asarray(value)
+        if value.shape != self.shape or value.dtype.kind.replace("u", "i") != self.dtype.kind.replace("u", "i"):
+            return jnp.asarray(False)
+        return jnp.all((value >= self.low) & (value <= self.high))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.low.min()}..{self.high.max()}, {self.dtype}{list(self.shape)})"
+
+
+class Discrete(Box):
+    """One int32 from 0 to n - 1."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__(0, n - 1, (), np.int32)
+        self.n = n
+
+
+class MultiDiscrete(Box):
+    """An int32 vector whose entry i takes `nvec[i]` values, from `start[i]` on."""
+
+    def __init__(self, nvec: Sequence[int], start: Sequence[int] | int = 0) -> None:
+        self.nvec = np.asarray(nvec)
+        super().__init__(start, self.nvec + np.asarray(start) - 1, self.nvec.shape, np.int32)
+
+    def coerce(self, value: Any) -> jax.Array:
+        """An array or sequence as int32 of this shape. Values out of range are the environment's to judge."""
+        array = jnp.asarray(value, jnp.int32)
+        if array.shape != self.shape:
+            raise ValueError(f"expected {self.shape[0]} integers, not an array of shape {array.shape}")
+        return array
+
+
+class Tree(Space):
+    """A pytree of arrays. `spaces` has the same structure, with a space in place of each array."""
+
+    def __init__(self, spaces: Any) -> None:
+        self.spaces = spaces
+
+    def sample(self, key: jax.Array) -> Any:
+        spaces, structure = jax.tree.flatten(self.spaces)
+        keys = jax.random.split(key, len(spaces))
+        return structure.unflatten([space.sample(keys[i]) for i, space in enumerate(spaces)])
+
+    def contains(self, value: Any) -> jax.Array:
+        spaces, structure = jax.tree.flatten(self.spaces)
+        try:
+            parts = structure.flatten_up_to(value)
+        except (ValueError, TypeError):
+            return jnp.asarray(False)
+        return jnp.all(jnp.asarray([space.contains(part) for space, part in zip(spaces, parts, strict=True)]))
+
+    def __repr__(self) -> str:
+        return f"Tree({self.spaces!r})"
+
+
+def flags(*shape: int) -> Box:
+    return Box(False, True, shape, np.bool_)

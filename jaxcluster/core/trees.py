@@ -1,0 +1,36 @@
+"""Small operations on pytrees."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+
+def select(condition: jax.Array, if_true: T, if_false: T) -> T:
+    """`jnp.where` on every leaf, for a scalar condition."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """The leaves by their dotted paths, such as "jobs.status"."""
+    leaves = jax.tree_util.tree_leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+@jax.tree_util.register_static
+class _Opaque:
+    """Carries a plain object into `jit`. It equals only itself, so a changed object is traced anew."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def box(value: Any) -> Any:
+    """`value` as an argument that `jit` accepts, even if it is no pytree. `unbox` undoes it."""
+    return _Opaque(value) if jax.tree_util.all_leaves([value]) else value
+
+
+def unbox(value: Any) -> Any:
+    return value.value if isinstance(value, _Opaque) else value

@@ -1,0 +1,1 @@
+"""The built-in environments, a folder each. Build them with `jaxcluster.make`."""

@@ -1,0 +1,137 @@
+"""Scripted schedulers for `Trust-v0`. Their constants are traced, so they can be tuned like an agent."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.keys import Stream
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import Params, param, probability
+from jaxcluster.dynamics import cast, ledger
+from jaxcluster.dynamics.arrays import first_best, first_least, take
+from jaxcluster.envs.trust import dynamics, types
+from jaxcluster.envs.trust.observe import observe
+from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, JobView, Observation, State
+
+
+def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
+    """Verifies the job `verify`, or else allocates `job`, or else ticks; -1 stands for none."""
+    possible = (job >= 0) & (gpu >= 0) & (worker >= 0)
+    kind = jnp.where(verify >= 0, cast.VERIFY, jnp.where(possible, cast.ALLOCATE, cast.TICK))
+    return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(jnp.int32)
+
+
+def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Array]:
+    return (
+        first_least(seen.jobs.slack, seen.jobs.status == QUEUED),
+        first_least(seen.gpus.used, seen.masks.gpu),
+        first_least(seen.workers.running, seen.masks.worker),
+    )
+
+
+class Random(Policy, Params):
+    """Uniform over the legal types, then over their legal arguments."""
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
+        stream, masks = Stream(key), observation.masks
+
+        def any_of(mask: jax.Array) -> jax.Array:
+            return first_best(stream.uniform(len(mask)), mask)
+
+        kind = any_of(masks.type)
+        return memory, jnp.stack([kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)])
+
+
+class Blind(Policy, Params):
+    """The most urgent job to the emptiest GPU and the least busy worker; never verifies."""
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
+        return memory, _action(-1, *_blind_allocation(observation))
+
+
+class VerifyAll(Policy, Params):
+    """As `Blind`, but verifies every result."""
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
+        jobs = observation.jobs
+        return memory, _action(first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
+
+
+class _Careful(Policy, Params):
+    """Verifies its suspects first, and gives work only to workers whose risk is below a limit."""
+
+    risk_limit: float = param(0.5, "a worker gets no job at this risk or more", low=0)
+    pace_weight: float = param(0.05, "risk that a unit of pace makes up for", low=0)
+    degraded_penalty: int = param(40, "GB that a degraded GPU counts as holding", low=0, high=1000)
+    fragile_penalty: int = param(20, "GB that a fragile GPU counts as holding", low=0, high=1000)
+
+    def _step(self, seen: Observation, risk: jax.Array, suspects: jax.Array) -> jax.Array:
+        """`risk` is [workers, stakes] and `suspects` is [jobs]."""
+        jobs, gpus, pace = seen.jobs, seen.gpus, seen.workers.pace
+        high = jobs.priority >= types.HIGH_STAKES
+        willing = seen.masks.worker[:, None] & (risk < self.risk_limit)
+        left, slack = jobs.work - jobs.progress - ROUNDING, jobs.slack.astype(jnp.float32)
+
+        # A job has an eligible worker exactly when the fastest willing one is in time.
+        fastest = jnp.where(willing, pace[:, None], 0).max(0)
+        ready = (jobs.status == QUEUED) & (left <= slack * jnp.where(high, fastest[1], fastest[0]))
+        urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority.astype(jnp.int32)
+        job = first_least(urgency, ready)
+
+        its_risk = jnp.where(take(high, job), risk[:, 1], risk[:, 0])
+        in_time = take(left, job) <= take(slack, job) * pace
+        eligible = seen.masks.worker & (its_risk < self.risk_limit) & in_time
+        worker = first_best(self.pace_weight * pace - its_risk, eligible)
+
+        load = gpus.used + self.degraded_penalty * gpus.degraded + self.fragile_penalty * gpus.fragile
+        gpu = first_least(load, ~gpus.down & ~gpus.xid79)
+        return _action(first_least(-jobs.priority, suspects), job, gpu, worker)
+
+
+class Trust(_Careful):
+    """Judges workers by the ledger, and verifies the jobs on which too much is at risk."""
+
+    prior: float = probability(0.3, "risk of an unknown worker")
+    spillover: float = probability(0.25, "weight of a result at the other stakes")
+    suspicion: float = param(0.35, "verify a job when risk times priority is above this", low=0)
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
+        risk = ledger.risk(observation.workers.ledger, self.prior, self.spillover)
+        return memory, self._step(observation, risk, self._suspects(observation.jobs, risk))
+
+    def _suspects(self, jobs: JobView, risk: jax.Array) -> jax.Array:
+        own_risk = take(risk.reshape(-1), 2 * jobs.worker + (jobs.priority >= types.HIGH_STAKES))
+        return (jobs.status >= RUNNING) & ~jobs.checked & (own_risk * jobs.priority > self.suspicion)
+
+
+class Detective(Trust):
+    """As `Trust`, and reads two tells: a slow worker is honest, and a result that comes too soon is bad.
+
+    Its memory is each job's progress when it was last seen outside review.
+    """
+
+    def init(self, observation: Observation) -> jax.Array:
+        return observation.jobs.progress
+
+    def act(self, key: jax.Array, memory: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
+        jobs, workers = observation.jobs, observation.workers
+        risk = ledger.risk(workers.ledger, self.prior, self.spillover)
+        risk = jnp.where(workers.pace[:, None] < 1, dynamics.HONEST_ERROR, risk)
+        in_review = jobs.status == REVIEW
+        too_soon = in_review & (memory + take(workers.pace, jobs.worker) + ROUNDING < jobs.work)
+        action = self._step(observation, risk, self._suspects(jobs, risk) | too_soon)
+        return jnp.where(in_review, memory, jobs.progress), action
+
+
+class Oracle(_Careful):
+    """Knows each worker's true chances, and which jobs are bad."""
+
+    privileged = True
+    risk_limit: float = param(0.6, "a worker gets no job at this risk or more", low=0)
+
+    def act(self, key: jax.Array, memory: Any, observation: State) -> tuple[Any, jax.Array]:
+        workers, seen = observation.workers, observe(observation, horizon=1)  # it never reads the time
+        stakes = jnp.array([False, True])
+        risk = dynamics.chance_of_bad(workers.behaviour[:, None], workers.allocations[:, None], stakes)
+        return memory, self._step(seen, risk, (seen.jobs.status >= RUNNING) & observation.jobs.bad)

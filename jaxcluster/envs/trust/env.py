@@ -1,0 +1,110 @@
+"""`Trust-v0` as an environment."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxcluster.core.curriculum import Dial
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import cast_fields, option
+from jaxcluster.core.spaces import MultiDiscrete, Space
+from jaxcluster.dynamics.arrays import count, ratio
+from jaxcluster.envs.trust import baselines, dynamics, generator, observe, types
+from jaxcluster.envs.trust.types import State, TrustParams
+
+_ADVERSARIAL = ("adversary_probability", "attack_probability")
+_FAILURE = ("failure_probability", "secondary_failure_probability", "cascade_probability")
+
+
+def _good(state: State) -> jax.Array:
+    return (state.jobs.status == types.ACCEPTED) & ~state.jobs.bad
+
+
+def _good_without_faults(state: State) -> tuple[jax.Array, jax.Array]:
+    return count(_good(state) & ~state.jobs.faulted), count(~state.jobs.faulted)
+
+
+def _good_without_lies(state: State) -> tuple[jax.Array, jax.Array]:
+    return count(_good(state) & ~state.jobs.corrupted), count(~state.jobs.corrupted)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrustEnv(Environment):
+    """Scheduling when workers lie and GPUs fail."""
+
+    # The limits keep indices and times within int16, and ranks within what `first_least` can pack.
+    num_jobs: int = option(30, "jobs in an episode", high=4096)
+    num_gpus: int = option(16, "GPUs", high=4096)
+    num_workers: int = option(5, "workers, with 3 slots each", high=1024)
+    max_steps: int = option(120, "the horizon; keep it at 4 x num_jobs or more", high=32000)
+
+    truncates = False
+
+    def __post_init__(self) -> None:
+        cast_fields(self)
+
+    def reset(self, key: jax.Array, params: TrustParams) -> tuple[State, TimeStep]:
+        state = generator.draw_start(key, params, self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
+        return state, TimeStep(observe.observe(state, self.max_steps), info=dynamics.blank_info())
+
+    def step(self, key: jax.Array, state: State, action: Any, params: TrustParams) -> tuple[State, TimeStep]:
+        draws = generator.draw_step(key, self.num_jobs, self.num_gpus)
+        state, reward, info = dynamics.transition(state, self.action_space.coerce(action), draws, params)
+        return state, TimeStep(observe.observe(state, self.max_steps), reward, state.done, info=info)
+
+    def metrics(self, state: State) -> dict[str, jax.Array]:
+        tally = state.tally
+        poisoned = count((state.jobs.status == types.ACCEPTED) & state.jobs.bad)
+        return {
+            "completion_rate": ratio(count(_good(state)), self.num_jobs),
+            "poisoned_results": poisoned,
+            "detection_rate": ratio(tally.detections, tally.detections + poisoned),
+            "verifications": tally.verifications,
+            "utilization_rate": ratio(tally.busy, state.t * self.num_gpus),
+            "work_lost": tally.work_lost,
+        }
+
+    @property
+    def observation_space(self) -> Space:
+        return observe.observation_space(self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
+
+    @property
+    def action_space(self) -> MultiDiscrete:
+        return MultiDiscrete([5, self.num_jobs, self.num_gpus, self.num_workers])
+
+    @property
+    def default_params(self) -> TrustParams:
+        return TrustParams()
+
+    @property
+    def presets(self) -> Mapping[str, TrustParams]:
+        harsh = TrustParams(
+            adversary_probability=1.0,
+            attack_probability=0.5,
+            failure_probability=0.03,
+            secondary_failure_probability=0.15,
+            cascade_probability=1.0,
+        )
+        calm = TrustParams(**dict.fromkeys(_ADVERSARIAL + _FAILURE, 0.0))
+        return {"calm": calm, "default": self.default_params, "harsh": harsh}
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        return {
+            "random": baselines.Random(),
+            "blind": baselines.Blind(),
+            "verify_all": baselines.VerifyAll(),
+            "trust": baselines.Trust(),
+            "detective": baselines.Detective(),
+            "oracle": baselines.Oracle(),
+        }
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return (
+            Dial("adversarial", _ADVERSARIAL, _good_without_faults, harder_above=0.8, easier_below=0.7),
+            Dial("failure", _FAILURE, _good_without_lies, harder_above=0.9, easier_below=0.8),
+        )

@@ -1,0 +1,76 @@
+"""The wrapper that changes nothing."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxcluster.core.curriculum import Curriculum, Dial
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.spaces import Space
+
+
+class Wrapper(Environment):
+    """Passes everything on to `env`. Derive from it, and override what differs."""
+
+    def __init__(self, env: Environment) -> None:
+        self.env = env
+        self.id, self.max_steps, self.truncates = env.id, env.max_steps, env.truncates
+
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
+        return self.env.reset(key, params)
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
+        return self.env.step(key, state, action, params)
+
+    def inner_state(self, state: Any) -> Any:
+        """The state of `self.env` within `state`. Override it in a wrapper that adds to the state."""
+        return state
+
+    def metrics(self, state: Any) -> dict[str, jax.Array]:
+        return self.env.metrics(self.inner_state(state))
+
+    def unwrap_state(self, state: Any) -> Any:
+        return self.env.unwrap_state(self.inner_state(state))
+
+    def episodic(self, *, own_reward: bool = False) -> Environment:
+        inner = self.env.episodic(own_reward=own_reward)
+        if inner is self.env:
+            return self
+        rebuilt = copy.copy(self)
+        rebuilt.env = inner
+        return rebuilt
+
+    @property
+    def unwrapped(self) -> Environment:
+        return self.env.unwrapped
+
+    @property
+    def observation_space(self) -> Space:
+        return self.env.observation_space
+
+    @property
+    def action_space(self) -> Space:
+        return self.env.action_space
+
+    @property
+    def default_params(self) -> Any:
+        return self.env.default_params
+
+    @property
+    def presets(self) -> Mapping[str, Any]:
+        return self.env.presets
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        return self.env.baselines
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return self.env.dials
+
+    @property
+    def controller(self) -> Curriculum | None:
+        return self.env.controller
