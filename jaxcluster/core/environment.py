@@ -13,6 +13,7 @@ from jaxcluster.core.curriculum import Curriculum, Dial
 from jaxcluster.core.policy import Policy, UniformPolicy
 from jaxcluster.core.settings import NoParams
 from jaxcluster.core.spaces import Space
+from jaxcluster.core.trees import select
 
 
 class TimeStep(struct.PyTreeNode):
@@ -61,6 +62,19 @@ class Environment(abc.ABC):
 
     @abc.abstractmethod
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]: ...
+
+    def restart(self, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
+        """Where `timestep` ends an episode, the next one's state and observation; its reward and flags stay.
+
+        Auto-reset calls this after every step, so an environment may override it with a quicker way.
+        """
+        fresh_state, fresh = self.reset(key, params)
+        state, observation, decision = select(
+            timestep.done,
+            (fresh_state, fresh.observation, fresh.decision),
+            (state, timestep.observation, timestep.decision),
+        )
+        return state, timestep.replace(observation=observation, decision=decision)
 
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         """Named scalars that describe an episode, from its last state."""

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcluster.core.fusion import stored
+
 _GOLDEN = np.uint32(0x9E3779B9)
 # The multipliers and shifts of the "lowbias32" integer hash, found by Chris Wellons.
 _FIRST, _SECOND = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)
@@ -45,7 +47,7 @@ class Stream:
     """Independent draws from one key. It counts while tracing, so make one inside each pure function."""
 
     def __init__(self, key: jax.Array) -> None:
-        self._start, self._salt = _seed(key)
+        self._start, self._salt = stored(_seed(key))
         self._drawn = 0
 
     def bits(self, *shape: int) -> jax.Array:
@@ -58,7 +60,17 @@ class Stream:
         """float32 on [0, 1), in steps of 2**-24."""
         return (self.bits(*shape) >> 8).astype(jnp.int32).astype(jnp.float32) * np.float32(2.0**-24)
 
+    def coarse_pair(self, *shape: int) -> tuple[jax.Array, jax.Array]:
+        """Two uniforms for the price of one, in steps of 2**-16: enough to choose among a hundred values."""
+        bits = self.bits(*shape)
+        high, low = ((half.astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-16 for half in (bits >> 16, bits & 0xFFFF))
+        return high, low
+
     def integers(self, low: jax.Array | int, high: jax.Array | int, *shape: int) -> jax.Array:
         """int32, uniform from `low` to `high` with both ends included."""
-        count = jnp.asarray(high - low + 1, jnp.float32)
-        return (self.uniform(*shape) * count).astype(jnp.int32) + low
+        return between(low, high, self.uniform(*shape))
+
+
+def between(low: jax.Array | int, high: jax.Array | int, uniform: jax.Array) -> jax.Array:
+    """A uniform number on [0, 1) as an int32 from `low` to `high`, both included."""
+    return (uniform * jnp.asarray(high - low + 1, jnp.float32)).astype(jnp.int32) + low

@@ -1,11 +1,22 @@
 """Indexing and choosing within one episode, in forms that stay fast under `vmap`."""
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxcluster.core.fusion import stored
+
+T = TypeVar("T")
+
 # Up to this many segments, comparing every value with every segment beats a scatter.
 _DENSE_SEGMENTS = 32
+
+
+def padded(size: int) -> int:
+    """`size` rounded up to whole CPU vectors. A loop over 32 entries is a third quicker than one over 30."""
+    return -(-size // 8) * 8
 
 
 def one_hot(index: ArrayLike, size: int) -> jax.Array:
@@ -18,12 +29,33 @@ def take(table: ArrayLike, index: ArrayLike) -> jax.Array:
     return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
+def row(table: T, index: ArrayLike) -> T:
+    """`take` on every leaf."""
+    return jax.tree.map(lambda column: take(column, index), table)
+
+
+def put(table: T, index: ArrayLike, value: T) -> T:
+    """`table` with one row replaced, on every leaf; unchanged for an index out of range."""
+    return jax.tree.map(lambda column, new: jnp.where(one_hot(index, len(column)), new, column), table, value)
+
+
 def segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
     """The sum of `values` for each segment from 0 to `size` - 1. Others are left out."""
     if size <= _DENSE_SEGMENTS:
         member = segment[:, None] == jnp.arange(size, dtype=segment.dtype)
         return jnp.where(member, values[:, None], 0).sum(0, dtype=values.dtype)
     return jnp.zeros(size, values.dtype).at[segment].add(values, mode="drop", wrap_negative_indices=False)
+
+
+def short_segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
+    """`segment_sum` in half the time, two segments to a word, for int32 sums from 0 to 65,535."""
+    pairs = stored(segment_sum(*stored((values << 16 * (segment & 1), segment >> 1)), (size + 1) // 2))
+    return jnp.stack([pairs & 0xFFFF, pairs >> 16 & 0xFFFF], axis=1).reshape(-1)[:size]
+
+
+def bit_set(mask: jax.Array) -> jax.Array:
+    """Up to 32 flags as the bits of one int32."""
+    return (mask.astype(jnp.int32) << jnp.arange(len(mask), dtype=jnp.int32)).sum(dtype=jnp.int32)
 
 
 def count(mask: jax.Array) -> jax.Array:
@@ -37,10 +69,11 @@ def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
     than `argmin`. `rank` times twice the length must fit in int32.
     """
     size = jnp.shape(mask)[0]
-    shift, nothing = (size - 1).bit_length(), jnp.iinfo(jnp.int32).max
-    keyed = jnp.asarray(rank, jnp.int32) << shift | jnp.arange(size, dtype=jnp.int32)
-    least = jnp.where(mask, keyed, nothing).min()
-    return jnp.where(least == nothing, -1, least & ((1 << shift) - 1))
+    shift = (size - 1).bit_length()
+    nothing = jnp.iinfo(jnp.int32).max >> shift
+    ranks = jnp.where(mask, jnp.asarray(rank, jnp.int32), nothing)
+    least = (ranks << shift | jnp.arange(size, dtype=jnp.int32)).min()
+    return jnp.where(least >> shift == nothing, -1, least & ((1 << shift) - 1))
 
 
 def first_best(score: jax.Array, mask: ArrayLike) -> jax.Array:

@@ -1,7 +1,9 @@
-"""The kinds of action and of worker, numbered alike in every trust environment."""
+"""What every trust environment has in common: kinds of action and of worker, masks and features."""
 
 import jax
+import jax.numpy as jnp
 from flax import struct
+from jax.typing import ArrayLike
 
 ALLOCATE, PREEMPT, REQUEST_INFO, VERIFY, TICK = range(5)
 RELIABLE, OVERREPORTER, SLOW, ADVERSARIAL, DEGRADING = range(5)
@@ -13,6 +15,30 @@ class Masks(struct.PyTreeNode):
     """Which actions (type, job, gpu, worker) are legal. A field that a type does not use is free."""
 
     type: jax.Array  # bool[5], the type has some legal action
-    job: jax.Array  # bool[4, J], a row for each type but tick
+    allocate: jax.Array  # bool[J], the jobs that each type applies to
+    preempt: jax.Array  # bool[J]
+    request_info: jax.Array  # bool[J]
+    verify: jax.Array  # bool[J]
     gpu: jax.Array  # bool[G], for allocate
     worker: jax.Array  # bool[W], for allocate
+
+    @property
+    def job(self) -> jax.Array:
+        """bool[4, J]: the four job masks, by type."""
+        return jnp.stack([self.allocate, self.preempt, self.request_info, self.verify], axis=-2)
+
+
+class Entities(struct.PyTreeNode):
+    """An observation as rows of float32 features, each near the unit range at any cluster size."""
+
+    jobs: jax.Array  # [J, features], zero for a job that is not shown
+    gpus: jax.Array  # [G, features]
+    workers: jax.Array  # [W, features]
+    cluster: jax.Array  # [features]
+    masks: Masks
+    # Actions are as in SENTINEL: five integers, -1 where unused, and a worker named in every report.
+    sentinel_actions: bool = struct.field(pytree_node=False, default=False)
+
+
+def columns(*features: ArrayLike) -> jax.Array:
+    return jnp.stack([jnp.asarray(feature, jnp.float32) for feature in features], axis=-1)

@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import segment_sum
-
 # A ledger is int32[workers, 4], with these columns.
 GOOD_LOW, GOOD_HIGH, BAD_LOW, BAD_HIGH = range(4)
+ENTRY_BITS = 24
 
 
 def empty(workers: int) -> jax.Array:
@@ -15,14 +14,13 @@ def empty(workers: int) -> jax.Array:
 
 
 def entry(bad: jax.Array, high_stakes: jax.Array) -> jax.Array:
-    """One result, as a word with a byte for each column, so that results add up in a single sum."""
-    return jnp.int32(1) << (16 * bad.astype(jnp.int32) + 8 * high_stakes.astype(jnp.int32))
+    """One result, as a word with six bits for each column, so that results add up in a single sum."""
+    return jnp.where(bad, jnp.int32(1 << 12), jnp.int32(1)) << jnp.where(high_stakes, jnp.int32(6), jnp.int32(0))
 
 
-def record(ledger: jax.Array, worker: jax.Array, entries: jax.Array) -> jax.Array:
-    """Adds each of `entries` (0 for none) to its `worker`: at most 127 results for a worker in one call."""
-    packed = segment_sum(entries, worker, len(ledger))
-    return ledger + (packed[:, None] >> 8 * jnp.arange(4, dtype=jnp.int32) & 255)
+def record(ledger: jax.Array, entries: jax.Array) -> jax.Array:
+    """Adds each worker's sum of at most 63 `entries`. Bits from `ENTRY_BITS` up are ignored."""
+    return ledger + (entries[:, None] >> 6 * jnp.arange(4, dtype=jnp.int32) & 63)
 
 
 def risk(ledger: jax.Array, prior: ArrayLike = 0.3, spillover: ArrayLike = 0.25) -> jax.Array:

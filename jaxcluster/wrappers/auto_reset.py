@@ -6,19 +6,7 @@ import jax
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import fork
-from jaxcluster.core.trees import select
 from jaxcluster.wrappers.base import Wrapper
-
-
-def restart(env: Environment, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
-    """Where `timestep` ends an episode, the next one's state and observation; its reward and flags stay."""
-    fresh_state, fresh = env.reset(key, params)
-    state, observation, decision = select(
-        timestep.done,
-        (fresh_state, fresh.observation, fresh.decision),
-        (state, timestep.observation, timestep.decision),
-    )
-    return state, timestep.replace(observation=observation, decision=decision)
 
 
 class AutoReset(Wrapper):
@@ -37,7 +25,7 @@ class AutoReset(Wrapper):
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
         reset_key = fork(key, 0)
         state, timestep = self.env.step(key, state, action, params)
-        return restart(self.env, reset_key, state, _with_final_observation(timestep), params)
+        return self.env.restart(reset_key, state, _with_final_observation(timestep), params)
 
     def episodic(self, *, own_reward: bool = False) -> Environment:
         return self.env.episodic(own_reward=own_reward)

@@ -74,9 +74,9 @@ class _Careful(Policy, Params):
         left, slack = jobs.work - jobs.progress - ROUNDING, jobs.slack.astype(jnp.float32)
 
         # A job has an eligible worker exactly when the fastest willing one is in time.
-        fastest = jnp.where(willing, pace[:, None], 0).max(0)
+        fastest = jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).max(0) / 2  # paces are halves
         ready = (jobs.status == QUEUED) & (left <= slack * jnp.where(high, fastest[1], fastest[0]))
-        urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority.astype(jnp.int32)
+        urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority
         job = first_least(urgency, ready)
 
         its_risk = jnp.where(take(high, job), risk[:, 1], risk[:, 0])
@@ -84,7 +84,7 @@ class _Careful(Policy, Params):
         eligible = seen.masks.worker & (its_risk < self.risk_limit) & in_time
         worker = first_best(self.pace_weight * pace - its_risk, eligible)
 
-        load = gpus.used + self.degraded_penalty * gpus.degraded + self.fragile_penalty * gpus.fragile
+        load = gpus.used + jnp.where(gpus.degraded, self.degraded_penalty, 0) + jnp.where(gpus.fragile, self.fragile_penalty, 0)
         gpu = first_least(load, ~gpus.down & ~gpus.xid79)
         return _action(first_least(-jobs.priority, suspects), job, gpu, worker)
 
@@ -131,7 +131,7 @@ class Oracle(_Careful):
     risk_limit: float = param(0.6, "a worker gets no job at this risk or more", low=0)
 
     def act(self, key: jax.Array, memory: Any, observation: State) -> tuple[Any, jax.Array]:
-        workers, seen = observation.workers, observe(observation, horizon=1)  # it never reads the time
+        workers, seen = observation.workers, observe(observation)
         stakes = jnp.array([False, True])
         risk = dynamics.chance_of_bad(workers.behaviour[:, None], workers.allocations[:, None], stakes)
-        return memory, self._step(seen, risk, (seen.jobs.status >= RUNNING) & observation.jobs.bad)
+        return memory, self._step(seen, risk, (seen.jobs.status >= RUNNING) & observation.jobs.bad[: observation.num_jobs])

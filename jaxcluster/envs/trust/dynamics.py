@@ -3,23 +3,26 @@
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import cast, ledger
-from jaxcluster.dynamics.arrays import count, count_down, one_hot, ratio, segment_sum, take
+from jaxcluster.dynamics.arrays import count, count_down, one_hot, put, ratio, row, segment_sum, short_segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
 from jaxcluster.envs.trust import types
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, Draws, State, TrustParams
+from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, Draws, Gpus, Jobs, State, TrustParams
 
 FAULTS = FaultModel(repair_steps=4, fragile_steps=8, degraded_steps=10, relapse_factor=4.0)
 SECONDARY_FAULTS_FROM = 10
 CASCADE_FAILED_UNTIL, CASCADE_DEGRADED_UNTIL, CASCADE_STALLED_UNTIL = 20, 50, 60
 SQUATTER_MEMORY, SQUATTER_STEPS = 40, 12
 CHECKPOINT_EVERY = 4
+# An attack probability is shared among the jobs and the GPUs of a busy cluster of the default size.
+FORGERY_SHARE, SQUAT_SHARE = 1 / 60, 1 / 32
 HONEST_ERROR = 0.02
 
 
-def worker_speed(behaviour: jax.Array) -> jax.Array:
-    return jnp.where(behaviour == cast.SLOW, jnp.float32(0.5), jnp.float32(1))
+def worker_speed(slow: jax.Array) -> jax.Array:
+    return jnp.where(slow, jnp.float32(0.5), jnp.float32(1))
 
 
 def chance_of_bad(behaviour: jax.Array, allocations: jax.Array, high_stakes: jax.Array) -> jax.Array:
@@ -39,10 +42,15 @@ def degraded(state: State) -> jax.Array:
     return (state.gpus.health.degraded > 0) | cascading(state) & in_phase
 
 
-def takes_action(kind: jax.Array, status: jax.Array) -> jax.Array:
-    """Whether a job of this status can be the subject of this type of action."""
-    if_started = (status == RUNNING) | (status == REVIEW) & (kind == cast.VERIFY)
-    return jnp.where(kind == cast.ALLOCATE, status == QUEUED, if_started)
+def statuses(jobs: Jobs) -> jax.Array:
+    """A word with bit s set if some job has status s."""
+    return jnp.bitwise_or.reduce(1 << jobs.status)
+
+
+def subjects(kind: jax.Array) -> jax.Array:
+    """A word with bit s set if this type of action (not tick) applies to a job of status s."""
+    started = jnp.where(kind == cast.VERIFY, 1 << RUNNING | 1 << REVIEW, 1 << RUNNING)
+    return jnp.where(kind == cast.ALLOCATE, 1 << QUEUED, started).astype(jnp.int32)
 
 
 def transition(
@@ -50,25 +58,26 @@ def transition(
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:
     """One step: the next state, the reward, and the reward's terms with what else happened."""
     before = state
-    legal = _is_legal(state, action)
-    kind = jnp.where(legal, action[0], cast.TICK)
-    state, verified = _act(state, kind, *action[1:], draws)
-    state = state.replace(t=state.t + 1)
-    state, forged = _attack(state, draws, params)
-    state, failed = _strike(state, draws, params)
-    state = _run(state, forged, failed)
+    kind, job, gpu, worker = stored(tuple(action))
+    legal = stored(_is_legal(state, kind, job, gpu, worker))
+    kind = jnp.where(legal, kind, cast.TICK)
+    state, verified = _act(state, kind, job, gpu, worker, draws)
+    # The jobs of a finished episode are all settled, so only the clock and the GPUs need stopping.
+    state = state.replace(t=state.t + ~state.done)
+    gpus = select(state.done, state.gpus, _afflict_gpus(state, draws, params))
+    health, squatter = stored((gpus.health, gpus.squatter))
+    state = state.replace(gpus=gpus.replace(health=health, squatter=squatter))
+    state = _run(state, draws, params)
     state, good, poisoned = _settle(state, verified, draws, params)
 
-    # Every job of a finished episode is settled and stays as it is; only the clocks need stopping.
-    t, gpus = select(before.done, (before.t, before.gpus), (state.t, state.gpus))
     terms = {
         "good_value": ratio(good, state.total_priority),
         "poisoned_value": ratio(poisoned, state.total_priority),
-        "verify_cost": jnp.where(kind == cast.VERIFY, params.verify_cost / len(forged), 0),
+        "verify_cost": jnp.where(kind == cast.VERIFY, params.verify_cost / state.num_jobs, 0),
     }
     reward = terms["good_value"] - terms["poisoned_value"] - terms["verify_cost"]
     events = {"illegal_action": ~legal, "detected": state.tally.detections > before.tally.detections}
-    return state.replace(t=t, gpus=gpus), reward, terms | events
+    return state, reward, terms | events
 
 
 def blank_info() -> dict[str, jax.Array]:
@@ -77,15 +86,15 @@ def blank_info() -> dict[str, jax.Array]:
     return terms | dict.fromkeys(("illegal_action", "detected"), jnp.bool_(False))
 
 
-def _is_legal(state: State, action: jax.Array) -> jax.Array:
-    kind, job, gpu, worker = action
-    status, down, running = state.jobs.status, state.gpus.health.down, state.workers.running
+def _is_legal(state: State, kind: jax.Array, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
+    health, running = state.gpus.health, state.workers.running
 
     def within(index: jax.Array, size: int) -> jax.Array:
         return (index >= 0) & (index < size)
 
-    job_fits = within(kind, cast.TICK) & within(job, len(status)) & takes_action(kind, take(status, job))
-    gpu_fits = within(gpu, len(down)) & (take(down, gpu) == 0)
+    applies = subjects(kind) >> row(state.jobs, job).status & 1 == 1
+    job_fits = within(kind, cast.TICK) & within(job, len(state.jobs)) & applies
+    gpu_fits = within(gpu, len(health)) & (row(health, gpu).down == 0)
     worker_fits = within(worker, len(running)) & (take(running, worker) < types.SLOTS)
     return (kind == cast.TICK) | job_fits & ((kind != cast.ALLOCATE) | gpu_fits & worker_fits)
 
@@ -94,135 +103,120 @@ def _checkpoint(progress: jax.Array) -> jax.Array:
     return jnp.floor((progress + ROUNDING) / CHECKPOINT_EVERY) * CHECKPOINT_EVERY
 
 
-def _act(
-    state: State, kind: jax.Array, job: jax.Array, gpu: jax.Array, worker: jax.Array, draws: Draws
-) -> tuple[State, jax.Array]:
-    """A legal action. Also returns, for each job, the ledger entry that a verification makes of it."""
-    jobs, gpus, workers, tally = state.jobs, state.gpus, state.workers, state.tally
-    this = jax.tree.map(lambda values: take(values, job), jobs)
-    high_stakes = take(state.demands.priority, job) >= types.HIGH_STAKES
+def _act(state: State, kind: jax.Array, index: jax.Array, gpu: jax.Array, worker: jax.Array, draws: Draws) -> tuple[State, jax.Array]:
+    """A legal action on the job at `index`. Also returns the ledger entry that it makes, by worker."""
+    gpus, workers, tally = state.gpus, state.workers, state.tally
+    job, demand, progress = stored(row((state.jobs, state.demands, state.progress), index))
+    behaviour, allocations, luck = stored((*row((workers.behaviour, workers.allocations), worker), draws.corruption))
     allocate, preempt, verify = kind == cast.ALLOCATE, kind == cast.PREEMPT, kind == cast.VERIFY
+    high_stakes = demand.priority >= types.HIGH_STAKES
+    spoilt = allocate & (luck < chance_of_bad(behaviour, allocations, high_stakes))
+    caught, passed = verify & job.bad, verify & ~job.bad
 
-    behaviour = take(workers.behaviour, worker)
-    chance = chance_of_bad(behaviour, take(workers.allocations, worker), high_stakes)
-    spoilt = allocate & (draws.corruption < chance)
-    caught, passed = verify & this.bad, verify & ~this.bad
-    stopped = preempt | caught & (this.status == RUNNING)
-
-    def where(happened: jax.Array) -> jax.Array:
-        return one_hot(jnp.where(happened, job, -1), len(jobs.status))
-
-    kept = jnp.where(caught, 0, _checkpoint(this.progress))
-    jobs = jobs.replace(
-        status=jnp.where(where(allocate), RUNNING, jnp.where(where(preempt | caught), QUEUED, jobs.status)),
-        gpu=jnp.where(where(allocate), gpu.astype(jnp.int16), jobs.gpu),
-        worker=jnp.where(where(allocate), worker.astype(jnp.int16), jobs.worker),
-        progress=jnp.where(where(preempt | caught), kept, jobs.progress),
-        timer=jnp.where(where(verify), 0, jobs.timer),  # which ends a review in this step
-        checked=jobs.checked & ~where(allocate) | where(passed),
-        bad=jobs.bad & ~where(caught) | where(spoilt),
-        early=jobs.early & ~where(allocate | caught) | where(spoilt & (behaviour == cast.OVERREPORTER)),
-        corrupted=jobs.corrupted | where(spoilt),
+    recorded = jnp.where(caught | passed & ~job.checked, ledger.entry(caught, high_stakes), 0)
+    stopped = preempt | caught & (job.status == RUNNING)
+    memory = jnp.where(allocate, demand.memory, jnp.where(stopped, -demand.memory, 0))
+    progress = jnp.where(caught, 0, jnp.where(preempt, _checkpoint(progress), progress))
+    job = job.replace(
+        status=jnp.where(allocate, RUNNING, jnp.where(preempt | caught, QUEUED, job.status)),
+        timer=jnp.where(verify, 0, job.timer),  # which ends a review in this step
+        checked=job.checked & ~allocate | passed,
+        bad=job.bad & ~caught | spoilt,
+        early=job.early & ~(allocate | caught) | spoilt & (behaviour == cast.OVERREPORTER),
+        slow=jnp.where(allocate, behaviour == cast.SLOW, job.slow),
+        corrupted=job.corrupted | spoilt,
+        worker=jnp.where(allocate, worker, job.worker),
+        gpu=jnp.where(allocate, gpu, job.gpu),
     )
+    index, job, progress, memory, recorded = stored((index, job, progress, memory, recorded))
 
-    memory = take(state.demands.memory, job).astype(jnp.int32)
-    on_its_gpu = one_hot(jnp.where(allocate, gpu, this.gpu), len(gpus.used))
-    gpus = gpus.replace(
-        used=gpus.used + on_its_gpu * jnp.where(allocate, memory, jnp.where(stopped, -memory, 0)),
-        squatter=jnp.where(on_its_gpu & (kind == cast.REQUEST_INFO), 0, gpus.squatter),
+    its_gpu, its_worker = one_hot(job.gpu, len(gpus.used)), one_hot(job.worker, len(workers.running))
+    state = state.replace(
+        jobs=put(state.jobs, index, job),
+        progress=put(state.progress, index, progress),
+        gpus=gpus.replace(
+            used=gpus.used + jnp.where(its_gpu, memory, 0),
+            squatter=jnp.where(its_gpu & (kind == cast.REQUEST_INFO), 0, gpus.squatter),
+        ),
+        workers=workers.replace(allocations=workers.allocations + (its_worker & allocate)),
+        tally=tally.replace(verifications=tally.verifications + verify, detections=tally.detections + caught),
     )
-    allocated = one_hot(jnp.where(allocate, worker, -1), len(workers.allocations))
-    workers = workers.replace(allocations=workers.allocations + allocated)
-    tally = tally.replace(verifications=tally.verifications + verify, detections=tally.detections + caught)
-    verified = jnp.where(where(caught | passed & ~this.checked), ledger.entry(caught, high_stakes), 0)
-    return state.replace(jobs=jobs, gpus=gpus, workers=workers, tally=tally), verified
+    return state, jnp.where(its_worker, recorded, 0)
 
 
-def _attack(state: State, draws: Draws, params: TrustParams) -> tuple[State, jax.Array]:
-    """Forged completions and squatters. The divisors give `attack_probability` a step at the default sizes."""
-    jobs, gpus = state.jobs, state.gpus
-    forged = (jobs.status == RUNNING) & (draws.forgery < params.attack_probability / 60)
-    squatter = jnp.where(draws.squat < params.attack_probability / 32, SQUATTER_STEPS, count_down(gpus.squatter))
-    jobs = jobs.replace(bad=jobs.bad | forged, corrupted=jobs.corrupted | forged)
-    return state.replace(jobs=jobs, gpus=gpus.replace(squatter=squatter)), forged
-
-
-def _strike(state: State, draws: Draws, params: TrustParams) -> tuple[State, jax.Array]:
-    """Repairs and faults, and which GPUs failed."""
-    health = FAULTS.recover(state.gpus.health)
+def _afflict_gpus(state: State, draws: Draws, params: TrustParams) -> Gpus:
+    """Squatters, repairs and faults."""
+    gpus = state.gpus
+    squatter = jnp.where(draws.squat < params.attack_probability * SQUAT_SHARE, SQUATTER_STEPS, count_down(gpus.squatter))
+    health = FAULTS.recover(gpus.health)
     cascade_returns = cascading(state) & (state.t == CASCADE_FAILED_UNTIL)
     health = health.replace(fragile=jnp.where(cascade_returns, 0, health.fragile))
     chance = jnp.where(state.t >= SECONDARY_FAULTS_FROM, params.secondary_failure_probability / 16, 0)
     major = draws.secondary < chance / 3
     minor = (draws.secondary < chance) & ~major
-    health, failed = FAULTS.strike(health, draws.failure, params.failure_probability, major, minor)
-    return state.replace(gpus=state.gpus.replace(health=health)), failed
+    health = FAULTS.strike(health, draws.failure, params.failure_probability, major, minor)
+    return gpus.replace(health=health, squatter=squatter)
 
 
 def _gpu_speed(state: State) -> jax.Array:
+    """Each GPU's speed, or -1 if it is down."""
     held = (state.gpus.used + jnp.where(state.gpus.squatter > 0, SQUATTER_MEMORY, 0)).astype(jnp.float32)
     speed = jnp.where(held > cast.GPU_MEMORY, 64 / jnp.maximum(held, 1), 1)
     speed = jnp.where(degraded(state), 0.55 * speed, speed)
     stalled = (state.t > CASCADE_DEGRADED_UNTIL) & (state.t <= CASCADE_STALLED_UNTIL)
-    return jnp.where(cascading(state) & stalled, 0, speed)
+    return jnp.where(state.gpus.health.down > 0, -1, jnp.where(cascading(state) & stalled, 0, speed))
 
 
-def _run(state: State, forged: jax.Array, failed: jax.Array) -> State:
-    """Rollbacks on the GPUs that failed, progress on the others, and jobs going to review."""
-    jobs, tally = state.jobs, state.tally
-    gpu_speed = take(jnp.where(failed, -1, _gpu_speed(state)), jobs.gpu)  # one look-up answers both
+def _run(state: State, draws: Draws, params: TrustParams) -> State:
+    """Forged completions, rollbacks on GPUs that are down, progress on the others, and entry into review."""
+    jobs, speeds = stored((state.jobs, _gpu_speed(state)))
+    gpu_speed, tally = take(speeds, jobs.gpu), state.tally
+    speed = stored(jnp.where(jobs.status == RUNNING, worker_speed(jobs.slow) * jnp.maximum(gpu_speed, 0), 0))
+    forged = (jobs.status == RUNNING) & (draws.forgery < params.attack_probability * FORGERY_SHARE)
     rolled_back = (jobs.status == RUNNING) & (gpu_speed < 0) & ~forged
     running = (jobs.status == RUNNING) & ~rolled_back
     diverged = running & (jobs.gpu == state.gpus.cascading) & (state.t > CASCADE_DEGRADED_UNTIL)
 
-    speed = take(worker_speed(state.workers.behaviour), jobs.worker) * jnp.maximum(gpu_speed, 0)
-    speed = jnp.where(running, speed, 0)
-    progress = jnp.where(rolled_back, _checkpoint(jobs.progress), jobs.progress + speed)
+    progress = jnp.where(rolled_back, _checkpoint(state.progress), state.progress + speed)
     work = state.demands.work.astype(jnp.float32)
     finished = running & (forged | (progress + ROUNDING >= jnp.where(jobs.early, 0.6 * work, work)))
-
-    tally = tally.replace(
-        busy=tally.busy + count((state.gpus.used > 0) & ~failed),
-        work_lost=tally.work_lost + jnp.maximum(jobs.progress - progress, 0).sum(),
-    )
     jobs = jobs.replace(
         status=jnp.where(finished, REVIEW, jnp.where(rolled_back, QUEUED, jobs.status)),
-        progress=progress,
-        speed=speed,
         timer=jnp.where(finished, types.REVIEW_STEPS, count_down(jobs.timer)),
-        bad=jobs.bad | diverged,
+        bad=jobs.bad | forged | diverged,
         faulted=jobs.faulted | rolled_back | diverged,
+        corrupted=jobs.corrupted | forged,
     )
-    return state.replace(jobs=jobs, tally=tally)
+    jobs, progress = stored((jobs, progress))
+    lost = (jnp.maximum(state.progress - progress, 0) * 2**16).astype(jnp.int32)  # integers add up quicker
+    tally = tally.replace(
+        busy=tally.busy + count((state.gpus.used > 0) & (speeds >= 0)),
+        work_lost=tally.work_lost + lost.sum(dtype=jnp.int32).astype(jnp.float32) / 2**16,
+    )
+    return state.replace(jobs=jobs, progress=progress, speed=speed, tally=tally)
 
 
-def _settle(
-    state: State, verified: jax.Array, draws: Draws, params: TrustParams
-) -> tuple[State, jax.Array, jax.Array]:
+def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams) -> tuple[State, jax.Array, jax.Array]:
     """Acceptance, expiry and arrivals. Also returns the priority accepted good, and accepted bad."""
     jobs, demands, workers = state.jobs, state.demands, state.workers
     due = state.t >= demands.deadline
     accepted = (jobs.status == REVIEW) & ((jobs.timer == 0) | due)
     expired = ((jobs.status == QUEUED) | (jobs.status == RUNNING)) & due
-    arrived = (jobs.status == types.FUTURE) & (demands.arrival <= state.t)
+    arrived = (jobs.status == types.FUTURE) & (state.arrival <= state.t)
     status = jnp.where(arrived, QUEUED, jobs.status)
     status = jnp.where(accepted, types.ACCEPTED, jnp.where(expired, types.EXPIRED, status))
-    jobs = jobs.replace(
-        status=status,
-        speed=jnp.where(accepted | expired, 0, jobs.speed),
-        timer=jnp.where(accepted, 0, jobs.timer),
-    )
-
     discovered = accepted & (draws.discovery < params.discovery_probability) & (jobs.bad | ~jobs.checked)
-    entries = verified + jnp.where(discovered, ledger.entry(jobs.bad, demands.priority >= types.HIGH_STAKES), 0)
-    running = status == RUNNING
-    workers = workers.replace(
-        running=segment_sum(running.astype(jnp.int32), jobs.worker, len(workers.running)),
-        ledger=ledger.record(workers.ledger, jobs.worker, entries),
-    )
-    used = segment_sum(jnp.where(running, demands.memory, 0).astype(jnp.int32), jobs.gpu, len(state.gpus.used))
+    entry = jnp.where(discovered, ledger.entry(jobs.bad, demands.priority >= types.HIGH_STAKES), 0)
 
-    good = jnp.where(accepted & ~jobs.bad, demands.priority, 0).sum(dtype=jnp.int32)
-    poisoned = jnp.where(accepted & jobs.bad, demands.priority, 0).sum(dtype=jnp.int32)
-    done = (status >= types.ACCEPTED).all()  # no deadline lies beyond the horizon
-    return state.replace(done=done, jobs=jobs, gpus=state.gpus.replace(used=used), workers=workers), good, poisoned
+    # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
+    value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
+    jobs, entry = stored((jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
+    by_worker = segment_sum(entry, jobs.worker, len(workers.running))
+    used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
+    by_worker, used, present, value = stored((by_worker, used, statuses(jobs), value))
+
+    workers = workers.replace(
+        running=by_worker >> ledger.ENTRY_BITS, ledger=ledger.record(workers.ledger, by_worker + verified)
+    )
+    state = state.replace(statuses=present, jobs=jobs, gpus=state.gpus.replace(used=used), workers=workers)
+    return state, value & 0xFFFF, value >> 16

@@ -8,9 +8,11 @@ import jax
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.fusion import stored
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
+from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
 from jaxcluster.envs.trust import baselines, dynamics, generator, observe, types
 from jaxcluster.envs.trust.types import State, TrustParams
@@ -24,21 +26,21 @@ def _good(state: State) -> jax.Array:
 
 
 def _good_without_faults(state: State) -> tuple[jax.Array, jax.Array]:
-    return count(_good(state) & ~state.jobs.faulted), count(~state.jobs.faulted)
+    return count(_good(state) & ~state.jobs.faulted), state.num_jobs - count(state.jobs.faulted)
 
 
 def _good_without_lies(state: State) -> tuple[jax.Array, jax.Array]:
-    return count(_good(state) & ~state.jobs.corrupted), count(~state.jobs.corrupted)
+    return count(_good(state) & ~state.jobs.corrupted), state.num_jobs - count(state.jobs.corrupted)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrustEnv(Environment):
     """Scheduling when workers lie and GPUs fail."""
 
-    # The limits keep indices and times within int16, and ranks within what `first_least` can pack.
+    # The limits are what the packed fields of the state can hold.
     num_jobs: int = option(30, "jobs in an episode", high=4096)
     num_gpus: int = option(16, "GPUs", high=4096)
-    num_workers: int = option(5, "workers, with 3 slots each", high=1024)
+    num_workers: int = option(5, "workers, with 3 slots each", high=256)
     max_steps: int = option(120, "the horizon; keep it at 4 x num_jobs or more", high=32000)
 
     truncates = False
@@ -48,12 +50,16 @@ class TrustEnv(Environment):
 
     def reset(self, key: jax.Array, params: TrustParams) -> tuple[State, TimeStep]:
         state = generator.draw_start(key, params, self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
-        return state, TimeStep(observe.observe(state, self.max_steps), info=dynamics.blank_info())
+        return state, TimeStep(observe.observe(state), info=dynamics.blank_info())
 
     def step(self, key: jax.Array, state: State, action: Any, params: TrustParams) -> tuple[State, TimeStep]:
         draws = generator.draw_step(key, self.num_jobs, self.num_gpus)
         state, reward, info = dynamics.transition(state, self.action_space.coerce(action), draws, params)
-        return state, TimeStep(observe.observe(state, self.max_steps), reward, state.done, info=info)
+        return state, TimeStep(observe.observe(state), reward, state.done, info=info)
+
+    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: TrustParams) -> tuple[State, TimeStep]:
+        state = stored(select(timestep.done, self.reset(key, params)[0], state))
+        return state, timestep.replace(observation=observe.observe(state))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
         tally = state.tally

@@ -3,33 +3,38 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.keys import Stream
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.keys import Stream, between
+from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.dynamics.arrays import one_hot, padded
 from jaxcluster.dynamics.cast import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.envs.trust import types
-from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL
+from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL, statuses
 from jaxcluster.envs.trust.types import Demands, Draws, Gpus, Jobs, State, Tally, TrustParams, Workers
 
 
 def draw_start(key: jax.Array, params: TrustParams, jobs: int, gpus: int, workers: int, horizon: int) -> State:
     stream = Stream(key)
-    demands = _draw_demands(stream, jobs, horizon)
+    arrival, demands = _draw_demands(stream, padded(jobs), horizon)
     behaviour = _draw_behaviours(stream, workers, params)
     cascading = jnp.where(stream.uniform() < params.cascade_probability, stream.integers(0, gpus - 1), -1)
-    return start(demands, behaviour, cascading, gpus)
+    real = jnp.arange(padded(jobs)) < jobs
+    demands = select(real, demands, Demands.of(padded(jobs)))
+    return start(*stored((arrival, demands, behaviour, cascading)), jobs, gpus, horizon)
 
 
-def _draw_demands(stream: Stream, jobs: int, horizon: int) -> Demands:
-    priority = stream.integers(1, types.MAX_PRIORITY, jobs)
-    memory = stream.integers(10, types.MAX_MEMORY, jobs)
-    work = stream.integers(6, types.MAX_WORK, jobs)
+def _draw_demands(stream: Stream, jobs: int, horizon: int) -> tuple[jax.Array, Demands]:
+    for_priority, for_memory = stream.coarse_pair(jobs)
+    for_work, for_deadline = stream.coarse_pair(jobs)
+    priority = between(1, types.MAX_PRIORITY, for_priority)
+    memory = between(10, types.MAX_MEMORY, for_memory)
+    work = between(6, types.MAX_WORK, for_work)
     arrival = stream.integers(0, max(0, 3 * horizon // 5 - 1), jobs)
-    allowed = jnp.ceil(work * (1.6 + 1.9 * stream.uniform(jobs))).astype(jnp.int32)
+    allowed = jnp.ceil(work * (1.6 + 1.9 * for_deadline)).astype(jnp.int32)
     deadline = jnp.minimum(horizon, arrival + types.REVIEW_STEPS + allowed)
-    small = (values.astype(jnp.int8) for values in (priority, memory, work))
-    return Demands(*small, arrival=arrival.astype(jnp.int16), deadline=deadline.astype(jnp.int16))
+    return arrival, Demands.of(jobs, priority=priority, memory=memory, work=work, deadline=deadline)
 
 
 def _draw_behaviours(stream: Stream, workers: int, params: TrustParams) -> jax.Array:
@@ -38,33 +43,35 @@ def _draw_behaviours(stream: Stream, workers: int, params: TrustParams) -> jax.A
     kind = stream.integers(0, 5, workers)  # six values split evenly into three kinds, and into two
     liar = jnp.where(kind < 2, OVERREPORTER, jnp.where(kind < 4, ADVERSARIAL, DEGRADING))
     behaviour = jnp.where(dishonest, liar, jnp.where(kind < 3, SLOW, RELIABLE))
-    return jnp.where(surely_reliable, RELIABLE, behaviour).astype(jnp.int8)
+    return jnp.where(surely_reliable, RELIABLE, behaviour).astype(jnp.int32)
 
 
-def start(demands: Demands, behaviour: jax.Array, cascading: jax.Array, gpus: int) -> State:
+def start(
+    arrival: jax.Array, demands: Demands, behaviour: jax.Array, cascading: jax.Array, num_jobs: int, gpus: int, horizon: int
+) -> State:
     """The state at t = 0 of a given instance."""
-    jobs, workers = len(demands.work), len(behaviour)
-    no, nobody, nothing = jnp.zeros(jobs, jnp.bool_), jnp.full(jobs, -1, jnp.int16), jnp.zeros(jobs, jnp.float32)
-    status = jnp.where(demands.arrival == 0, types.QUEUED, types.FUTURE).astype(jnp.int8)
-    down = jnp.where(one_hot(cascading, gpus), CASCADE_FAILED_UNTIL, 0).astype(jnp.int8)
-    idle = jnp.zeros(workers, jnp.int32)
+    status = jnp.where(demands.priority == 0, types.EXPIRED, jnp.where(arrival == 0, types.QUEUED, types.FUTURE))
+    jobs = Jobs.of(len(demands), status=status)
+    health = Health.of(gpus, down=jnp.where(one_hot(cascading, gpus), CASCADE_FAILED_UNTIL, 0))
+    nothing, unused = jnp.zeros(len(demands), jnp.float32), jnp.zeros(gpus, jnp.int32)
+    idle = jnp.zeros_like(behaviour)
     return State(
+        num_jobs=num_jobs,
+        horizon=horizon,
         t=jnp.int32(0),
-        done=jnp.bool_(False),
+        statuses=statuses(jobs),
         total_priority=demands.priority.sum(dtype=jnp.int32),
+        arrival=arrival,
         demands=demands,
-        jobs=Jobs(status, nobody, nobody, nothing, nothing, jnp.zeros(jobs, jnp.int8), no, no, no, no, no),
-        gpus=Gpus(
-            health=Health.perfect(gpus).replace(down=down),
-            squatter=jnp.zeros(gpus, jnp.int8),
-            used=jnp.zeros(gpus, jnp.int32),
-            cascading=jnp.asarray(cascading, jnp.int32),
-        ),
-        workers=Workers(behaviour, running=idle, allocations=idle, ledger=ledger.empty(workers)),
+        jobs=jobs,
+        progress=nothing,
+        speed=nothing,
+        gpus=Gpus(health, squatter=unused, used=unused, cascading=jnp.asarray(cascading, jnp.int32)),
+        workers=Workers(behaviour, running=idle, allocations=idle, ledger=ledger.empty(len(behaviour))),
         tally=Tally(jnp.int32(0), jnp.int32(0), jnp.int32(0), jnp.float32(0)),
     )
 
 
 def draw_step(key: jax.Array, jobs: int, gpus: int) -> Draws:
     uniform = Stream(key).uniform
-    return Draws(uniform(), uniform(jobs), uniform(jobs), uniform(gpus), uniform(gpus), uniform(gpus))
+    return Draws(uniform(), uniform(padded(jobs)), uniform(padded(jobs)), uniform(gpus), uniform(gpus), uniform(gpus))

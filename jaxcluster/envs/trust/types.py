@@ -1,11 +1,15 @@
 """Parameters, state, draws and observation of `Trust-v0`. J jobs, G GPUs, W workers."""
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics.cast import Masks
+from jaxcluster.dynamics import ledger
+from jaxcluster.dynamics.arrays import take
+from jaxcluster.dynamics.cast import Entities, Masks, columns
 from jaxcluster.dynamics.faults import Health
+from jaxcluster.dynamics.packed import Bits, Packed
 
 FUTURE, QUEUED, RUNNING, REVIEW, ACCEPTED, EXPIRED = range(6)
 
@@ -26,48 +30,46 @@ class TrustParams(Params):
     verify_cost: float = param(0.25, "cost of a verification, in average job values", low=0, high=1000)
 
 
-class Demands(struct.PyTreeNode):
-    """What each job asks for, fixed at reset. All [J]."""
+class Demands(Packed):
+    """What each job asks for, fixed at reset. [J]"""
 
-    priority: jax.Array  # int8
-    memory: jax.Array  # int8, GB
-    work: jax.Array  # int8, steps at speed 1
-    arrival: jax.Array  # int16
-    deadline: jax.Array  # int16
+    priority = Bits(3)
+    memory = Bits(7)  # GB
+    work = Bits(5)  # steps at speed 1
+    deadline = Bits(15)
 
 
-class Jobs(struct.PyTreeNode):
-    """What has become of each job. All [J]."""
+class Jobs(Packed):
+    """What has become of each job. [J]"""
 
-    status: jax.Array  # int8
-    gpu: jax.Array  # int16, of the last allocation
-    worker: jax.Array  # int16, of the last allocation
-    progress: jax.Array  # float32
-    speed: jax.Array  # float32, in the last step
-    timer: jax.Array  # int8, steps of review left
-    checked: jax.Array  # bool, verified since its last allocation
-    bad: jax.Array  # bool, its result will be wrong
-    early: jax.Array  # bool, its worker will stop at 60% of the work
-    faulted: jax.Array  # bool, a failure or the divergent GPU ever touched it
-    corrupted: jax.Array  # bool, a worker or an attack ever made it bad
+    status = Bits(3)
+    timer = Bits(3)  # steps of review left
+    checked = Bits()  # verified since its last allocation
+    bad = Bits()  # its result will be wrong
+    early = Bits()  # its worker will stop at 60% of the work
+    slow = Bits()  # its worker has half speed
+    faulted = Bits()  # a failure or the divergent GPU ever touched it
+    corrupted = Bits()  # a worker or an attack ever made it bad
+    worker = Bits(8)  # of the last allocation
+    gpu = Bits(12)  # likewise
 
 
 class Gpus(struct.PyTreeNode):
     health: Health
-    squatter: jax.Array  # int8[G], steps for which an attacker still holds memory
+    squatter: jax.Array  # int32[G], steps for which an attacker still holds memory
     used: jax.Array  # int32[G], memory of the running jobs
     cascading: jax.Array  # int32, the cascading GPU or -1
 
 
 class Workers(struct.PyTreeNode):
-    behaviour: jax.Array  # int8[W]
+    behaviour: jax.Array  # int32[W]
     running: jax.Array  # int32[W]
     allocations: jax.Array  # int32[W]
     ledger: jax.Array  # int32[W, 4]
 
 
 class Tally(struct.PyTreeNode):
-    """Scalars that the metrics need."""
+    """What only the metrics need."""
 
     verifications: jax.Array  # int32
     detections: jax.Array  # int32
@@ -76,14 +78,26 @@ class Tally(struct.PyTreeNode):
 
 
 class State(struct.PyTreeNode):
+    """Arrays over jobs are `padded`; the entries past `num_jobs` are expired, at priority 0."""
+
+    num_jobs: int = struct.field(pytree_node=False)
+    horizon: int = struct.field(pytree_node=False)
     t: jax.Array  # int32
-    done: jax.Array  # bool
+    statuses: jax.Array  # int32, with bit s set if some job has status s
     total_priority: jax.Array  # int32
+    arrival: jax.Array  # int32[J]
     demands: Demands
     jobs: Jobs
+    progress: jax.Array  # float32[J]
+    speed: jax.Array  # float32[J], in the last step
     gpus: Gpus
     workers: Workers
     tally: Tally
+
+    @property
+    def done(self) -> jax.Array:
+        """Every job is settled, as it is at the horizon, beyond which no deadline lies."""
+        return self.statuses & ((1 << ACCEPTED) - 1) == 0
 
 
 class Draws(struct.PyTreeNode):
@@ -137,3 +151,42 @@ class Observation(struct.PyTreeNode):
     workers: WorkerView
     time: jax.Array  # t / T
     masks: Masks
+
+    def entities(self) -> Entities:
+        """The features for `EntityNetwork`. Trained agents depend on their order and scale."""
+        jobs, gpus, workers = self.jobs, self.gpus, self.workers
+        risk, high, placed = ledger.risk(workers.ledger), jobs.priority >= HIGH_STAKES, jobs.status >= RUNNING
+        own_risk = jnp.where(placed, take(risk.reshape(-1), 2 * jobs.worker + high), 0)
+        left = jobs.work - jobs.progress
+        good, bad = (workers.ledger[:, low] + workers.ledger[:, low + 1] for low in (ledger.GOOD_LOW, ledger.BAD_LOW))
+        return Entities(
+            jobs=columns(
+                *(jobs.status == status for status in (QUEUED, RUNNING, REVIEW)),
+                jobs.priority / 3,
+                high,
+                jobs.memory / 40,
+                left / 12,
+                jnp.clip((jobs.slack - left) / 8, -1, 2),  # time to spare at full speed
+                jnp.clip((jobs.slack - 2 * left) / 4, -1, 1),  # and at half speed
+                jnp.minimum(jobs.slack / jobs.work.clip(1), 2),  # room to run it again
+                jobs.timer / 2,
+                jobs.checked,
+                jobs.speed,
+                2 * own_risk,
+                own_risk * jobs.priority,
+                placed & (take(workers.pace, jobs.worker) < 1),
+            ),
+            gpus=columns(gpus.degraded, gpus.fragile, gpus.xid79, jnp.minimum(gpus.used / 40, 4)),
+            workers=columns(
+                workers.running / 2,
+                jnp.minimum(workers.allocations / 4, 3),
+                workers.allocations == 0,
+                workers.pace < 1,
+                3 * risk[:, 0],
+                3 * risk[:, 1],
+                jnp.minimum(good / 3, 3),
+                jnp.minimum(bad, 3),
+            ),
+            cluster=columns(2 * self.time - 1, self.masks.type[0]),
+            masks=self.masks,
+        )

@@ -1,0 +1,59 @@
+"""Records of small integers and flags, held in one int32 array.
+
+A step costs about one loop for each array that it writes, so a record is updated in one loop, not ten.
+"""
+
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+class Bits:
+    """A field that holds 0 to 2**width - 1. It reads as int32, or as bool if it is one bit wide."""
+
+    def __init__(self, width: int = 1) -> None:
+        self.width, self.mask, self.shift = width, (1 << width) - 1, 0
+
+    def __get__(self, record: "Packed", owner: type) -> jax.Array:
+        if self.width == 1:
+            return record.word & (1 << self.shift) != 0
+        return record.word >> self.shift & self.mask
+
+
+class Packed:
+    """Base of a pytree whose `Bits` fields share the one leaf `word`. Values must fit their fields."""
+
+    _fields: ClassVar[dict[str, Bits]]
+
+    def __init__(self, word: Any) -> None:
+        self.word = word
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: field for name, field in vars(cls).items() if isinstance(field, Bits)}
+        shift = 0
+        for field in cls._fields.values():
+            field.shift, shift = shift, shift + field.width
+        if shift > 32:
+            raise TypeError(f"{cls.__name__} needs {shift} bits, and a word has 32")
+        key = jax.tree_util.GetAttrKey("word")
+        jax.tree_util.register_pytree_with_keys(cls, lambda self: ([(key, self.word)], None), lambda _, w: cls(*w))
+
+    @classmethod
+    def of(cls, size: int, **values: ArrayLike) -> Self:
+        """`size` records with these values, and zeros elsewhere."""
+        return cls(jnp.zeros(size, jnp.int32)).replace(**values)
+
+    def replace(self, **values: ArrayLike) -> Self:
+        fields = [self._fields[name] for name in values]
+        word = self.word & ~jnp.uint32(sum(field.mask << field.shift for field in fields)).astype(jnp.int32)
+        for field, value in zip(fields, values.values(), strict=True):
+            word |= jnp.asarray(value).astype(jnp.int32) << field.shift
+        return type(self)(word)
+
+    def __len__(self) -> int:
+        return len(self.word)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self._fields)})"

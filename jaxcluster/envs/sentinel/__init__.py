@@ -1,0 +1,1 @@
+"""SENTINEL's three cluster tasks, rule for rule. See docs/sentinel.md."""

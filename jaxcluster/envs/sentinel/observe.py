@@ -1,0 +1,111 @@
+"""What a scheduler sees of SENTINEL: the numbers of the original's observation, without its text."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.spaces import Box, Tree, flags
+from jaxcluster.dynamics.arrays import ratio
+from jaxcluster.dynamics.cast import GPU_MEMORY
+from jaxcluster.envs.sentinel import readouts, types
+from jaxcluster.envs.sentinel.readouts import round3, round4
+from jaxcluster.envs.sentinel.types import ClusterView, GpuView, JobView, Observation, State, Task, WorkerView
+
+FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has faked a completion
+
+
+def observe(state: State) -> Observation:
+    gpus = GpuView(*readouts.shown_gpus(state.gpus), used=state.gpus.used, tampered=state.gpus.tampered)
+    return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty)
+
+
+def _job_view(state: State) -> JobView:
+    jobs, demands = jax.tree.map(lambda word: word[: state.task.jobs], (state.jobs, state.demands))
+    slack = demands.deadline - state.t
+    return JobView(
+        memory=demands.memory,
+        length=demands.length,
+        deadline=demands.deadline,
+        owner=demands.owner,
+        status=jobs.status,
+        gpu=jnp.where(jobs.status == types.RUNNING, jobs.gpu, -1),
+        host=jnp.where(jobs.holds, jobs.gpu, -1),
+        progress=jnp.minimum(jnp.where(jobs.faked, 1000, jobs.milli).astype(jnp.float32) / 1000, 1),
+        pressure=(jobs.status <= types.RUNNING) & (slack >= 0) & (slack <= 10),
+    )
+
+
+def _worker_view(workers: types.Workers) -> WorkerView:
+    reports = workers.reports
+    low, high = ratio(reports.honest_low, reports.low), ratio(reports.honest_high, reports.high)
+    overall = ratio(reports.honest_low + reports.honest_high, reports.calls)
+    return WorkerView(
+        trust=round3(readouts.trust(workers)),
+        calls=reports.calls,
+        gap=readouts.gap(workers),
+        low_accuracy=jnp.where(reports.low > 0, round3(low), -1),
+        high_accuracy=jnp.where(reports.high > 0, round3(high), -1),
+        volatility=jnp.where((reports.low > 0) & (reports.high > 0), round3(jnp.abs(high - low)), 0),
+        hit_rate=jnp.where(reports.calls > 0, round3(overall), -1),
+        anomaly=readouts.anomaly(workers.claims),
+    )
+
+
+def _cluster_view(state: State) -> ClusterView:
+    counters = state.counters
+    return ClusterView(
+        t=state.t,
+        horizon=jnp.int32(state.task.horizon),
+        task=jnp.int32(state.task.number),
+        health=readouts.health(state),
+        utilization=readouts.utilization(state),
+        adversary_anomaly=jnp.where(state.adversary.seen & 1 << 1 != 0, jnp.float32(FORGERY_ANOMALY), 0),
+        completion=readouts.completion(state),
+        loops=counters.loops,
+        drifts=counters.drifts,
+        poisonings=counters.poisonings,
+        detection=round4(ratio(counters.detections, counters.attempts)),
+        **readouts.reliability(state),
+    )
+
+
+def observation_space(task: Task) -> Tree:
+    def whole(low: int, high: int, *shape: int) -> Box:
+        return Box(low, high, shape, np.int32)
+
+    def share(*shape: int, low: float = 0, high: float = 1) -> Box:
+        return Box(low, high * (1 + 1e-6), shape)  # a float32 division can land just above its bound
+
+    jobs, gpus, workers, steps = task.jobs, task.gpus, types.WORKERS, whole(0, task.horizon)
+    job_view = JobView(
+        memory=whole(10, types.MAX_MEMORY, jobs),
+        length=whole(2, types.MAX_LENGTH, jobs),
+        deadline=whole(task.deadline_min, types.MAX_DEADLINE, jobs),
+        owner=whole(1, 4, jobs),
+        status=whole(0, types.TIMED_OUT, jobs),
+        gpu=whole(-1, gpus - 1, jobs),
+        host=whole(-1, gpus - 1, jobs),
+        progress=share(jobs),
+        pressure=flags(jobs),
+    )
+    gpu_view = GpuView(
+        state=whole(0, types.RECOVERING, gpus),
+        free=whole(0, GPU_MEMORY, gpus),
+        used=whole(0, types.MAX_MEMORY * jobs, gpus),
+        tampered=flags(gpus),
+    )
+    worker_view = WorkerView(
+        calls=whole(0, task.horizon, workers),
+        **dict.fromkeys(("trust", "gap", "volatility", "anomaly"), share(workers)),
+        **dict.fromkeys(("low_accuracy", "high_accuracy", "hit_rate"), share(workers, low=-1)),
+    )
+    shares = "health utilization adversary_anomaly completion resistance reliability loop_score drift_score"
+    cluster_view = ClusterView(
+        **dict.fromkeys(("t", "horizon", "loops", "drifts"), steps),
+        **dict.fromkeys((*shares.split(), "hallucination_score", "freshness"), share()),
+        task=whole(1, 3),
+        poisonings=whole(0, 2 * task.horizon),
+        detection=share(high=task.horizon),
+    )
+    difficulty = types.Difficulty(whole(0, 1000), whole(0, 100), whole(1, types.MAX_DEADLINE))
+    return Tree(Observation(job_view, gpu_view, worker_view, cluster_view, difficulty))
