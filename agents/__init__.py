@@ -1,0 +1,18 @@
+"""Actor-critic agents: one PPO, its networks, and the folders that runs are kept in."""
+
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.distributions import Categorical, ClusterDistribution
+from jaxcluster.agents.networks import EntityNetwork, MlpNetwork
+from jaxcluster.agents.policy import load_policy
+from jaxcluster.agents.training import TrainingDiverged, train
+
+__all__ = [
+    "Categorical",
+    "ClusterDistribution",
+    "EntityNetwork",
+    "MlpNetwork",
+    "TrainConfig",
+    "TrainingDiverged",
+    "load_policy",
+    "train",
+]

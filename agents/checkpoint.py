@@ -1,0 +1,67 @@
+"""Checkpoints: a pytree's arrays by name in one NumPy archive, with a format number and no pickle."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import atomic
+from jaxcluster.core.trees import named_leaves
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+
+def require_format(found: Any, path: Path) -> None:
+    if found != FORMAT:
+        raise UsageError(f"{path} has format {found}, and this jaxcluster reads format {FORMAT}; try a newer version")
+
+
+def save(path: Path, tree: Any) -> None:
+    arrays: dict[str, Any] = {name: np.asarray(leaf) for name, leaf in named_leaves(tree).items()}
+    with atomic(path, "wb") as file:
+        np.savez(file, allow_pickle=False, format=np.int32(FORMAT), **arrays)
+
+
+def read(path: Path) -> dict[str, np.ndarray]:
+    """Every array in a checkpoint. The archive's checksums catch damage anywhere in them."""
+    try:
+        with open(path, "rb") as file, zipfile.ZipFile(file) as members:
+            if members.testzip() is not None:
+                raise ValueError("a checksum does not match")
+            arrays = {name.removesuffix(".npy"): _array(members, name) for name in members.namelist()}
+        found = arrays.pop("format").item()
+    except FileNotFoundError as error:
+        raise UsageError(f"there is no checkpoint at {path}") from error
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"the checkpoint {path} is damaged ({error})") from error
+    require_format(found, path)
+    return arrays
+
+
+def _array(members: zipfile.ZipFile, name: str) -> np.ndarray:
+    with members.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def under(arrays: Mapping[str, np.ndarray], field: str) -> dict[str, np.ndarray]:
+    """The arrays within one field of the saved tree."""
+    return {name.removeprefix(f"{field}."): array for name, array in arrays.items() if name.startswith(f"{field}.")}
+
+
+def restore(arrays: Mapping[str, Any], like: T, what: str) -> T:
+    """`arrays` in the structure of `like`, whose names, shapes and dtypes they must have."""
+    wanted = named_leaves(like)
+    for name in sorted(wanted.keys() | arrays.keys()):
+        found, needed = (
+            f"{side[name].dtype}{list(side[name].shape)}" if name in side else "nothing" for side in (arrays, wanted)
+        )
+        if found != needed:
+            raise UsageError(f"{what}: {name} holds {found} where {needed} is needed")
+    return jax.tree.structure(like).unflatten([arrays[name] for name in wanted])

@@ -1,0 +1,158 @@
+"""Training as pure functions, which can be jitted, and vmapped over seeds, settings and parameters."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxcluster.agents import curriculum, ppo
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.networks import initial_weights
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.keys import fork
+from jaxcluster.core.trees import select
+from jaxcluster.wrappers import EpisodeStatistics
+
+_TRAINING = 2**32 - 1  # folded into the seed; `evaluate` folds in episode numbers, which stay far below it
+
+
+class Episode(struct.PyTreeNode):
+    """One of the episodes in progress."""
+
+    state: Any
+    observation: Any
+    decision: jax.Array
+    difficulty: dict[str, jax.Array]  # the curriculum's changes to the parameters, kept to the episode's end
+
+
+class TrainState(struct.PyTreeNode):
+    """All that a run needs in order to go on."""
+
+    key: jax.Array  # raw key data, from which each update derives its own
+    update: jax.Array  # int32; steps are counted on the host, where they cannot overflow
+    weights: Any
+    optimizer: Any
+    value_scale: ppo.ValueScale
+    curriculum: Any
+    episodes: Episode
+
+
+class Totals(struct.PyTreeNode):
+    """Sums over some updates."""
+
+    finished: jax.Array  # int32, episodes
+    episode: dict[str, jax.Array]  # over those episodes
+    loss: dict[str, jax.Array]  # over the updates
+
+
+def _changed(params: Any, difficulty: dict[str, jax.Array]) -> Any:
+    return params.replace(**difficulty) if difficulty else params
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    env: Environment
+    network: nn.Module
+
+    @property
+    def _env(self) -> Environment:
+        return EpisodeStatistics(self.env.episodic())
+
+    def init(self, seed: Any, params: Any, config: TrainConfig) -> TrainState:
+        root = jax.random.fold_in(jax.random.key(seed), _TRAINING)
+        for_weights, for_episodes, for_updates = jax.random.split(root, 3)
+        plan = curriculum.choose(self.env, config)
+
+        def begin(key: jax.Array) -> Episode:
+            difficulty = plan.draw(fork(key, 0), plan.init(), params)
+            state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
+            return Episode(state, timestep.observation, timestep.decision, difficulty)
+
+        episodes = jax.vmap(begin)(jax.random.split(for_episodes, config.num_envs))
+        weights = initial_weights(self.network, for_weights, jax.tree.map(lambda leaf: leaf[0], episodes.observation))
+        return TrainState(
+            key=jax.random.key_data(for_updates),
+            update=jnp.int32(0),
+            weights=weights,
+            optimizer=ppo.optimizer(config).init(weights),
+            value_scale=ppo.ValueScale.initial(),
+            curriculum=plan.init(),
+            episodes=episodes,
+        )
+
+    def chunk(
+        self, state: TrainState, params: Any, config: TrainConfig, count: Any, updates: Any
+    ) -> tuple[TrainState, Totals]:
+        """The next `count` of a run's `updates`, in one loop on the device. Both numbers are traced."""
+        update = jax.jit(lambda state: self.update(state, params, config, updates))  # so it is traced once
+
+        def body(_: jax.Array, carry: tuple[TrainState, Totals]) -> tuple[TrainState, Totals]:
+            state, totals = update(carry[0])
+            return state, jax.tree.map(jnp.add, carry[1], totals)
+
+        nothing = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
+        return jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
+
+    def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
+        """One rollout, what the curriculum makes of it, and the gradient steps on it."""
+        for_rollout, for_order = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key), state.update))
+        episodes, steps, (measures, statistics) = self.collect(for_rollout, state, params, config)
+        last_value = jax.vmap(lambda observation: self._forward(state, observation)[1])(episodes.observation)
+        samples, value_scale = ppo.to_samples(steps, last_value, state.value_scale, config)
+        now = ppo.annealed(config, state.update, updates)
+        weights, optimizer, loss = ppo.improve(for_order, self.network, state.weights, state.optimizer, samples, now)
+
+        measures, finished = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (measures, steps.done))
+        state = state.replace(
+            update=state.update + 1,
+            weights=weights,
+            optimizer=optimizer,
+            value_scale=value_scale,
+            curriculum=curriculum.choose(self.env, config).update(state.curriculum, measures, finished),
+            episodes=episodes,
+        )
+        sums = jax.tree.map(lambda values: jnp.where(steps.done, values, 0).sum(dtype=jnp.float32), statistics)
+        return state, Totals(finished.sum(dtype=jnp.int32), sums, loss)
+
+    def collect(
+        self, key: jax.Array, state: TrainState, params: Any, config: TrainConfig
+    ) -> tuple[Episode, ppo.Experience, Any]:
+        """A rollout of [steps, episodes], with the curriculum's measure and the statistics at each step."""
+        env, plan = self._env, curriculum.choose(self.env, config)
+
+        def step(key: jax.Array, episode: Episode) -> tuple[Episode, Any]:
+            distribution, value = self._forward(state, episode.observation)
+            action = distribution.sample(fork(key, 0))
+            last, timestep = env.step(fork(key, 1), episode.state, action, _changed(params, episode.difficulty))
+            beyond = self._forward(state, timestep.observation)[1] if env.truncates else jnp.zeros_like(value)
+            experience = ppo.Experience(
+                observation=episode.observation,
+                decision=episode.decision,
+                action=action,
+                log_prob=distribution.score(action)[0],
+                value=value,
+                reward=jnp.asarray(timestep.reward, jnp.float32),
+                elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
+                done=timestep.done,
+                value_beyond=jnp.where(timestep.terminated, 0, beyond),
+            )
+            outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"]
+            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
+            last, timestep = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
+            return Episode(last, timestep.observation, timestep.decision, difficulty), (experience, outcome)
+
+        keys = jax.random.split(key, config.num_envs)
+
+        def step_all(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
+            return jax.vmap(lambda key, episode: step(fork(key, index), episode))(keys, episodes)
+
+        indices = jnp.arange(config.rollout_length, dtype=jnp.int32)
+        episodes, (steps, outcomes) = jax.lax.scan(step_all, state.episodes, indices)
+        return episodes, steps, outcomes
+
+    def _forward(self, state: TrainState, observation: Any) -> tuple[Any, jax.Array]:
+        distribution, value = self.network.apply({"params": state.weights}, observation)
+        return distribution, state.value_scale.to_returns(value)  # type: ignore[arg-type]

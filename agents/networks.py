@@ -1,0 +1,107 @@
+"""Actor-critic networks. Each maps one observation to a distribution over actions and a value."""
+
+import itertools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent
+from jaxcluster.core import spaces
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError
+from jaxcluster.dynamics import cast
+from jaxcluster.dynamics.arrays import one_hot, take
+
+_SMALL = nn.initializers.normal(0.01)  # for last layers, so that a new agent tries everything
+_HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
+
+
+def _hidden(width: int, name: str, bias: bool = True) -> nn.Dense:
+    return nn.Dense(width, bias, kernel_init=_HIDDEN, name=name)
+
+
+class EntityNetwork(nn.Module):
+    """Scores jobs, GPUs and workers with weights that each kind shares, so it runs at any cluster size.
+
+    It reads `observation.entities()`. A summary of the cluster informs each job's scores; the chosen job
+    then points at a GPU and a worker.
+    """
+
+    width: int = 16
+
+    @nn.compact
+    def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
+        seen: cast.Entities = observation.entities()
+        width, gpu_width = self.width, self.width // 2
+        workers = nn.relu(_hidden(width, "workers")(seen.workers))
+        gpus = nn.relu(_hidden(gpu_width, "gpus")(seen.gpus))
+
+        # Jobs are summed, since about as many are shown at any size; workers are averaged.
+        free_workers = jnp.where(seen.masks.worker[:, None], workers, 0).mean(0)
+        summary = jnp.concatenate([seen.cluster, jnp.arcsinh(seen.jobs.sum(0) / 8), free_workers])
+        context = nn.relu(_hidden(2 * width, "context")(summary))
+        jobs = nn.relu(_hidden(width, "jobs", bias=False)(seen.jobs) + _hidden(width, "job_context")(context))
+        job_logits = nn.Dense(cast.TICK, False, kernel_init=_SMALL, name="job_scores")(jobs)
+        type_logits = nn.Dense(cast.TICK + 1, kernel_init=_SMALL, name="type_scores")(context)
+
+        critic = nn.relu(_hidden(4 * width, "critic")(jnp.concatenate([summary, context])))
+        value = nn.Dense(1, name="value")(critic)[0]
+
+        # The job is chosen after this call has returned, so the pointer's weights are declared here.
+        from_context = _hidden(2 * width, "pointer_context")(context)
+        from_job = self.param("pointer_job", _HIDDEN, (seen.jobs.shape[1] + cast.TICK, 2 * width))
+        to_query = self.param("pointer_query", _SMALL, (2 * width, gpu_width + width))
+
+        def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
+            chosen = jnp.concatenate([take(seen.jobs, job), one_hot(kind, cast.TICK)])
+            query = nn.relu(chosen @ from_job + from_context) @ to_query
+            return (gpus * query[:gpu_width]).sum(1), (workers * query[gpu_width:]).sum(1)
+
+        return ClusterDistribution(seen, job_logits + type_logits[:-1], type_logits[-1], arguments), value
+
+
+class MlpNetwork(nn.Module):
+    """Two hidden layers over the flattened observation, for a `Discrete` or `MultiDiscrete` action.
+
+    `choices` is the size of each part of the action. `start` is None for a single integer, which an
+    `action_mask` in the observation then limits; otherwise it is the least value of each part.
+    """
+
+    choices: tuple[int, ...]
+    start: tuple[int, ...] | None = None
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
+        flat = jnp.concatenate([jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(observation)])
+
+        def torso(name: str) -> jax.Array:
+            return nn.tanh(_hidden(self.width, f"{name}_2")(nn.tanh(_hidden(self.width, f"{name}_1")(flat))))
+
+        logits = nn.Dense(sum(self.choices), kernel_init=_SMALL, name="scores")(torso("actor"))
+        value = nn.Dense(1, name="value")(torso("critic"))[0]
+        if self.start is None:
+            fields = observation if isinstance(observation, dict) else {}
+            return Categorical(logits, getattr(observation, "action_mask", fields.get("action_mask", True))), value
+        parts = jnp.split(logits, list(itertools.accumulate(self.choices[:-1])))
+        return Independent([Categorical(part) for part in parts], self.start), value
+
+
+BUILT_IN = {"EntityNetwork": EntityNetwork, "MlpNetwork": MlpNetwork}
+
+
+def default_network(env: Environment, width: int) -> nn.Module:
+    observations, actions = env.observation_space, env.action_space
+    if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
+        return EntityNetwork(width)
+    if isinstance(actions, spaces.Discrete):
+        return MlpNetwork((actions.n,), None, 4 * width)
+    if isinstance(actions, spaces.MultiDiscrete):
+        return MlpNetwork(tuple(actions.nvec.tolist()), tuple(actions.low.tolist()), 4 * width)
+    raise UsageError(f"no built-in network has the action space {actions!r}; pass a network of your own")
+
+
+def initial_weights(network: nn.Module, key: jax.Array, observation: Any) -> Any:
+    return network.init(key, observation)["params"]

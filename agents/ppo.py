@@ -1,0 +1,139 @@
+"""The arithmetic of PPO: advantages, the critic's scale, the loss and the gradient steps."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from jaxcluster.agents.config import TrainConfig
+
+
+class Experience(struct.PyTreeNode):
+    """What a step leaves for learning."""
+
+    observation: Any
+    decision: jax.Array  # the action counted
+    action: Any
+    log_prob: jax.Array
+    value: jax.Array
+    reward: jax.Array
+    elapsed: jax.Array
+    done: jax.Array
+    value_beyond: jax.Array  # of the last observation if the episode was cut short here, else 0
+
+
+class Sample(struct.PyTreeNode):
+    observation: Any
+    decision: jax.Array
+    action: Any
+    log_prob: jax.Array
+    advantage: jax.Array  # standardised
+    target: jax.Array  # in the critic's units
+
+
+class ValueScale(struct.PyTreeNode):
+    """The running mean and variance of returns. The critic works in these units, whatever the reward's size."""
+
+    mean: jax.Array
+    variance: jax.Array
+    updates: jax.Array  # float32, counted up to the 100 that are averaged
+
+    @classmethod
+    def initial(cls) -> "ValueScale":
+        return cls(jnp.float32(0), jnp.float32(0), jnp.float32(0))
+
+    def updated(self, returns: jax.Array) -> "ValueScale":
+        updates = jnp.minimum(self.updates + 1, 100)
+        rate, shift = 1 / updates, returns.mean() - self.mean
+        variance = (1 - rate) * (self.variance + rate * shift**2) + rate * returns.var()
+        return ValueScale(self.mean + rate * shift, variance, updates)
+
+    def to_returns(self, output: jax.Array) -> jax.Array:
+        return self.mean + jnp.sqrt(self.variance + 1e-12) * output
+
+    def to_units(self, returns: jax.Array) -> jax.Array:
+        return (returns - self.mean) / jnp.sqrt(self.variance + 1e-12)
+
+
+def advantages(steps: Experience, last_value: jax.Array, discount: Any, gae_lambda: Any) -> jax.Array:
+    """Generalised advantage estimates along the first axis. Nothing crosses the end of an episode."""
+
+    def backwards(carry: tuple[jax.Array, jax.Array], step: Experience) -> tuple[Any, jax.Array]:
+        next_value, next_advantage = carry
+        future = jnp.where(step.done, step.value_beyond, next_value + gae_lambda * next_advantage)
+        advantage = step.reward + discount**step.elapsed * future - step.value
+        return (step.value, advantage), advantage
+
+    return jax.lax.scan(backwards, (last_value, jnp.zeros_like(last_value)), steps, reverse=True)[1]
+
+
+def _mean_where(values: jax.Array, mask: jax.Array) -> jax.Array:
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)
+
+
+def to_samples(
+    steps: Experience, last_value: jax.Array, scale: ValueScale, config: TrainConfig
+) -> tuple[Sample, ValueScale]:
+    """A rollout of [steps, episodes] as one flat batch, and the critic's scale with it taken in."""
+    advantage = advantages(steps, last_value, config.discount, config.gae_lambda)
+    returns = advantage + steps.value
+    scale = scale.updated(returns)
+    advantage -= _mean_where(advantage, steps.decision)
+    advantage /= jnp.sqrt(_mean_where(advantage**2, steps.decision)) + 1e-8
+    samples = Sample(steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns))
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), samples), scale
+
+
+def loss(
+    weights: Any, network: nn.Module, batch: Sample, config: TrainConfig
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    def forward(observation: Any, action: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+        distribution, value = network.apply({"params": weights}, observation)
+        return *distribution.score(action), value  # type: ignore[return-value]
+
+    log_prob, entropy, value = jax.vmap(forward)(batch.observation, batch.action)
+    log_ratio = jnp.where(batch.decision, log_prob - batch.log_prob, 0)
+    ratio = jnp.exp(log_ratio)
+    gain = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage)
+    parts = {
+        "policy_loss": -_mean_where(gain, batch.decision),
+        "value_loss": jnp.mean((value - batch.target) ** 2),
+        "entropy": _mean_where(entropy, batch.decision),
+        "approx_kl": _mean_where(ratio - 1 - log_ratio, batch.decision),
+    }
+    critic, bonus = config.value_weight * parts["value_loss"], config.entropy_weight * parts["entropy"]
+    return parts["policy_loss"] + critic - bonus, parts
+
+
+def optimizer(config: TrainConfig) -> optax.GradientTransformation:
+    adam = optax.adam(config.learning_rate, b2=0.99, eps=1e-6)
+    return optax.flatten(optax.chain(optax.clip_by_global_norm(config.max_grad_norm), adam))
+
+
+def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
+    """The settings for an update, counted from 0. Both schedules reach their end at the last of `updates`."""
+    progress = update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32)
+    left = 1 - progress + progress * config.final_fraction
+    return config.replace(learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight)
+
+
+def improve(
+    key: jax.Array, network: nn.Module, weights: Any, optimizer_state: Any, samples: Sample, config: TrainConfig
+) -> tuple[Any, Any, dict[str, jax.Array]]:
+    """All the gradient steps on one rollout, and the mean of each part of their loss."""
+
+    def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+        weights, optimizer_state = carry
+        batch = jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), samples)
+        gradient, parts = jax.grad(loss, has_aux=True)(weights, network, batch, config)
+        change, optimizer_state = optimizer(config).update(gradient, optimizer_state)
+        return (optax.apply_updates(weights, change), optimizer_state), parts
+
+    rows = jnp.arange(config.batch_size, dtype=jnp.int32)
+    orders = jax.vmap(lambda key: jax.random.permutation(key, rows))(jax.random.split(key, config.epochs))
+    minibatches = orders.reshape(config.epochs * config.minibatches, -1)
+    (weights, optimizer_state), parts = jax.lax.scan(step, (weights, optimizer_state), minibatches)
+    return weights, optimizer_state, jax.tree.map(jnp.mean, parts)

@@ -1,0 +1,66 @@
+"""A run's full configuration, as plain data. It names the user's own code, and never holds or imports it."""
+
+import dataclasses
+import json
+from typing import Any
+
+import flax.linen as nn
+
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.networks import BUILT_IN
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.settings import plain_values
+from jaxcluster.core.trees import named_leaves
+from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
+
+
+def _name(thing: Any) -> str:
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
+    reward, wrappers = None, []
+    while isinstance(env, Wrapper):
+        if isinstance(env, CustomReward) and reward is None:
+            reward = _name(env.reward)
+        elif not isinstance(env, AutoReset | EpisodeStatistics):
+            wrappers.append(_name(env))
+        env = env.env
+    fields = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
+    kind = type(network).__name__ if type(network) in BUILT_IN.values() else _name(network)
+    recipe = {
+        "env": {"id": env.id or _name(env), "options": plain_values(env), "reward": reward, "wrappers": wrappers},
+        "params": plain_values(params),
+        "config": plain_values(config),
+        "network": {"kind": kind, "options": {name: getattr(network, name) for name in fields}},
+    }
+    return json.loads(json.dumps(recipe, default=_name))
+
+
+def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
+    old, new = named_leaves({part: stored[part] for part in wanted}), named_leaves(wanted)
+    changes = [
+        f"{name} was {old.get(name)} and is now {new.get(name)}"
+        for name in sorted(old.keys() | new.keys())
+        if old.get(name) != new.get(name)
+    ]
+    if changes:
+        raise UsageError(
+            f"cannot resume {folder} with other settings ({'; '.join(changes)}); "
+            "to train its agent further, start a new run with --init-from"
+        )
+
+
+def stored_network(recipe: dict[str, Any], folder: object) -> nn.Module:
+    kind, options = recipe["network"]["kind"], recipe["network"]["options"]
+    if not isinstance(kind, str) or kind not in BUILT_IN:
+        raise UsageError(
+            f"{folder} has a network of its own ({kind}), and a run never imports code by itself; "
+            "name it with --network, or pass network= in Python"
+        )
+    try:
+        return BUILT_IN[kind](**{name: tuple(v) if isinstance(v, list) else v for name, v in options.items()})
+    except (TypeError, AttributeError) as error:
+        raise UsageError(f"the configuration of {folder} is damaged ({error})") from error
