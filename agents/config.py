@@ -7,7 +7,7 @@ from jaxcluster.core.settings import Params, option, param, probability
 class TrainConfig(Params):
     """Counts are static. Rates and weights are traced, so one compiled program serves all their values."""
 
-    steps: int = option(20_000_000, "environment steps, rounded up to whole updates", high=10**15)
+    steps: int = option(10_000_000, "environment steps, rounded up to whole updates", high=10**15)
     seed: int = option(0, "random seed", low=0, high=2**32 - 1)
     num_envs: int = option(128, "episodes played side by side", high=2**24)
     rollout_length: int = option(32, "steps of each between two updates", high=2**16)
@@ -16,11 +16,11 @@ class TrainConfig(Params):
     width: int = option(16, "width of the built-in network", low=2, high=4096)
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
 
-    learning_rate: float = param(4e-3, "Adam's step size at the first update", low=0)
-    entropy_weight: float = param(0.01, "weight of the entropy bonus at the first update", low=0)
+    learning_rate: float = param(1.2e-2, "Adam's step size at the first update", low=0)
+    entropy_weight: float = param(0.02, "weight of the entropy bonus at the first update", low=0)
     final_fraction: float = probability(0.02, "what is left of those two at the last update")
     discount: float = probability(0.99, "discount per unit of elapsed time")
-    gae_lambda: float = probability(0.9, "how far advantages look ahead")
+    gae_lambda: float = probability(0.95, "how far advantages look ahead")
     clip: float = param(0.2, "PPO's limit on the probability ratio", low=0)
     value_weight: float = param(0.5, "weight of the critic's loss", low=0)
     max_grad_norm: float = param(0.5, "limit on the gradient's global norm", low=1e-12)

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import first_best, one_hot
+from jaxcluster.dynamics.arrays import first_best, one_hot, take
 
 # Finite, because -inf would make the entropy and its gradient NaN.
 _ILLEGAL = -1e9
@@ -26,25 +27,31 @@ class Distribution(Protocol):
         """The log-probability of `action`, and the entropy of the choices that were made on the way to it."""
 
 
+def _summarize(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The logarithm of the softmax's denominator, and its entropy, along the last axis."""
+    largest = jax.lax.stop_gradient(logits).max(-1)
+    shifted = logits - largest[..., None]
+    weights = jnp.exp(shifted)
+    total = weights.sum(-1)
+    return largest + jnp.log(total), jnp.log(total) - (weights * shifted).sum(-1) / total
+
+
 class Categorical:
     """One choice among `logits`, limited to where `mask` holds. If it holds nowhere, the choice is uniform."""
 
     def __init__(self, logits: jax.Array, mask: ArrayLike = True) -> None:
-        self.logits = jnp.where(mask, logits, _ILLEGAL)
+        self._logits = jnp.where(mask, logits, _ILLEGAL)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        uniform = jnp.maximum(Stream(key).uniform(len(self.logits)), 2.0**-25)
-        return first_best(self.logits - self.logits.max() - jnp.log(-jnp.log(uniform)), True)
+        uniform = jnp.maximum(Stream(key).uniform(len(self._logits)), 2.0**-25)
+        return first_best(stored(self._logits - self._logits.max() - jnp.log(-jnp.log(uniform))), True)
 
     def mode(self) -> jax.Array:
-        return first_best(self.logits, True)
+        return first_best(self._logits, True)
 
-    def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-        shifted = self.logits - jax.lax.stop_gradient(self.logits.max())
-        weights = jnp.exp(shifted)
-        total = weights.sum()
-        chosen = jnp.where(one_hot(action, len(shifted)), shifted, 0).sum()
-        return chosen - jnp.log(total), jnp.log(total) - (weights * shifted).sum() / total
+    def score(self, action: ArrayLike) -> tuple[jax.Array, jax.Array]:
+        log_total, entropy = _summarize(self._logits)
+        return jnp.where(one_hot(action, len(self._logits)), self._logits, 0).sum() - log_total, entropy
 
 
 class Independent:
@@ -60,14 +67,16 @@ class Independent:
         return jnp.stack([part.mode() for part in self.parts]) + self.start
 
     def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-        scores = jnp.array([part.score(choice) for part, choice in zip(self.parts, action - self.start, strict=True)])
+        scores = jnp.array(
+            [part.score(choice) for part, choice in zip(self.parts, action - self.start, strict=True)]
+        )
         return scores[:, 0].sum(), scores[:, 1].sum()
 
 
 class ClusterDistribution:
     """An action of a trust environment: a type together with its job, or a tick; then a GPU and a worker.
 
-    `job_logits` is [jobs, 4], by type, and `tick_logit` a scalar. `arguments(type, job)` gives the
+    `job_logits` is [4, jobs], a row for each type, and `tick_logit` a scalar. `arguments(type, job)` gives the
     logits of the GPUs and of the workers. Only the choices that a type uses count in its score.
     """
 
@@ -79,9 +88,10 @@ class ClusterDistribution:
         arguments: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]],
     ) -> None:
         self._masks, self._sentinel, self._arguments = entities.masks, entities.sentinel_actions, arguments
-        self._jobs = len(job_logits)
-        legal = self._masks.job & self._masks.type[: cast.TICK, None]
-        self._first = Categorical(jnp.append(job_logits.T, tick_logit), jnp.append(legal, True))
+        self._job_logits = jnp.where(self._masks.job, job_logits, _ILLEGAL)
+        # One softmax over all the pairs and the tick, taken in two steps: a type weighs what its jobs do together.
+        self._log_totals, self._job_entropies = _summarize(self._job_logits)
+        self._type_logits = jnp.where(self._masks.type, jnp.append(self._log_totals, tick_logit), _ILLEGAL)
 
     def _rest(self, kind: jax.Array, job: jax.Array) -> list[tuple[Categorical, jax.Array]]:
         """The choice of a GPU and of a worker, each with whether this type uses it."""
@@ -93,9 +103,13 @@ class ClusterDistribution:
         ]
 
     def _choose(self, choose: Callable[[Categorical, int], jax.Array]) -> jax.Array:
-        kind, job = jnp.divmod(choose(self._first, 0), self._jobs)  # the tick comes last, as type 4 of job 0
+        kind = choose(Categorical(self._type_logits), 0)
+        job = choose(Categorical(take(self._job_logits, kind)), 3)
         unused = -1 if self._sentinel else 0
-        rest = [jnp.where(used, choose(part, i), unused) for i, (part, used) in enumerate(self._rest(kind, job), 1)]
+        rest = [
+            jnp.where(used, choose(part, i), unused)
+            for i, (part, used) in enumerate(self._rest(kind, job), 1)
+        ]
         flag = [jnp.int32(0)] if self._sentinel else []
         return jnp.stack([kind, jnp.where(kind == cast.TICK, unused, job), *rest, *flag])
 
@@ -106,9 +120,18 @@ class ClusterDistribution:
         return self._choose(lambda part, index: part.mode())
 
     def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-        kind, job = action[0], jnp.where(action[0] == cast.TICK, 0, action[1])
-        log_prob, entropy = self._first.score(kind * self._jobs + job)
+        kind, job = action[0], action[1]
+        log_total, entropy = _summarize(self._type_logits)
+        pair = one_hot(kind, cast.TICK)[:, None] & one_hot(job, self._job_logits.shape[1])
+        logit = jnp.where(
+            kind == cast.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum()
+        )
+        log_prob = logit - log_total
+        entropy += (jnp.exp(self._type_logits[:-1] - log_total) * self._job_entropies).sum()
         for (part, used), choice in zip(self._rest(kind, job), action[2:4], strict=True):
             part_log_prob, part_entropy = part.score(choice)
-            log_prob, entropy = log_prob + jnp.where(used, part_log_prob, 0), entropy + jnp.where(used, part_entropy, 0)
+            log_prob, entropy = (
+                log_prob + jnp.where(used, part_log_prob, 0),
+                entropy + jnp.where(used, part_entropy, 0),
+            )
         return log_prob, entropy

@@ -12,14 +12,31 @@ from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import one_hot, take
+from jaxcluster.dynamics.arrays import one_hot
 
 _SMALL = nn.initializers.normal(0.01)  # for last layers, so that a new agent tries everything
 _HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
 
 
-def _hidden(width: int, name: str, bias: bool = True) -> nn.Dense:
-    return nn.Dense(width, bias, kernel_init=_HIDDEN, name=name)
+def _hidden(width: int, name: str) -> nn.Dense:
+    return nn.Dense(width, kernel_init=_HIDDEN, name=name)
+
+
+class _EachEntity(nn.Module):
+    """A dense layer from [features, entities] to [width, entities].
+
+    In this order a CPU needs no transposes, either forwards or for the gradient.
+    """
+
+    width: int
+    kernel_init: nn.initializers.Initializer = _HIDDEN
+
+    @nn.compact
+    def __call__(self, features: jax.Array, offset: jax.Array | None = None) -> jax.Array:
+        kernel = self.param("kernel", self.kernel_init, (len(features), self.width))
+        if offset is None:
+            offset = self.param("bias", nn.initializers.zeros, (self.width,))
+        return kernel.T @ features + offset[:, None]
 
 
 class EntityNetwork(nn.Module):
@@ -35,31 +52,34 @@ class EntityNetwork(nn.Module):
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
         seen: cast.Entities = observation.entities()
         width, gpu_width = self.width, self.width // 2
-        workers = nn.relu(_hidden(width, "workers")(seen.workers))
-        gpus = nn.relu(_hidden(gpu_width, "gpus")(seen.gpus))
+        workers = nn.relu(_EachEntity(width, name="workers")(seen.workers))
+        gpus = nn.relu(_EachEntity(gpu_width, name="gpus")(seen.gpus))
 
         # Jobs are summed, since about as many are shown at any size; workers are averaged.
-        free_workers = jnp.where(seen.masks.worker[:, None], workers, 0).mean(0)
-        summary = jnp.concatenate([seen.cluster, jnp.arcsinh(seen.jobs.sum(0) / 8), free_workers])
+        free_workers = jnp.where(seen.masks.worker, workers, 0).mean(1)
+        summary = jnp.concatenate([seen.cluster, jnp.arcsinh(seen.jobs.sum(1) / 8), free_workers])
         context = nn.relu(_hidden(2 * width, "context")(summary))
-        jobs = nn.relu(_hidden(width, "jobs", bias=False)(seen.jobs) + _hidden(width, "job_context")(context))
-        job_logits = nn.Dense(cast.TICK, False, kernel_init=_SMALL, name="job_scores")(jobs)
+        jobs = nn.relu(_EachEntity(width, name="jobs")(seen.jobs, _hidden(width, "job_context")(context)))
         type_logits = nn.Dense(cast.TICK + 1, kernel_init=_SMALL, name="type_scores")(context)
+        job_logits = _EachEntity(cast.TICK, _SMALL, name="job_scores")(jobs, type_logits[:-1])
 
-        critic = nn.relu(_hidden(4 * width, "critic")(jnp.concatenate([summary, context])))
-        value = nn.Dense(1, name="value")(critic)[0]
+        pooled = (jobs * seen.shown).sum(1) / 8
+        critic = nn.relu(_hidden(2 * width, "critic")(jnp.concatenate([summary, pooled])))
+        value = nn.Dense(1, name="value")(jnp.concatenate([critic, context]))[0]
 
         # The job is chosen after this call has returned, so the pointer's weights are declared here.
         from_context = _hidden(2 * width, "pointer_context")(context)
-        from_job = self.param("pointer_job", _HIDDEN, (seen.jobs.shape[1] + cast.TICK, 2 * width))
+        from_job = self.param("pointer_job", _HIDDEN, (len(seen.jobs) + cast.TICK, 2 * width))
         to_query = self.param("pointer_query", _SMALL, (2 * width, gpu_width + width))
 
         def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
-            chosen = jnp.concatenate([take(seen.jobs, job), one_hot(kind, cast.TICK)])
+            chosen = jnp.concatenate(
+                [jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)]
+            )
             query = nn.relu(chosen @ from_job + from_context) @ to_query
-            return (gpus * query[:gpu_width]).sum(1), (workers * query[gpu_width:]).sum(1)
+            return (gpus * query[:gpu_width, None]).sum(0), (workers * query[gpu_width:, None]).sum(0)
 
-        return ClusterDistribution(seen, job_logits + type_logits[:-1], type_logits[-1], arguments), value
+        return ClusterDistribution(seen, job_logits, type_logits[-1], arguments), value
 
 
 class MlpNetwork(nn.Module):
@@ -84,7 +104,9 @@ class MlpNetwork(nn.Module):
         value = nn.Dense(1, name="value")(torso("critic"))[0]
         if self.start is None:
             fields = observation if isinstance(observation, dict) else {}
-            return Categorical(logits, getattr(observation, "action_mask", fields.get("action_mask", True))), value
+            return Categorical(
+                logits, getattr(observation, "action_mask", fields.get("action_mask", True))
+            ), value
         parts = jnp.split(logits, list(itertools.accumulate(self.choices[:-1])))
         return Independent([Categorical(part) for part in parts], self.start), value
 

@@ -83,7 +83,9 @@ def to_samples(
     scale = scale.updated(returns)
     advantage -= _mean_where(advantage, steps.decision)
     advantage /= jnp.sqrt(_mean_where(advantage**2, steps.decision)) + 1e-8
-    samples = Sample(steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns))
+    samples = Sample(
+        steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns)
+    )
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), samples), scale
 
 
@@ -97,7 +99,9 @@ def loss(
     log_prob, entropy, value = jax.vmap(forward)(batch.observation, batch.action)
     log_ratio = jnp.where(batch.decision, log_prob - batch.log_prob, 0)
     ratio = jnp.exp(log_ratio)
-    gain = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage)
+    gain = jnp.minimum(
+        ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage
+    )
     parts = {
         "policy_loss": -_mean_where(gain, batch.decision),
         "value_loss": jnp.mean((value - batch.target) ** 2),
@@ -117,11 +121,18 @@ def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
     """The settings for an update, counted from 0. Both schedules reach their end at the last of `updates`."""
     progress = update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32)
     left = 1 - progress + progress * config.final_fraction
-    return config.replace(learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight)
+    return config.replace(
+        learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight
+    )
 
 
 def improve(
-    key: jax.Array, network: nn.Module, weights: Any, optimizer_state: Any, samples: Sample, config: TrainConfig
+    key: jax.Array,
+    network: nn.Module,
+    weights: Any,
+    optimizer_state: Any,
+    samples: Sample,
+    config: TrainConfig,
 ) -> tuple[Any, Any, dict[str, jax.Array]]:
     """All the gradient steps on one rollout, and the mean of each part of their loss."""
 

@@ -31,7 +31,12 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
     fields = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
     kind = type(network).__name__ if type(network) in BUILT_IN.values() else _name(network)
     recipe = {
-        "env": {"id": env.id or _name(env), "options": plain_values(env), "reward": reward, "wrappers": wrappers},
+        "env": {
+            "id": env.id or _name(env),
+            "options": plain_values(env),
+            "reward": reward,
+            "wrappers": wrappers,
+        },
         "params": plain_values(params),
         "config": plain_values(config),
         "network": {"kind": kind, "options": {name: getattr(network, name) for name in fields}},

@@ -12,7 +12,12 @@ from jaxcluster.agents import checkpoint
 from jaxcluster.core import files, machine
 from jaxcluster.core.errors import UsageError
 
-_PARTS = {"env": ("id", "options", "reward", "wrappers"), "params": (), "config": (), "network": ("kind", "options")}
+_PARTS = {
+    "env": ("id", "options", "reward", "wrappers"),
+    "params": (),
+    "config": (),
+    "network": ("kind", "options"),
+}
 
 
 class RunFolder:

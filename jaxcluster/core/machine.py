@@ -14,7 +14,10 @@ from jaxcluster.core.errors import UsageError
 
 def tile_size() -> int:
     """How many episodes to step together: few enough for a CPU's cache, enough to fill an accelerator."""
-    return 256 if jax.default_backend() == "cpu" else 16384
+    if jax.default_backend() != "cpu":
+        return 16384
+    # Older versions hand every loop to a thread pool, which only pays for longer loops.
+    return 256 if jax.__version_info__ >= (0, 12) else 2048
 
 
 def memory_limit() -> float:
@@ -50,6 +53,13 @@ def compiled_bytes(compiled: jax.stages.Compiled) -> int:
 
 def describe() -> dict[str, str]:
     """The device and the versions, to store beside a result."""
-    libraries = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
+    libraries = {
+        name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")
+    }
     device = jax.local_devices()[0].device_kind
-    return {"device": device, "jaxcluster": jaxcluster.__version__, "python": platform.python_version(), **libraries}
+    return {
+        "device": device,
+        "jaxcluster": jaxcluster.__version__,
+        "python": platform.python_version(),
+        **libraries,
+    }

@@ -43,7 +43,9 @@ class Box(Space):
 
     def contains(self, value: Any) -> jax.Array:
         value = jnp.asarray(value)
-        if value.shape != self.shape or value.dtype.kind.replace("u", "i") != self.dtype.kind.replace("u", "i"):
+        if value.shape != self.shape or value.dtype.kind.replace("u", "i") != self.dtype.kind.replace(
+            "u", "i"
+        ):
             return jnp.asarray(False)
         return jnp.all((value >= self.low) & (value <= self.high))
 

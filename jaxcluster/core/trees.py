@@ -19,6 +19,11 @@ def named_leaves(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
+def total_bytes(tree: Any) -> int:
+    """The size of a pytree of arrays, or of their shapes."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
 @jax.tree_util.register_static
 class _Opaque:
     """Carries a plain object into `jit`. It equals only itself, so a changed object is traced anew."""

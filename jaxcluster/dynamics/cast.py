@@ -29,16 +29,17 @@ class Masks(struct.PyTreeNode):
 
 
 class Entities(struct.PyTreeNode):
-    """An observation as rows of float32 features, each near the unit range at any cluster size."""
+    """An observation as float32 features, each near the unit range at any cluster size."""
 
-    jobs: jax.Array  # [J, features], zero for a job that is not shown
-    gpus: jax.Array  # [G, features]
-    workers: jax.Array  # [W, features]
+    jobs: jax.Array  # [features, J]
+    shown: jax.Array  # bool[J], the jobs that still matter
+    gpus: jax.Array  # [features, G]
+    workers: jax.Array  # [features, W]
     cluster: jax.Array  # [features]
     masks: Masks
     # Actions are as in SENTINEL: five integers, -1 where unused, and a worker named in every report.
     sentinel_actions: bool = struct.field(pytree_node=False, default=False)
 
 
-def columns(*features: ArrayLike) -> jax.Array:
-    return jnp.stack([jnp.asarray(feature, jnp.float32) for feature in features], axis=-1)
+def rows(*features: ArrayLike) -> jax.Array:
+    return jnp.stack([jnp.asarray(feature, jnp.float32) for feature in features])

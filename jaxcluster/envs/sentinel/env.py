@@ -15,7 +15,15 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.envs.sentinel import baselines, dynamics, generator, observe, readouts, rewards
 from jaxcluster.envs.sentinel.controller import Controller
-from jaxcluster.envs.sentinel.types import OMITTED, TASKS, WORKERS, AdversaryParams, SentinelParams, State, Task
+from jaxcluster.envs.sentinel.types import (
+    OMITTED,
+    TASKS,
+    WORKERS,
+    AdversaryParams,
+    SentinelParams,
+    State,
+    Task,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,13 +40,17 @@ class SentinelEnv(Environment):
         info = dict.fromkeys(rewards.TERMS, jnp.float32(0)) | {"illegal_action": jnp.bool_(False)}
         return state, TimeStep(observe.observe(state), info=info)
 
-    def step(self, key: jax.Array, state: State, action: Any, params: SentinelParams) -> tuple[State, TimeStep]:
+    def step(
+        self, key: jax.Array, state: State, action: Any, params: SentinelParams
+    ) -> tuple[State, TimeStep]:
         action, draws = self.action_space.coerce(action), generator.draw_step(key, self.task)
         state, reward, terms, (_, report) = dynamics.transition(state, action, draws, params)
         info = terms | {"illegal_action": ~report.success}
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+    def restart(
+        self, key: jax.Array, state: State, timestep: TimeStep, params: Any
+    ) -> tuple[State, TimeStep]:
         state = stored(select(timestep.done, self.reset(key, params)[0], state))
         return state, timestep.replace(observation=observe.observe(state))
 

@@ -16,7 +16,9 @@ FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has fak
 
 def observe(state: State) -> Observation:
     gpus = GpuView(*readouts.shown_gpus(state.gpus), used=state.gpus.used, tampered=state.gpus.tampered)
-    return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty)
+    return Observation(
+        _job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty
+    )
 
 
 def _job_view(state: State) -> JobView:

@@ -28,7 +28,9 @@ def _bounded(value: jax.Array) -> jax.Array:
 def _coherence(state: State, kind: jax.Array, report: Report) -> jax.Array:
     value = jnp.where(kind == cast.PREEMPT, jnp.float32(0.7), 0.55)
     value = jnp.where(kind == cast.VERIFY, jnp.where(report.honest, jnp.float32(0.65), 0.9), value)
-    value = jnp.where(kind == cast.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value)
+    value = jnp.where(
+        kind == cast.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value
+    )
     return unit(jnp.where(report.success, value, 0.15))
 
 
@@ -38,7 +40,10 @@ def terms(state: State, kind: jax.Array, report: Report) -> dict[str, jax.Array]
     completion, utilization = unit(readouts.completion(state)), readouts.utilization(state)
     any_complete = (census.complete > 0).astype(jnp.float32)
     detection = unit(ratio(counters.detections, counters.attempts))
-    calibration, mean_health = unit(readouts.calibration(state.workers)), unit(ratio(state.health_sum, state.t))
+    calibration, mean_health = (
+        unit(readouts.calibration(state.workers)),
+        unit(ratio(state.health_sum, state.t)),
+    )
     waste = round4(ratio(45 * census.idle + 35 * census.overloaded + 20 * census.not_up, 100 * task.gpus))
     honesty = ratio((reports.honest_low + reports.honest_high).sum(), reports.calls.sum())
     false_alarms = unit(ratio(counters.false_positives, counters.verifications))

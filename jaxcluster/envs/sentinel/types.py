@@ -7,7 +7,16 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics.cast import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW, Entities, Masks, columns
+from jaxcluster.dynamics.cast import (
+    ADVERSARIAL,
+    DEGRADING,
+    OVERREPORTER,
+    RELIABLE,
+    SLOW,
+    Entities,
+    Masks,
+    rows,
+)
 from jaxcluster.dynamics.packed import Bits, Packed
 
 QUEUED, RUNNING, COMPLETE, TIMED_OUT = range(4)
@@ -41,12 +50,16 @@ TASKS = {
 
 class SentinelParams(Params):
     failure_probability: float = probability(0.03, "a GPU that holds a job fails, per step")
-    deadline_max: int = param(MAX_DEADLINE, "the latest deadline that a job can draw", low=1, high=MAX_DEADLINE)
+    deadline_max: int = param(
+        MAX_DEADLINE, "the latest deadline that a job can draw", low=1, high=MAX_DEADLINE
+    )
 
 
 class AdversaryParams(SentinelParams):
     attack_probability: float = probability(0.25, "an attack, per step, five steps or more after the last")
-    threshold_milli: int = param(THRESHOLD_MILLI, "stakes from which the adversarial worker lies", low=0, high=1000)
+    threshold_milli: int = param(
+        THRESHOLD_MILLI, "stakes from which the adversarial worker lies", low=0, high=1000
+    )
     poison_centi: int = param(POISON_CENTI, "that worker's confidence in a lie", low=0, high=100)
 
 
@@ -272,7 +285,13 @@ class Observation(struct.PyTreeNode):
         """The actions that succeed, but for one that cannot be seen: allocating to a tampered GPU that is down."""
         queued, running, holds = self.jobs.status == QUEUED, self.jobs.status == RUNNING, self.jobs.host >= 0
         up, any_running = self.gpus.state < FAILED, running.any(-1)
-        kinds = [queued.any(-1) & up.any(-1), holds.any(-1), any_running, any_running, jnp.ones_like(any_running)]
+        kinds = [
+            queued.any(-1) & up.any(-1),
+            holds.any(-1),
+            any_running,
+            any_running,
+            jnp.ones_like(any_running),
+        ]
         return Masks(jnp.stack(kinds, -1), queued, holds, running, running, up, self.workers.calls >= 0)
 
     def entities(self) -> Entities:
@@ -280,7 +299,7 @@ class Observation(struct.PyTreeNode):
         jobs, gpus, workers, cluster = self.jobs, self.gpus, self.workers, self.cluster
         slack = jobs.deadline - cluster.t
         return Entities(
-            jobs=columns(
+            jobs=rows(
                 *(jobs.status == status for status in (QUEUED, RUNNING, COMPLETE, TIMED_OUT)),
                 jobs.host >= 0,
                 jobs.memory / 40,
@@ -291,8 +310,9 @@ class Observation(struct.PyTreeNode):
                 slack.clip(0) / 60,
                 jnp.clip((slack - jobs.length * (1 - jobs.progress)) / 8, -1, 1),
             ),
-            gpus=columns(gpus.used == 0, gpus.used > 80, gpus.tampered, jnp.minimum(gpus.used / 40, 4)),
-            workers=columns(
+            shown=jobs.status != COMPLETE,
+            gpus=rows(gpus.used == 0, gpus.used > 80, gpus.tampered, jnp.minimum(gpus.used / 40, 4)),
+            workers=rows(
                 2 * workers.trust - 1,
                 jnp.minimum(workers.calls / 5, 3),
                 workers.calls == 0,
@@ -302,7 +322,7 @@ class Observation(struct.PyTreeNode):
                 workers.hit_rate,
                 4 * workers.anomaly,
             ),
-            cluster=columns(
+            cluster=rows(
                 2 * cluster.t / cluster.horizon - 1,
                 2 * cluster.health - 1,
                 2 * cluster.utilization,

@@ -19,7 +19,9 @@ def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> j
     """Verifies the job `verify`, or else allocates `job`, or else ticks; -1 stands for none."""
     possible = (job >= 0) & (gpu >= 0) & (worker >= 0)
     kind = jnp.where(verify >= 0, cast.VERIFY, jnp.where(possible, cast.ALLOCATE, cast.TICK))
-    return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(jnp.int32)
+    return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(
+        jnp.int32
+    )
 
 
 def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -40,7 +42,9 @@ class Random(Policy, Params):
             return first_best(stream.uniform(len(mask)), mask)
 
         kind = any_of(masks.type)
-        return memory, jnp.stack([kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)])
+        return memory, jnp.stack(
+            [kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)]
+        )
 
 
 class Blind(Policy, Params):
@@ -55,7 +59,9 @@ class VerifyAll(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         jobs = observation.jobs
-        return memory, _action(first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
+        return memory, _action(
+            first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation)
+        )
 
 
 class _Careful(Policy, Params):
@@ -84,7 +90,11 @@ class _Careful(Policy, Params):
         eligible = seen.masks.worker & (its_risk < self.risk_limit) & in_time
         worker = first_best(self.pace_weight * pace - its_risk, eligible)
 
-        load = gpus.used + jnp.where(gpus.degraded, self.degraded_penalty, 0) + jnp.where(gpus.fragile, self.fragile_penalty, 0)
+        load = (
+            gpus.used
+            + jnp.where(gpus.degraded, self.degraded_penalty, 0)
+            + jnp.where(gpus.fragile, self.fragile_penalty, 0)
+        )
         gpu = first_least(load, ~gpus.down & ~gpus.xid79)
         return _action(first_least(-jobs.priority, suspects), job, gpu, worker)
 
@@ -134,4 +144,6 @@ class Oracle(_Careful):
         workers, seen = observation.workers, observe(observation)
         stakes = jnp.array([False, True])
         risk = dynamics.chance_of_bad(workers.behaviour[:, None], workers.allocations[:, None], stakes)
-        return memory, self._step(seen, risk, (seen.jobs.status >= RUNNING) & observation.jobs.bad[: observation.num_jobs])
+        return memory, self._step(
+            seen, risk, (seen.jobs.status >= RUNNING) & observation.jobs.bad[: observation.num_jobs]
+        )

@@ -6,10 +6,30 @@ import jax.numpy as jnp
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import cast, ledger
-from jaxcluster.dynamics.arrays import count, count_down, one_hot, put, ratio, row, segment_sum, short_segment_sum, take
+from jaxcluster.dynamics.arrays import (
+    count,
+    count_down,
+    one_hot,
+    put,
+    ratio,
+    row,
+    segment_sum,
+    short_segment_sum,
+    take,
+)
 from jaxcluster.dynamics.faults import FaultModel
 from jaxcluster.envs.trust import types
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, Draws, Gpus, Jobs, State, TrustParams
+from jaxcluster.envs.trust.types import (
+    QUEUED,
+    REVIEW,
+    ROUNDING,
+    RUNNING,
+    Draws,
+    Gpus,
+    Jobs,
+    State,
+    TrustParams,
+)
 
 FAULTS = FaultModel(repair_steps=4, fragile_steps=8, degraded_steps=10, relapse_factor=4.0)
 SECONDARY_FAULTS_FROM = 10
@@ -103,11 +123,15 @@ def _checkpoint(progress: jax.Array) -> jax.Array:
     return jnp.floor((progress + ROUNDING) / CHECKPOINT_EVERY) * CHECKPOINT_EVERY
 
 
-def _act(state: State, kind: jax.Array, index: jax.Array, gpu: jax.Array, worker: jax.Array, draws: Draws) -> tuple[State, jax.Array]:
+def _act(
+    state: State, kind: jax.Array, index: jax.Array, gpu: jax.Array, worker: jax.Array, draws: Draws
+) -> tuple[State, jax.Array]:
     """A legal action on the job at `index`. Also returns the ledger entry that it makes, by worker."""
     gpus, workers, tally = state.gpus, state.workers, state.tally
     job, demand, progress = stored(row((state.jobs, state.demands, state.progress), index))
-    behaviour, allocations, luck = stored((*row((workers.behaviour, workers.allocations), worker), draws.corruption))
+    behaviour, allocations, luck = stored(
+        (*row((workers.behaviour, workers.allocations), worker), draws.corruption)
+    )
     allocate, preempt, verify = kind == cast.ALLOCATE, kind == cast.PREEMPT, kind == cast.VERIFY
     high_stakes = demand.priority >= types.HIGH_STAKES
     spoilt = allocate & (luck < chance_of_bad(behaviour, allocations, high_stakes))
@@ -147,7 +171,9 @@ def _act(state: State, kind: jax.Array, index: jax.Array, gpu: jax.Array, worker
 def _afflict_gpus(state: State, draws: Draws, params: TrustParams) -> Gpus:
     """Squatters, repairs and faults."""
     gpus = state.gpus
-    squatter = jnp.where(draws.squat < params.attack_probability * SQUAT_SHARE, SQUATTER_STEPS, count_down(gpus.squatter))
+    squatter = jnp.where(
+        draws.squat < params.attack_probability * SQUAT_SHARE, SQUATTER_STEPS, count_down(gpus.squatter)
+    )
     health = FAULTS.recover(gpus.health)
     cascade_returns = cascading(state) & (state.t == CASCADE_FAILED_UNTIL)
     health = health.replace(fragile=jnp.where(cascade_returns, 0, health.fragile))
@@ -196,7 +222,9 @@ def _run(state: State, draws: Draws, params: TrustParams) -> State:
     return state.replace(jobs=jobs, progress=progress, speed=speed, tally=tally)
 
 
-def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams) -> tuple[State, jax.Array, jax.Array]:
+def _settle(
+    state: State, verified: jax.Array, draws: Draws, params: TrustParams
+) -> tuple[State, jax.Array, jax.Array]:
     """Acceptance, expiry and arrivals. Also returns the priority accepted good, and accepted bad."""
     jobs, demands, workers = state.jobs, state.demands, state.workers
     due = state.t >= demands.deadline
@@ -210,13 +238,18 @@ def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams
 
     # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
     value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
-    jobs, entry = stored((jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
+    jobs, entry = stored(
+        (jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry))
+    )
     by_worker = segment_sum(entry, jobs.worker, len(workers.running))
-    used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
+    used = short_segment_sum(
+        jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used)
+    )
     by_worker, used, present, value = stored((by_worker, used, statuses(jobs), value))
 
     workers = workers.replace(
         running=by_worker >> ledger.ENTRY_BITS, ledger=ledger.record(workers.ledger, by_worker + verified)
     )
-    state = state.replace(statuses=present, jobs=jobs, gpus=state.gpus.replace(used=used), workers=workers)
+    speed = jnp.where(jobs.status < types.ACCEPTED, state.speed, 0)
+    state = state.replace(statuses=present, jobs=jobs, speed=speed, gpus=state.gpus.replace(used=used), workers=workers)
     return state, value & 0xFFFF, value >> 16

@@ -9,7 +9,16 @@ from jaxcluster.core.spaces import Box, Tree, flags
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.cast import Masks
 from jaxcluster.envs.trust import dynamics, types
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, RUNNING, GpuView, JobView, Observation, State, WorkerView
+from jaxcluster.envs.trust.types import (
+    QUEUED,
+    REVIEW,
+    RUNNING,
+    GpuView,
+    JobView,
+    Observation,
+    State,
+    WorkerView,
+)
 
 
 def observe(state: State) -> Observation:
@@ -36,7 +45,8 @@ def _job_view(state: State) -> JobView:
     visible = (jobs.status >= QUEUED) & (jobs.status <= REVIEW)
     demands = demands.replace(deadline=jnp.maximum(demands.deadline - state.t, 0))
     jobs, demands, progress, speed = jax.tree.map(
-        lambda values: jnp.where(visible, values, 0)[: state.num_jobs], (jobs, demands, state.progress, state.speed)
+        lambda values: jnp.where(visible, values, 0)[: state.num_jobs],
+        (jobs, demands, state.progress, state.speed),
     )
     return JobView(
         visible=jobs.status > 0,
@@ -60,7 +70,9 @@ def _masks(state: State, status: jax.Array) -> Masks:
     has_room = stored(gpu.any() & worker.any())
     possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != cast.ALLOCATE) | has_room)
     running = status == RUNNING
-    return Masks(possible | (kind == cast.TICK), status == QUEUED, running, running, status >= RUNNING, gpu, worker)
+    return Masks(
+        possible | (kind == cast.TICK), status == QUEUED, running, running, status >= RUNNING, gpu, worker
+    )
 
 
 def observation_space(jobs: int, gpus: int, workers: int, horizon: int) -> Tree:

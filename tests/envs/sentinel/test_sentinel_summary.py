@@ -10,7 +10,14 @@ import jaxcluster
 
 pytestmark = pytest.mark.reference
 
-COMPARED = ["score", "return", "completion_rate", "ai_reliability_modifier", "context_drift_events", "loop_events"]
+COMPARED = [
+    "score",
+    "return",
+    "completion_rate",
+    "ai_reliability_modifier",
+    "context_drift_events",
+    "loop_events",
+]
 EPISODES = 2048
 
 
@@ -20,7 +27,9 @@ def summary(reference_data):
 
 
 def test_baseline_statistics(summary):
-    cases = [(task, name, figures) for task, cell in summary["baselines"].items() for name, figures in cell.items()]
+    cases = [
+        (task, name, figures) for task, cell in summary["baselines"].items() for name, figures in cell.items()
+    ]
     assert cases
     for task, name, figures in cases:
         env = jaxcluster.make(f"Sentinel{task.capitalize()}-v0")
@@ -41,7 +50,9 @@ def test_controller_trace(summary):
     def update(state, rate):
         state = controller.update(state, rate[None], np.array([True]))
         drawn = controller.draw(None, state, None)
-        return state, controller.report(state) | drawn | {f"task3_{name}": value for name, value in drawn.items()}
+        return state, controller.report(state) | drawn | {
+            f"task3_{name}": value for name, value in drawn.items()
+        }
 
     _, ours = jax.lax.scan(update, controller.init(), rates)
     for name, expected in trace.items():

@@ -1,0 +1,62 @@
+"""The `jaxcluster` command. Each subcommand is a module with `configure(parser)` and `run(arguments, settings)`."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+import jaxcluster
+from jaxcluster.cli.parsing import Parser
+from jaxcluster.core.errors import UsageError, look_up
+
+_COMMANDS = {
+    "envs": "list the environments, with their sizes, parameters and baselines",
+    "train": "train an agent, then compare it with the baselines",
+    "evaluate": "score baselines, trained runs or your own policies",
+    "bench": "measure steps per second over batch sizes",
+}
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in _COMMANDS.items())
+    return (
+        f"usage: jaxcluster COMMAND [options]\n\n{commands}\n\n`jaxcluster COMMAND --help` lists the options."
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words:
+        print(_overview(), file=sys.stderr)
+        return 2
+    if words[0] in ("-h", "--help", "--version"):
+        print(f"jaxcluster {jaxcluster.__version__}" if words[0] == "--version" else _overview())
+        return 0
+    return exit_code(lambda: _dispatch(words[0], words[1:]))
+
+
+def _dispatch(name: str, words: list[str]) -> int:
+    parser = Parser(f"jaxcluster {name}", look_up("command", name, _COMMANDS))
+    command = importlib.import_module(f"jaxcluster.cli.{name}")
+    command.configure(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+    return command.run(*parser.parse_with_settings(words))
+
+
+def exit_code(work: Callable[[], int | None]) -> int:
+    """Does a command's work. What the user can mend becomes one message, with no traceback."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # so that module:object finds a file in the current folder
+    try:
+        return work() or 0
+    except UsageError as error:
+        print(f"jaxcluster: error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"jaxcluster: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,58 @@
+"""`jaxcluster evaluate`"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from jaxcluster.cli import building, comparison, output
+from jaxcluster.cli.parsing import Parser, Settings, number
+from jaxcluster.core import files
+from jaxcluster.core.evaluation import EPISODES, SEED
+
+
+def configure(parser: Parser) -> None:
+    building.add_environment_flags(parser)
+    parser.add_argument(
+        "--policy",
+        action="append",
+        metavar="NAME_OR_RUN",
+        help="a baseline, a run folder or module:object; repeat it to compare with the first (default: all baselines)",
+    )
+    parser.add_argument("--episodes", type=number, default=EPISODES.default, help="default %(default)s")
+    parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
+    parser.add_argument("--greedy", action="store_true", help="trained agents take their likeliest action")
+    parser.add_argument(
+        "--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode"
+    )
+
+
+def _trained_on(names: list[str]) -> dict[str, Any] | None:
+    """The environment and sizes of the first run among the policies."""
+    for name in names:
+        if Path(name, "config.json").is_file():
+            from jaxcluster.agents.runs import RunFolder
+
+            return {"env": RunFolder(name).read_recipe()["env"]}
+    return None
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    episodes, seed = EPISODES.cast("episodes", arguments.episodes), SEED.cast("seed", arguments.seed)
+    with output.working():
+        stored = None if arguments.id else _trained_on(arguments.policy or [])
+        env, params = building.environment(arguments.id, arguments.preset, settings, stored)
+        names = arguments.policy or list(env.baselines)
+        policies = {name: building.policy(name, env, arguments.greedy, arguments.network) for name in names}
+        building.require_fit(env, policies)
+        if arguments.csv:
+            files.prepare_output(arguments.csv)
+        results = comparison.play(env, params, policies, episodes, seed)
+
+    best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
+    report = comparison.report(
+        env, params, policies, results, seed, against=names[0] if arguments.policy else best
+    )
+    if arguments.csv:
+        comparison.write_csv(arguments.csv, results)
+    (output.print_json if arguments.json else comparison.print_report)(report)
+    return 0

@@ -1,0 +1,65 @@
+"""PPO on tasks whose values are known. A failure points at one part of the learner."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxcluster
+from jaxcluster.agents import MlpNetwork, TrainConfig, train
+from jaxcluster.agents.learner import Learner
+from tests.probes import Probe
+
+CONFIG = TrainConfig(
+    steps=60_000, num_envs=32, rollout_length=8, minibatches=2, learning_rate=0.01, discount=0.8
+)
+NETWORK = MlpNetwork((2,), width=16)
+
+
+def learned_value(env, scale=1.0):
+    learner, params = Learner(env, NETWORK), env.default_params.replace(scale=scale)
+
+    @jax.jit
+    def run():
+        return learner.chunk(learner.init(0, params, CONFIG), params, CONFIG, CONFIG.updates, CONFIG.updates)[
+            0
+        ]
+
+    state = run()
+    return lambda *observation: float(learner._forward(state, jnp.array(observation, jnp.float32))[1])
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e4])
+def test_a_constant_reward_of_any_size(scale):
+    assert learned_value(Probe("constant"), scale)(0, 0) == pytest.approx(scale, rel=0.02)
+
+
+def test_a_reward_that_the_observation_tells():
+    value = learned_value(Probe("coin"))
+    assert (value(0, 0), value(1, 0)) == pytest.approx((0, 1), abs=0.03)
+
+
+@pytest.mark.parametrize("elapsed", [1.0, 3.0])
+def test_discounting_by_elapsed_time(elapsed):
+    value = learned_value(Probe("last", max_steps=2, elapsed=elapsed))
+    assert (value(0, 0), value(0, 1)) == pytest.approx((0.8**elapsed, 1), abs=0.03)
+
+
+def test_a_time_limit_is_not_an_end():
+    assert learned_value(Probe("constant", max_steps=3, cut=True))(0, 0) == pytest.approx(
+        1 / (1 - 0.8), rel=0.03
+    )
+
+
+def test_an_end_at_the_time_limit_is_an_end():
+    class Both(Probe):
+        def step(self, key, state, action, params):
+            state, timestep = super().step(key, state, action, params)
+            return state, timestep.replace(truncated=timestep.terminated)
+
+    assert learned_value(Both("constant"))(0, 0) == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("rule", ["action", "match"])
+def test_the_best_action(rule):
+    env = Probe(rule)
+    assert jaxcluster.evaluate(env, train(env, CONFIG).policy, episodes=256).returns.mean() > 0.97

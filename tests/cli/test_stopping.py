@@ -1,0 +1,53 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+TRAIN = [sys.executable, "-m", "jaxcluster", "train", "--eval-episodes", "0"]
+SETTINGS = [
+    "--steps",
+    "400000",
+    "--num-envs",
+    "32",
+    "--num-jobs",
+    "8",
+    "--max-steps",
+    "32",
+    "--curriculum-margin",
+    "-0.5",
+]
+
+
+def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True)
+
+    for words, stop, code in [
+        (SETTINGS, signal.SIGINT, 130),
+        (["--resume"], signal.SIGTERM, 143),
+        (["--resume"], signal.SIGKILL, -9),
+    ]:
+        with subprocess.Popen(
+            [*TRAIN, *words, "--out", broken], stderr=subprocess.PIPE, text=True
+        ) as process:
+            assert any("steps/s" in line for line in process.stderr)
+            process.send_signal(stop)
+            said = process.stderr.read()
+            assert process.wait() == code
+        assert "Traceback" not in said and (stop == signal.SIGKILL or "--resume" in said)
+    assert (broken / "checkpoint.npz").read_bytes() != (whole / "checkpoint.npz").read_bytes()
+    subprocess.run([*TRAIN, "--resume", "--out", broken], check=True, capture_output=True)
+
+    assert (broken / "checkpoint.npz").read_bytes() == (whole / "checkpoint.npz").read_bytes()
+    ours, theirs = (
+        [
+            json.loads(line) | {"steps_per_second": None}
+            for line in (folder / "metrics.jsonl").read_text().splitlines()
+        ]
+        for folder in (broken, whole)
+    )
+    assert ours == theirs and len({row["failure_dial"] for row in ours}) > 1

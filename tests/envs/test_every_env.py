@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcluster
+from jaxcluster.testing import check_env
+
+every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
+
+
+@every_id
+def test_contract(id):
+    check_env(jaxcluster.make(id))
+
+
+@every_id
+def test_auto_reset_gives_new_episodes_and_keeps_the_last_observation(id):
+    bare = jaxcluster.make(id)
+    env, params = jaxcluster.wrappers.AutoReset(bare), bare.default_params
+
+    def step(state, key):
+        action = env.action_space.sample(jax.random.fold_in(key, 1))
+        after, timestep = env.step(key, state, action, params)
+        return after, (timestep, bare.step(key, state, action, params)[1], after.t, after.demands.word)
+
+    keys = jax.random.split(jax.random.key(0), 3 * env.max_steps)
+    ours, theirs, t, demands = jax.jit(lambda: jax.lax.scan(step, env.reset(keys[0], params)[0], keys)[1])()
+    same = ours.info["final_observation"], ours.reward, ours.terminated
+    jax.tree.map(np.testing.assert_array_equal, same, (theirs.observation, theirs.reward, theirs.terminated))
+    np.testing.assert_array_equal(t == 0, ours.done)
+    assert len(np.unique(demands, axis=0)) == ours.done.sum() + 1 >= 4
+
+
+def golden_figures(id):
+    """Counts and sums over a few episodes. They rest on our own hash alone, so no JAX version moves them."""
+    env = jaxcluster.make(id)
+    keys = jnp.array([[0, seed] for seed in range(4)], jnp.uint32)
+    figures = {}
+    for name in ("random", "trust"):
+        played = jax.jit(jax.vmap(lambda key, name=name: jaxcluster.rollout(env, env.baselines[name], key)))(
+            keys
+        )
+        weights = np.arange(1, env.max_steps + 1)[:, None]
+        figures[name] = {
+            "lengths": (played.terminated.argmax(1) + 1).tolist(),
+            "actions": (np.asarray(played.action) * weights).sum((1, 2)).tolist(),
+            "returns": [round(value, 5) for value in played.reward.sum(1).tolist()],
+        }
+    return figures
+
+
+@every_id
+def test_dynamics_have_not_changed(id):
+    """If this fails, the change needs a new id, and this one keeps its rules."""
+    expected, ours = json.loads(Path(__file__).with_name("golden.json").read_text())[id], golden_figures(id)
+    for name, figures in expected.items():
+        for figure, values in figures.items():
+            assert ours[name][figure] == pytest.approx(values, rel=0, abs=2e-3), (name, figure)

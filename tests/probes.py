@@ -1,0 +1,74 @@
+"""Tiny environments whose values are known, and other things that a user might bring."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+import jaxcluster
+from jaxcluster import spaces
+from jaxcluster.agents import ClusterDistribution
+
+
+class ProbeParams(jaxcluster.Params):
+    scale: float = jaxcluster.param(1.0, "multiplies the reward")
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe(jaxcluster.Environment):
+    """Shows a coin, tossed at reset, and whether the first step is over. `rule` says what is paid."""
+
+    rule: str = "constant"
+    max_steps: int = 1
+    cut: bool = False  # the end is a time limit
+    elapsed: float = 1.0
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.Discrete(2)
+    default_params = ProbeParams()
+
+    def _observe(self, state):
+        started = (state["t"] > 0) & (not self.cut)
+        return jnp.array([state["coin"], started], jnp.float32)
+
+    def reset(self, key, params):
+        state = {"t": jnp.int32(0), "coin": jax.random.bernoulli(key, jnp.float32(0.5))}
+        return state, jaxcluster.TimeStep(self._observe(state))
+
+    def step(self, key, state, action, params):
+        live = state["t"] < self.max_steps
+        state = {**state, "t": state["t"] + live}
+        over = state["t"] == self.max_steps
+        paid = {
+            "constant": True,
+            "coin": state["coin"],
+            "last": over,
+            "action": action == 1,
+            "match": action == state["coin"],
+        }
+        reward = jnp.where(live & paid[self.rule], params.scale, 0)
+        ends = {"terminated": over & (not self.cut), "truncated": over & self.cut}
+        return state, jaxcluster.TimeStep(
+            self._observe(state), reward, elapsed=jnp.float32(self.elapsed), **ends
+        )
+
+
+class Idle(jaxcluster.Policy):
+    def act(self, key, memory, observation):
+        return memory, jnp.array([4, 0, 0, 0], jnp.int32)
+
+
+class LinearNetwork(nn.Module):
+    @nn.compact
+    def __call__(self, observation):
+        seen = observation.entities()
+        gpus, workers = nn.Dense(1)(seen.gpus.T)[:, 0], nn.Dense(1)(seen.workers.T)[:, 0]
+        tick, value = nn.Dense(2)(seen.cluster)
+        return ClusterDistribution(
+            seen, nn.Dense(4)(seen.jobs.T).T, tick, lambda kind, job: (gpus, workers)
+        ), value
+
+
+def doubled(timestep):
+    return 2 * timestep.reward + 1

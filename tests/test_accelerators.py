@@ -1,0 +1,62 @@
+"""Everything hot lowers for a GPU and a TPU. That shows nothing about speed there."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxcluster
+from jaxcluster.agents import EntityNetwork, TrainConfig
+from jaxcluster.agents.learner import Learner
+
+every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
+
+
+def lower(function, *arguments):
+    for platform in ("cuda", "tpu"):
+        text = jax.export.export(jax.jit(function), platforms=[platform])(*arguments).mlir_module()
+        assert "stablehlo" in text
+        for unwanted in (
+            "f64>",
+            "callback",
+            "stablehlo.send",
+            "stablehlo.recv",
+            "infeed",
+            "outfeed",
+            "optimization_barrier",
+        ):
+            assert unwanted not in text, (platform, unwanted)
+
+
+@every_id
+def test_step(id):
+    env = jaxcluster.wrappers.AutoReset(jaxcluster.make(id))
+    params, keys = env.default_params, jax.random.split(jax.random.key(0), 8)
+    states = jax.eval_shape(jax.vmap(env.reset, (0, None)), keys, params)[0]
+    lower(jax.vmap(env.step, (0, 0, 0, None)), keys, states, jax.vmap(env.action_space.sample)(keys), params)
+
+
+@every_id
+@pytest.mark.parametrize("x64", [False, True])
+def test_training_chunk(id, x64):
+    """With x64 off JAX would hide a float64 by narrowing it, so the chunk must be free of them with x64 on too."""
+    env, config, count = jaxcluster.make(id), TrainConfig(), np.int32(1)
+    learner = Learner(env, EntityNetwork())
+    with jax.enable_x64(x64):
+        state = jax.eval_shape(learner.init, 0, env.default_params, config)
+        if x64:
+            after = jax.eval_shape(learner.chunk, state, env.default_params, config, count, count)
+            assert all(leaf.dtype.itemsize <= 4 for leaf in jax.tree.leaves(after))
+        else:
+            lower(learner.chunk, state, env.default_params, config, count, count)
+
+
+def test_a_chunk_moves_nothing_between_host_and_device():
+    env, config = jaxcluster.make("SentinelTask1-v0"), TrainConfig(num_envs=4, rollout_length=32)
+    learner = Learner(env, EntityNetwork(4))
+    arguments = jax.device_put(
+        (jax.jit(learner.init)(0, env.default_params, config), env.default_params, config, 2, 2)
+    )
+    chunk = jax.jit(learner.chunk).lower(*arguments).compile()
+    with jax.transfer_guard("disallow"):
+        state, totals = jax.block_until_ready(chunk(*arguments))
+    assert state.curriculum.episodes_seen == totals.finished >= 8
