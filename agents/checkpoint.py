@@ -20,9 +20,7 @@ FORMAT = 1
 
 def require_format(found: Any, path: Path) -> None:
     if found != FORMAT:
-        raise UsageError(
-            f"{path} has format {found}, and this jaxcluster reads format {FORMAT}; try a newer version"
-        )
+        raise UsageError(f"{path} has format {found}, and this jaxcluster reads format {FORMAT}; try a newer version")
 
 
 def save(path: Path, tree: Any) -> None:
@@ -54,11 +52,7 @@ def _array(members: zipfile.ZipFile, name: str) -> np.ndarray:
 
 def under(arrays: Mapping[str, np.ndarray], field: str) -> dict[str, np.ndarray]:
     """The arrays within one field of the saved tree."""
-    return {
-        name.removeprefix(f"{field}."): array
-        for name, array in arrays.items()
-        if name.startswith(f"{field}.")
-    }
+    return {name.removeprefix(f"{field}."): array for name, array in arrays.items() if name.startswith(f"{field}.")}
 
 
 def restore(arrays: Mapping[str, Any], like: T, what: str) -> T:
@@ -66,9 +60,8 @@ def restore(arrays: Mapping[str, Any], like: T, what: str) -> T:
     wanted = named_leaves(like)
     for name in sorted(wanted.keys() | arrays.keys()):
         found, needed = (
-            f"{side[name].dtype}{list(side[name].shape)}" if name in side else "nothing"
-            for side in (arrays, wanted)
+            f"{side[name].dtype}{list(side[name].shape)}" if name in side else "nothing" for side in (arrays, wanted)
         )
         if found != needed:
             raise UsageError(f"{what}: {name} holds {found} where {needed} is needed")
-    return jax.tree.structure(like).unflatten([arrays[name] for name in wanted])
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])

@@ -20,7 +20,7 @@ class TrainConfig(Params):
     entropy_weight: float = param(0.02, "weight of the entropy bonus at the first update", low=0)
     final_fraction: float = probability(0.02, "what is left of those two at the last update")
     discount: float = probability(0.99, "discount per unit of elapsed time")
-    gae_lambda: float = probability(0.95, "how far advantages look ahead")
+    gae_lambda: float = probability(0.9, "how far advantages look ahead")
     clip: float = param(0.2, "PPO's limit on the probability ratio", low=0)
     value_weight: float = param(0.5, "weight of the critic's loss", low=0)
     max_grad_norm: float = param(0.5, "limit on the gradient's global norm", low=1e-12)

@@ -83,9 +83,7 @@ def at_levels(env: Environment, params: Any, levels: jax.Array) -> dict[str, jax
     changes = {}
     for dial, level in zip(env.dials, levels, strict=True):
         for name in dial.moves:
-            calm, own, harsh = (
-                getattr(source, name) for source in (env.presets["calm"], params, env.presets["harsh"])
-            )
+            calm, own, harsh = (getattr(source, name) for source in (env.presets["calm"], params, env.presets["harsh"]))
             end = jnp.where(level < 1, calm, harsh)
             # A run's own value may lie beyond a preset. That half of the dial then stays at it.
             end = jnp.where((end - own) * (harsh - calm) * (level - 1) < 0, own, end)
@@ -97,9 +95,7 @@ def choose(env: Environment, config: TrainConfig) -> Curriculum:
     """The curriculum that `config` asks for. Where there is nothing to move, `adaptive` is `fixed`."""
     if config.curriculum == "uniform":
         if not env.dials:
-            raise UsageError(
-                f"{env.id or 'this environment'} has no dials, which the uniform curriculum needs"
-            )
+            raise UsageError(f"{env.id or 'this environment'} has no dials, which the uniform curriculum needs")
         return Uniform(env)
     if config.curriculum == "adaptive" and env.controller is not None:
         return env.controller

@@ -67,9 +67,7 @@ class Independent:
         return jnp.stack([part.mode() for part in self.parts]) + self.start
 
     def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-        scores = jnp.array(
-            [part.score(choice) for part, choice in zip(self.parts, action - self.start, strict=True)]
-        )
+        scores = jnp.array([part.score(choice) for part, choice in zip(self.parts, action - self.start, strict=True)])
         return scores[:, 0].sum(), scores[:, 1].sum()
 
 
@@ -106,10 +104,7 @@ class ClusterDistribution:
         kind = choose(Categorical(self._type_logits), 0)
         job = choose(Categorical(take(self._job_logits, kind)), 3)
         unused = -1 if self._sentinel else 0
-        rest = [
-            jnp.where(used, choose(part, i), unused)
-            for i, (part, used) in enumerate(self._rest(kind, job), 1)
-        ]
+        rest = [jnp.where(used, choose(part, i), unused) for i, (part, used) in enumerate(self._rest(kind, job), 1)]
         flag = [jnp.int32(0)] if self._sentinel else []
         return jnp.stack([kind, jnp.where(kind == cast.TICK, unused, job), *rest, *flag])
 
@@ -123,9 +118,7 @@ class ClusterDistribution:
         kind, job = action[0], action[1]
         log_total, entropy = _summarize(self._type_logits)
         pair = one_hot(kind, cast.TICK)[:, None] & one_hot(job, self._job_logits.shape[1])
-        logit = jnp.where(
-            kind == cast.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum()
-        )
+        logit = jnp.where(kind == cast.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum())
         log_prob = logit - log_total
         entropy += (jnp.exp(self._type_logits[:-1] - log_total) * self._job_entropies).sum()
         for (part, used), choice in zip(self._rest(kind, job), action[2:4], strict=True):

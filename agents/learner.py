@@ -72,9 +72,7 @@ class Learner:
             return Episode(state, timestep.observation, timestep.decision, difficulty)
 
         episodes = jax.vmap(begin)(jax.random.split(for_episodes, config.num_envs))
-        weights = initial_weights(
-            self.network, for_weights, jax.tree.map(lambda leaf: leaf[0], episodes.observation)
-        )
+        weights = initial_weights(self.network, for_weights, jax.tree.map(lambda leaf: leaf[0], episodes.observation))
         return TrainState(
             key=jax.random.key_data(for_updates),
             update=jnp.int32(0),
@@ -98,24 +96,16 @@ class Learner:
         nothing = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
         return jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
 
-    def update(
-        self, state: TrainState, params: Any, config: TrainConfig, updates: Any
-    ) -> tuple[TrainState, Totals]:
+    def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
         """One rollout, what the curriculum makes of it, and the gradient steps on it."""
-        for_rollout, for_order = jax.random.split(
-            jax.random.fold_in(jax.random.wrap_key_data(state.key), state.update)
-        )
+        for_rollout, for_order = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key), state.update))
         episodes, steps, (measures, statistics) = self.collect(for_rollout, state, params, config)
         last_value = jax.vmap(lambda observation: self._forward(state, observation)[1])(episodes.observation)
         samples, value_scale = ppo.to_samples(steps, last_value, state.value_scale, config)
         now = ppo.annealed(config, state.update, updates)
-        weights, optimizer, loss = ppo.improve(
-            for_order, self.network, state.weights, state.optimizer, samples, now
-        )
+        weights, optimizer, loss = ppo.improve(for_order, self.network, state.weights, state.optimizer, samples, now)
 
-        measures, finished = jax.tree.map(
-            lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (measures, steps.done)
-        )
+        measures, finished = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (measures, steps.done))
         state = state.replace(
             update=state.update + 1,
             weights=weights,
@@ -124,9 +114,7 @@ class Learner:
             curriculum=curriculum.choose(self.env, config).update(state.curriculum, measures, finished),
             episodes=episodes,
         )
-        sums = jax.tree.map(
-            lambda values: jnp.where(steps.done, values, 0).sum(dtype=jnp.float32), statistics
-        )
+        sums = jax.tree.map(lambda values: jnp.where(steps.done, values, 0).sum(dtype=jnp.float32), statistics)
         return state, Totals(finished.sum(dtype=jnp.int32), sums, loss)
 
     def collect(
@@ -138,9 +126,7 @@ class Learner:
         def step(key: jax.Array, episode: Episode) -> tuple[Episode, Any]:
             distribution, value = self._forward(state, episode.observation)
             action = distribution.sample(fork(key, 0))
-            last, timestep = env.step(
-                fork(key, 1), episode.state, action, _changed(params, episode.difficulty)
-            )
+            last, timestep = env.step(fork(key, 1), episode.state, action, _changed(params, episode.difficulty))
             beyond = self._forward(state, timestep.observation)[1] if env.truncates else jnp.zeros_like(value)
             experience = ppo.Experience(
                 observation=episode.observation,
@@ -154,9 +140,7 @@ class Learner:
                 value_beyond=jnp.where(timestep.terminated, 0, beyond),
             )
             outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"]
-            difficulty = select(
-                timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty
-            )
+            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
             last, timestep = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
             return Episode(last, timestep.observation, timestep.decision, difficulty), (experience, outcome)
 

@@ -73,9 +73,7 @@ class EntityNetwork(nn.Module):
         to_query = self.param("pointer_query", _SMALL, (2 * width, gpu_width + width))
 
         def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
-            chosen = jnp.concatenate(
-                [jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)]
-            )
+            chosen = jnp.concatenate([jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)])
             query = nn.relu(chosen @ from_job + from_context) @ to_query
             return (gpus * query[:gpu_width, None]).sum(0), (workers * query[gpu_width:, None]).sum(0)
 
@@ -104,9 +102,8 @@ class MlpNetwork(nn.Module):
         value = nn.Dense(1, name="value")(torso("critic"))[0]
         if self.start is None:
             fields = observation if isinstance(observation, dict) else {}
-            return Categorical(
-                logits, getattr(observation, "action_mask", fields.get("action_mask", True))
-            ), value
+            mask: Any = getattr(observation, "action_mask", fields.get("action_mask", True))
+            return Categorical(logits, mask), value
         parts = jnp.split(logits, list(itertools.accumulate(self.choices[:-1])))
         return Independent([Categorical(part) for part in parts], self.start), value
 

@@ -33,24 +33,18 @@ class Agent(Policy):
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""
         misfit = f"{self.source} was trained on another kind of environment or with another network"
         try:
-            needed = jax.eval_shape(
-                lambda seen: initial_weights(self.network, jax.random.key(0), seen), observation
-            )
+            needed = jax.eval_shape(lambda seen: initial_weights(self.network, jax.random.key(0), seen), observation)
         except AttributeError as error:
             raise UsageError(f"{misfit}: {error}") from error
         return checkpoint.restore(self.weights, needed, misfit)
 
 
-def load_policy(
-    run: str | os.PathLike[str], *, greedy: bool = False, network: nn.Module | None = None
-) -> Policy:
+def load_policy(run: str | os.PathLike[str], *, greedy: bool = False, network: nn.Module | None = None) -> Policy:
     """The agent in a run folder, finished or not. A run with a network of the user's own needs that `network`."""
     folder = RunFolder(run)
     recipe = folder.read_recipe()
     network = stored_network(recipe, folder.path) if network is None else network
     weights = checkpoint.under(checkpoint.read(folder.checkpoint), "weights")
     if not weights or not all(np.isfinite(array).all() for array in weights.values()):
-        raise UsageError(
-            f"the checkpoint {folder.checkpoint} is damaged (its weights are missing or not finite)"
-        )
+        raise UsageError(f"the checkpoint {folder.checkpoint} is damaged (its weights are missing or not finite)")
     return Agent(weights, network, greedy, f"the agent in {folder.path}")

@@ -99,9 +99,7 @@ def loss(
     log_prob, entropy, value = jax.vmap(forward)(batch.observation, batch.action)
     log_ratio = jnp.where(batch.decision, log_prob - batch.log_prob, 0)
     ratio = jnp.exp(log_ratio)
-    gain = jnp.minimum(
-        ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage
-    )
+    gain = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage)
     parts = {
         "policy_loss": -_mean_where(gain, batch.decision),
         "value_loss": jnp.mean((value - batch.target) ** 2),
@@ -121,9 +119,7 @@ def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
     """The settings for an update, counted from 0. Both schedules reach their end at the last of `updates`."""
     progress = update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32)
     left = 1 - progress + progress * config.final_fraction
-    return config.replace(
-        learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight
-    )
+    return config.replace(learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight)
 
 
 def improve(

@@ -74,9 +74,7 @@ def train(
     initialize = jax.jit(learner.init).trace(np.uint32(config.seed), params, config)
     shapes = initialize.out_info
     # A lower bound now, which needs no compilation; XLA's own figure follows.
-    _require_memory(
-        config, total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation)
-    )
+    _require_memory(config, total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation))
     inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
 
     with contextlib.nullcontext() if folder is None else folder.locked():
@@ -98,9 +96,7 @@ def train(
                     folder.config.unlink()  # nothing was trained, so leave the folder free
                 raise
             if state is None:
-                state = (
-                    initialize.lower().compile()(np.uint32(config.seed), params, config).replace(**inherited)
-                )
+                state = initialize.lower().compile()(np.uint32(config.seed), params, config).replace(**inherited)
                 if folder is not None:
                     checkpoint.save(folder.checkpoint, state)
             state = _run(chunk, state, env, config, folder, history, callback)
@@ -110,9 +106,7 @@ def train(
 def _refuse_ignored_params(env: Environment, params: Any, config: TrainConfig) -> None:
     for name in curriculum.choose(env, config).overrides:
         if getattr(params, name) != getattr(env.default_params, name):
-            raise UsageError(
-                f"the curriculum of {env.id} sets {name} itself; to choose it, set curriculum to 'fixed'"
-            )
+            raise UsageError(f"the curriculum of {env.id} sets {name} itself; to choose it, set curriculum to 'fixed'")
 
 
 def _require_memory(config: TrainConfig, needed: int) -> None:
@@ -154,9 +148,7 @@ def _run(
         seconds = time.perf_counter() - started
         learned = jax.tree.leaves((state.weights, state.optimizer, state.value_scale))
         if not all(np.isfinite(leaf).all() for leaf in learned):
-            kept = (
-                "" if folder is None else f"; {folder.checkpoint} is from step {first * config.batch_size:,}"
-            )
+            kept = "" if folder is None else f"; {folder.checkpoint} is from step {first * config.batch_size:,}"
             raise TrainingDiverged(
                 f"the weights became NaN or infinite before step {(first + count) * config.batch_size:,}{kept}. "
                 "Try a lower learning rate, and check that rewards and observations are finite"
@@ -170,9 +162,7 @@ def _run(
     return state
 
 
-def _row(
-    env: Environment, config: TrainConfig, state: TrainState, totals: Totals, count: int, seconds: float
-) -> Row:
+def _row(env: Environment, config: TrainConfig, state: TrainState, totals: Totals, count: int, seconds: float) -> Row:
     update, finished = int(state.update), int(totals.finished)
     dials = curriculum.choose(env, config).report(state.curriculum)
     return {
@@ -182,8 +172,6 @@ def _row(
         **{name: float(total) / finished if finished else None for name, total in totals.episode.items()},
         **{name: round(value.item(), 6) for name, value in dials.items()},
         **{name: float(total) / count for name, total in totals.loss.items()},
-        "learning_rate": float(
-            ppo.annealed(config, np.int32(update - 1), np.int32(config.updates)).learning_rate
-        ),
+        "learning_rate": float(ppo.annealed(config, np.int32(update - 1), np.int32(config.updates)).learning_rate),
         "steps_per_second": count * config.batch_size / seconds,
     }

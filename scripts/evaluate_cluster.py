@@ -21,12 +21,11 @@ from jaxcluster.core.evaluation import episode_key, in_tiles
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, unbox
 from jaxcluster.envs.sentinel.controller import WINDOW, ControllerState
+from jaxcluster.envs.sentinel.env import SentinelTask3
 
 TASKS = ["task1", "task2", "task3"]
 MAX_EPISODES = 20_000  # the report holds every reward of every episode
-AVERAGED = (
-    "score cluster_health utilization_rate completion_rate detection_rate ai_reliability_modifier steps"
-)
+AVERAGED = "score cluster_health utilization_rate completion_rate detection_rate ai_reliability_modifier steps"
 # JAX sorts the keys of a dictionary; these restore the original's order.
 ROW_ORDER = (
     "steps score cluster_health utilization_rate completion_rate deadline_hit_rate detection_rate attack_detections "
@@ -64,9 +63,7 @@ def play(env: Any, policy: Any, params: Any, seeds: jax.Array) -> dict[str, Any]
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def record(
-    controller: Any, state: ControllerState, measure: jax.Array
-) -> tuple[ControllerState, dict[str, Any]]:
+def record(controller: Any, state: ControllerState, measure: jax.Array) -> tuple[ControllerState, dict[str, Any]]:
     state = controller.update(state, measure[None], jnp.ones(1, jnp.bool_))
     return state, controller.report(state)
 
@@ -80,7 +77,7 @@ class Evaluator:
 
     def __init__(self, adaptive: bool) -> None:
         self.adaptive = adaptive
-        self._controller: Any = jaxcluster.make("SentinelTask3-v0").controller
+        self._controller = SentinelTask3().controller
         self._state = self._controller.init()
         self.report = jax.device_get(self._controller.report(self._state))
 
@@ -89,14 +86,10 @@ class Evaluator:
             yield in_tiles(lambda seeds: play(env, policy, env.default_params, seeds), episodes)
             return
         first = 0
-        while (
-            first < episodes
-        ):  # the knobs hold still until the next multiple of WINDOW, so that much is one batch
+        while first < episodes:  # the knobs hold still until the next multiple of WINDOW, so that much is one batch
             size = min(episodes - first, WINDOW - int(self._state.episodes_seen) % WINDOW)
             params = env.default_params.replace(**env.controller.draw(None, self._state, None))
-            played = jax.device_get(
-                play(env, policy, params, np.arange(first, first + WINDOW, dtype=np.int32))
-            )
+            played = jax.device_get(play(env, policy, params, np.arange(first, first + WINDOW, dtype=np.int32)))
             yield {name: values[:size] for name, values in played.items()}
             first += size
 
@@ -109,9 +102,7 @@ class Evaluator:
                     )
                 yield {
                     **{name: round(batch[name][i].item(), 4) for name in ROW_ORDER.split()},
-                    "trust_snapshot": {
-                        f"S{w}": round(trust, 3) for w, trust in enumerate(batch["trust"][i].tolist())
-                    },
+                    "trust_snapshot": {f"S{w}": round(trust, 3) for w, trust in enumerate(batch["trust"][i].tolist())},
                     "difficulty_profile": profile(self.report, self.adaptive),
                     "rewards": [round(reward, 4) for reward in batch["rewards"][i, :steps].tolist()],
                 }
@@ -121,22 +112,16 @@ def summarize(rows: list[dict[str, Any]]) -> dict[str, Any]:
     summary = {}
     for policy in sorted({row["policy"] for row in rows}):
         own = [row for row in rows if row["policy"] == policy]
-        means = {
-            f"avg_{name}": round(sum(row[name] for row in own) / len(own), 4) for name in AVERAGED.split()
-        }
+        means = {f"avg_{name}": round(sum(row[name] for row in own) / len(own), 4) for name in AVERAGED.split()}
         summary[policy] = {"episodes": len(own), **means}
     return summary
 
 
 def parse(words: list[str] | None) -> argparse.Namespace:
     parser = Parser("evaluate_cluster.py", __doc__)
-    parser.add_argument(
-        "--episodes", type=int, default=20, help="for each policy and task (default %(default)s)"
-    )
+    parser.add_argument("--episodes", type=int, default=20, help="for each policy and task (default %(default)s)")
     parser.add_argument("--task", default="task3", choices=[*TASKS, "all"])
-    parser.add_argument(
-        "--out", default="outputs/cluster_evaluation_results.json", help="default %(default)s"
-    )
+    parser.add_argument("--out", default="outputs/cluster_evaluation_results.json", help="default %(default)s")
     parser.add_argument("--adaptive", action="store_true", help="let the controller set the difficulty")
     parser.add_argument(
         "--reset-difficulty",

@@ -49,9 +49,7 @@ class Probe(jaxcluster.Environment):
         }
         reward = jnp.where(live & paid[self.rule], params.scale, 0)
         ends = {"terminated": over & (not self.cut), "truncated": over & self.cut}
-        return state, jaxcluster.TimeStep(
-            self._observe(state), reward, elapsed=jnp.float32(self.elapsed), **ends
-        )
+        return state, jaxcluster.TimeStep(self._observe(state), reward, elapsed=jnp.float32(self.elapsed), **ends)
 
 
 class Idle(jaxcluster.Policy):
@@ -65,9 +63,7 @@ class LinearNetwork(nn.Module):
         seen = observation.entities()
         gpus, workers = nn.Dense(1)(seen.gpus.T)[:, 0], nn.Dense(1)(seen.workers.T)[:, 0]
         tick, value = nn.Dense(2)(seen.cluster)
-        return ClusterDistribution(
-            seen, nn.Dense(4)(seen.jobs.T).T, tick, lambda kind, job: (gpus, workers)
-        ), value
+        return ClusterDistribution(seen, nn.Dense(4)(seen.jobs.T).T, tick, lambda kind, job: (gpus, workers)), value
 
 
 def doubled(timestep):

@@ -53,9 +53,7 @@ def test_training_chunk(id, x64):
 def test_a_chunk_moves_nothing_between_host_and_device():
     env, config = jaxcluster.make("SentinelTask1-v0"), TrainConfig(num_envs=4, rollout_length=32)
     learner = Learner(env, EntityNetwork(4))
-    arguments = jax.device_put(
-        (jax.jit(learner.init)(0, env.default_params, config), env.default_params, config, 2, 2)
-    )
+    arguments = jax.device_put((jax.jit(learner.init)(0, env.default_params, config), env.default_params, config, 2, 2))
     chunk = jax.jit(learner.chunk).lower(*arguments).compile()
     with jax.transfer_guard("disallow"):
         state, totals = jax.block_until_ready(chunk(*arguments))

@@ -48,12 +48,7 @@ def test_every_package_and_dependency_is_declared():
 
     def undeclared(paths, requirements):
         used = {name.partition(".")[0] for path in paths for name in imports(path)}
-        return (
-            used
-            - sys.stdlib_module_names
-            - {re.match(r"\w+", line)[0] for line in requirements}
-            - {"jaxcluster"}
-        )
+        return used - sys.stdlib_module_names - {re.match(r"\w+", line)[0] for line in requirements} - {"jaxcluster"}
 
     needed = project["project"]["dependencies"]
     assert not undeclared([*MODULES.values(), *(ROOT / "scripts").glob("*.py")], needed)

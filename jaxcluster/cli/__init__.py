@@ -19,9 +19,7 @@ _COMMANDS = {
 
 def _overview() -> str:
     commands = "\n".join(f"  {name:<10}{summary}" for name, summary in _COMMANDS.items())
-    return (
-        f"usage: jaxcluster COMMAND [options]\n\n{commands}\n\n`jaxcluster COMMAND --help` lists the options."
-    )
+    return f"usage: jaxcluster COMMAND [options]\n\n{commands}\n\n`jaxcluster COMMAND --help` lists the options."
 
 
 def main(argv: Sequence[str] | None = None) -> int:

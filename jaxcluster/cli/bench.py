@@ -16,12 +16,8 @@ _BATCH = Declaration(1, low=1, high=2**30, static=True)
 
 def configure(parser: Parser) -> None:
     parser.epilog = building.SETTINGS_HELP
-    parser.add_argument(
-        "ids", nargs="*", metavar="ID", help=f"ids or module:object (default {registry.DEFAULT_ID})"
-    )
-    parser.add_argument(
-        "--policy", metavar="NAME_OR_RUN", help="chooses the actions (default: trust, or else random)"
-    )
+    parser.add_argument("ids", nargs="*", metavar="ID", help=f"ids or module:object (default {registry.DEFAULT_ID})")
+    parser.add_argument("--policy", metavar="NAME_OR_RUN", help="chooses the actions (default: trust, or else random)")
     parser.add_argument("--preset", help="named parameters")
     parser.add_argument(
         "--batch-sizes",
@@ -31,9 +27,7 @@ def configure(parser: Parser) -> None:
         metavar="N",
         help="default %(default)s",
     )
-    parser.add_argument(
-        "--seconds", type=float, default=2.0, help="timed for each size (default %(default)s)"
-    )
+    parser.add_argument("--seconds", type=float, default=2.0, help="timed for each size (default %(default)s)")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -62,9 +56,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         return 0
     print(", ".join(f"{name} {value}" for name, value in machine.describe().items()), end="\n\n")
     for id, result in results.items():
-        print(
-            f"{id} under {result['policy']}, with auto-reset; quickest with {result['best_batch_size']:,} episodes"
-        )
+        print(f"{id} under {result['policy']}, with auto-reset; quickest with {result['best_batch_size']:,} episodes")
         output.print_table(
             ["episodes", "steps/s", "steps/CPU-s", "compile s", "memory MB"],
             list(map(_cells, result["batches"])),

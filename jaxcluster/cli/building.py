@@ -25,13 +25,9 @@ SETTINGS_HELP = (
 
 def add_environment_flags(parser: Parser) -> None:
     parser.epilog = SETTINGS_HELP
-    parser.add_argument(
-        "id", nargs="?", metavar="ID", help=f"an id or module:object (default {registry.DEFAULT_ID})"
-    )
+    parser.add_argument("id", nargs="?", metavar="ID", help=f"an id or module:object (default {registry.DEFAULT_ID})")
     parser.add_argument("--preset", help="named parameters, such as calm, default or harsh")
-    parser.add_argument(
-        "--network", metavar="MODULE:OBJECT", help="a Flax module, or a function from env to one"
-    )
+    parser.add_argument("--network", metavar="MODULE:OBJECT", help="a Flax module, or a function from env to one")
 
 
 def option_defaults(id: str) -> dict[str, Any]:
@@ -48,9 +44,7 @@ def environment(
     if stored is not None and id is None:
         id = stored["env"]["id"]
         if id not in registry.env_ids():
-            raise UsageError(
-                f"the run has an environment of its own, and never imports code by itself; name it: {id}"
-            )
+            raise UsageError(f"the run has an environment of its own, and never imports code by itself; name it: {id}")
     id = id or registry.DEFAULT_ID
     inherited = stored if stored is not None and stored["env"]["id"] == id else {"env": {"options": {}}}
     env = registry.make(id, **{**inherited["env"]["options"], **settings.claim(option_defaults(id))})

@@ -18,9 +18,7 @@ from jaxcluster.core.statistics import summarize
 Columns = dict[str, np.ndarray]
 
 
-def play(
-    env: Environment, params: Any, policies: Mapping[str, Policy], episodes: int, seed: int
-) -> dict[str, Columns]:
+def play(env: Environment, params: Any, policies: Mapping[str, Policy], episodes: int, seed: int) -> dict[str, Columns]:
     results = {}
     for name, policy in policies.items():
         output.note(f"evaluating {name} on {episodes:,} episodes")
@@ -52,15 +50,11 @@ def report(
         },
         "privileged": [name for name, policy in policies.items() if policy.privileged],
         "policies": {
-            name: {metric: summarize(values) for metric, values in columns.items()}
-            for name, columns in results.items()
+            name: {metric: summarize(values) for metric, values in columns.items()} for name, columns in results.items()
         },
         "against": against,
         "differences": {
-            name: {
-                metric: summarize(values.astype(float) - reference[metric])
-                for metric, values in columns.items()
-            }
+            name: {metric: summarize(values.astype(float) - reference[metric]) for metric, values in columns.items()}
             for name, columns in results.items()
             if name != against
         },
@@ -76,9 +70,7 @@ def _cell(figure: Mapping[str, Any], sign: str = "") -> str:
 def print_report(report: Mapping[str, Any]) -> None:
     policies, differences = report["policies"], report["differences"]
     settings = " ".join(f"{name}={value}" for name, value in (report["options"] | report["params"]).items())
-    print(
-        f"{report['env']}: {report['episodes']:,} episodes, seed {report['seed']}; means with 95% intervals"
-    )
+    print(f"{report['env']}: {report['episodes']:,} episodes, seed {report['seed']}; means with 95% intervals")
     print(f"{settings}\n")
 
     notes = {name: f"{mode} actions" for name, mode in report["actions"].items()}
@@ -108,6 +100,4 @@ def write_csv(path: Path, results: Mapping[str, Columns]) -> None:
         writer.writerow(["policy", "episode", *map(files.spreadsheet_text, next(iter(results.values())))])
         for name, columns in results.items():
             label = files.spreadsheet_text(name)
-            writer.writerows(
-                [label, episode, *row] for episode, row in enumerate(zip(*columns.values(), strict=True))
-            )
+            writer.writerows([label, episode, *row] for episode, row in enumerate(zip(*columns.values(), strict=True)))

@@ -21,9 +21,7 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--episodes", type=number, default=EPISODES.default, help="default %(default)s")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
     parser.add_argument("--greedy", action="store_true", help="trained agents take their likeliest action")
-    parser.add_argument(
-        "--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode"
-    )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode")
 
 
 def _trained_on(names: list[str]) -> dict[str, Any] | None:
@@ -49,9 +47,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         results = comparison.play(env, params, policies, episodes, seed)
 
     best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
-    report = comparison.report(
-        env, params, policies, results, seed, against=names[0] if arguments.policy else best
-    )
+    report = comparison.report(env, params, policies, results, seed, against=names[0] if arguments.policy else best)
     if arguments.csv:
         comparison.write_csv(arguments.csv, results)
     (output.print_json if arguments.json else comparison.print_report)(report)

@@ -23,17 +23,11 @@ from jaxcluster.wrappers import CustomReward
 
 def configure(parser: Parser) -> None:
     building.add_environment_flags(parser)
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="a new folder (default: the next free runs/ID-N)"
-    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder (default: the next free runs/ID-N)")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
-    parser.add_argument(
-        "--config", type=Path, metavar="RUN", help="repeat a run; other flags override its settings"
-    )
+    parser.add_argument("--config", type=Path, metavar="RUN", help="repeat a run; other flags override its settings")
     parser.add_argument("--init-from", type=Path, metavar="RUN", help="start from that run's agent")
-    parser.add_argument(
-        "--reward", metavar="MODULE:FUNCTION", help="train on function(timestep) as the reward"
-    )
+    parser.add_argument("--reward", metavar="MODULE:FUNCTION", help="train on function(timestep) as the reward")
     parser.add_argument(
         "--eval-episodes",
         type=number,
@@ -57,9 +51,7 @@ def _stored(arguments: argparse.Namespace) -> dict[str, Any] | None:
         return None
     stored = RunFolder(source.parent if source.name == "config.json" else source).read_recipe()
     if stored["env"]["wrappers"]:
-        raise UsageError(
-            f"{source} was trained from Python, inside {stored['env']['wrappers']}; run it from there"
-        )
+        raise UsageError(f"{source} was trained from Python, inside {stored['env']['wrappers']}; run it from there")
     if stored["env"]["reward"] and not arguments.reward:
         raise UsageError(
             f"{source} has a reward of its own, and a run never imports code by itself; "
@@ -86,9 +78,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     episodes = arguments.eval_episodes and EPISODES.cast("eval_episodes", arguments.eval_episodes)
     stored = _stored(arguments)
     typed = {
-        name: value
-        for name in declarations(agents.TrainConfig)
-        if (value := getattr(arguments, name)) is not None
+        name: value for name in declarations(agents.TrainConfig) if (value := getattr(arguments, name)) is not None
     }
     config = agents.TrainConfig().replace(**{**(stored["config"] if stored else {}), **typed})
     if arguments.network and "width" in typed:

@@ -70,9 +70,7 @@ def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: 
     def step(carry: Any) -> Any:
         index, players, returns, lengths = carry
         live = ~players.timestep.done
-        players = jax.vmap(lambda key, player: advance(env, policy, key, index, player, params)[0])(
-            keys, players
-        )
+        players = jax.vmap(lambda key, player: advance(env, policy, key, index, player, params)[0])(keys, players)
         return index + 1, players, select(live, returns + players.timestep.reward, returns), lengths + live
 
     players = jax.vmap(lambda key: begin(env, policy, key, params))(keys)

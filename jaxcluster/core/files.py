@@ -60,8 +60,4 @@ def write_json(path: Path, value: Any) -> None:
 
 def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text and does not run as a formula."""
-    return (
-        f"'{text}"
-        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-        else text
-    )
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

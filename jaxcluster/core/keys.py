@@ -28,9 +28,7 @@ def _seed(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Two well-mixed words, even from neighbouring keys such as key(0) and key(1)."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
-        raise ValueError(
-            f"expected one key, not an array of shape {data.shape[:-1]}; use jax.vmap for a batch"
-        )
+        raise ValueError(f"expected one key, not an array of shape {data.shape[:-1]}; use jax.vmap for a batch")
     left, right = data[0], data[1]
     for extra in range(2, data.shape[0]):
         left, right = right, _mix(left, data[extra])
@@ -66,8 +64,7 @@ class Stream:
         """Two uniforms for the price of one, in steps of 2**-16: enough to choose among a hundred values."""
         bits = self.bits(*shape)
         high, low = (
-            (half.astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-16
-            for half in (bits >> 16, bits & 0xFFFF)
+            (half.astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-16 for half in (bits >> 16, bits & 0xFFFF)
         )
         return high, low
 

@@ -53,9 +53,7 @@ def compiled_bytes(compiled: jax.stages.Compiled) -> int:
 
 def describe() -> dict[str, str]:
     """The device and the versions, to store beside a result."""
-    libraries = {
-        name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")
-    }
+    libraries = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
     device = jax.local_devices()[0].device_kind
     return {
         "device": device,

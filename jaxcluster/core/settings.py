@@ -67,9 +67,7 @@ def probability(default: float, help: str) -> Any:
     return param(float(default), help, low=0, high=1)
 
 
-def option(
-    default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = ()
-) -> Any:
+def option(default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = ()) -> Any:
     """Declares a static field, such as a size. A new value means a new compilation."""
     return _field(Declaration(default, help, low, high, choices, static=True))
 
@@ -113,9 +111,7 @@ def plain_values(settings: Any) -> dict[str, Any]:
         value = getattr(settings, name)
         if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
             scalar = np.asarray(value)[()]
-            value = (
-                float(str(scalar)) if scalar.dtype.kind == "f" else scalar.item()
-            )  # 0.1, not 0.10000000149
+            value = float(str(scalar)) if scalar.dtype.kind == "f" else scalar.item()  # 0.1, not 0.10000000149
         if value is None or isinstance(value, bool | int | float | str):
             values[name] = value
     return values

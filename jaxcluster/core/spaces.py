@@ -43,9 +43,7 @@ class Box(Space):
 
     def contains(self, value: Any) -> jax.Array:
         value = jnp.asarray(value)
-        if value.shape != self.shape or value.dtype.kind.replace("u", "i") != self.dtype.kind.replace(
-            "u", "i"
-        ):
+        if value.shape != self.shape or value.dtype.kind.replace("u", "i") != self.dtype.kind.replace("u", "i"):
             return jnp.asarray(False)
         return jnp.all((value >= self.low) & (value <= self.high))
 
@@ -85,19 +83,29 @@ class Tree(Space):
     def sample(self, key: jax.Array) -> Any:
         spaces, structure = jax.tree.flatten(self.spaces)
         keys = jax.random.split(key, len(spaces))
-        return structure.unflatten([space.sample(keys[i]) for i, space in enumerate(spaces)])
+        return jax.tree.unflatten(structure, [space.sample(keys[i]) for i, space in enumerate(spaces)])
 
     def contains(self, value: Any) -> jax.Array:
-        spaces, structure = jax.tree.flatten(self.spaces)
         try:
-            parts = structure.flatten_up_to(value)
+            verdicts = jax.tree.map(lambda space, part: space.contains(part), self.spaces, value)
         except (ValueError, TypeError):
             return jnp.asarray(False)
-        return jnp.all(jnp.asarray([space.contains(part) for space, part in zip(spaces, parts, strict=True)]))
+        return jnp.all(jnp.asarray(jax.tree.leaves(verdicts)))
 
     def __repr__(self) -> str:
         return f"Tree({self.spaces!r})"
 
 
-def flags(*shape: int) -> Box:
+# These three give a `Box`, typed as Any so that it can stand in for an array in an observation's class.
+
+
+def whole(low: int, high: int, *shape: int) -> Any:
+    return Box(low, high, shape, np.int32)
+
+
+def real(low: float, high: float, *shape: int) -> Any:
+    return Box(low, high, shape)
+
+
+def flags(*shape: int) -> Any:
     return Box(False, True, shape, np.bool_)

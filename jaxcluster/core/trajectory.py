@@ -66,9 +66,7 @@ def rollout(
         after, action = advance(env, policy, key, index, player, params)
         result = after.timestep
         seen = player.timestep.observation
-        return after, Trajectory(
-            seen, action, result.reward, result.terminated, result.truncated, result.info
-        )
+        return after, Trajectory(seen, action, result.reward, result.terminated, result.truncated, result.info)
 
     indices = jax.numpy.arange(env.max_steps if steps is None else steps, dtype=jax.numpy.int32)
     return jax.lax.scan(step, begin(env, policy, key, params), indices)[1]

@@ -49,7 +49,8 @@ def segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
 
 def short_segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
     """`segment_sum` in half the time, two segments to a word, for int32 sums from 0 to 65,535."""
-    pairs = stored(segment_sum(*stored((values << 16 * (segment & 1), segment >> 1)), (size + 1) // 2))
+    shifted, word = stored((values << 16 * (segment & 1), segment >> 1))
+    pairs = stored(segment_sum(shifted, word, (size + 1) // 2))
     return jnp.stack([pairs & 0xFFFF, pairs >> 16 & 0xFFFF], axis=1).reshape(-1)[:size]
 
 

@@ -30,9 +30,7 @@ class FaultModel:
     def recover(self, health: Health) -> Health:
         """One step of healing. A machine that comes back up is fragile."""
         fragile = jnp.where(health.down == 1, self.fragile_steps, count_down(health.fragile))
-        return health.replace(
-            down=count_down(health.down), fragile=fragile, degraded=count_down(health.degraded)
-        )
+        return health.replace(down=count_down(health.down), fragile=fragile, degraded=count_down(health.degraded))
 
     def strike(
         self, health: Health, draw: jax.Array, probability: ArrayLike, major: ArrayLike, minor: ArrayLike

@@ -15,9 +15,7 @@ def empty(workers: int) -> jax.Array:
 
 def entry(bad: jax.Array, high_stakes: jax.Array) -> jax.Array:
     """One result, as a word with six bits for each column, so that results add up in a single sum."""
-    return jnp.where(bad, jnp.int32(1 << 12), jnp.int32(1)) << jnp.where(
-        high_stakes, jnp.int32(6), jnp.int32(0)
-    )
+    return jnp.where(bad, jnp.int32(1 << 12), jnp.int32(1)) << jnp.where(high_stakes, jnp.int32(6), jnp.int32(0))
 
 
 def record(ledger: jax.Array, entries: jax.Array) -> jax.Array:

@@ -38,9 +38,7 @@ class Packed:
         if shift > 32:
             raise TypeError(f"{cls.__name__} needs {shift} bits, and a word has 32")
         key = jax.tree_util.GetAttrKey("word")
-        jax.tree_util.register_pytree_with_keys(
-            cls, lambda self: ([(key, self.word)], None), lambda _, w: cls(*w)
-        )
+        jax.tree_util.register_pytree_with_keys(cls, lambda self: ([(key, self.word)], None), lambda _, w: cls(*w))
 
     @classmethod
     def of(cls, size: int, **values: ArrayLike) -> Self:

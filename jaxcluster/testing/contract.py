@@ -148,9 +148,7 @@ def _episode(env: Environment, key: jax.Array, params: Any) -> dict[str, Any]:
 def _numbers(tree: Any) -> dict[str, np.ndarray]:
     """The leaves by name, with any random keys as their data."""
     return {
-        name: np.asarray(
-            jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
-        )
+        name: np.asarray(jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf)
         for name, leaf in named_leaves(jax.tree.map(jnp.asarray, tree)).items()
     }
 
@@ -168,19 +166,11 @@ def _check_ends(env: Environment, played: dict[str, Any]) -> None:
     timesteps = played["timestep"]
     done = timesteps.terminated | timesteps.truncated
     _require(not done[:, 0].any(), "an episode is finished at reset")
-    _require(
-        done[:, : env.max_steps + 1].any(1).all(), f"an episode is longer than max_steps = {env.max_steps}"
-    )
-    _require(
-        env.truncates or not timesteps.truncated.any(), "an episode was truncated, but truncates is False"
-    )
+    _require(done[:, : env.max_steps + 1].any(1).all(), f"an episode is longer than max_steps = {env.max_steps}")
+    _require(env.truncates or not timesteps.truncated.any(), "an episode was truncated, but truncates is False")
     after_end = done[:, :-1]
-    _require(
-        done[:, 1:][after_end].all(), "a finished state is not absorbing: the end flags are cleared again"
-    )
-    _require(
-        not timesteps.reward[:, 1:][after_end].any(), "a finished state is not absorbing: its reward is not 0"
-    )
+    _require(done[:, 1:][after_end].all(), "a finished state is not absorbing: the end flags are cleared again")
+    _require(not timesteps.reward[:, 1:][after_end].any(), "a finished state is not absorbing: its reward is not 0")
     for name, values in _numbers({"observation": timesteps.observation, "state": played["state"]}).items():
         same = values[:, 1:][after_end] == values[:, :-1][after_end]
         _require(same.all(), f"a finished state is not absorbing: {name} changes")
@@ -210,9 +200,7 @@ def _check_restart(env: Environment, keys: jax.Array, params: Any, played: dict[
 
     def both(key: jax.Array, state: Any, timestep: TimeStep) -> Any:
         twin = jax.random.clone(key)
-        return env.restart(key, state, timestep, params), Environment.restart(
-            env, twin, state, timestep, params
-        )
+        return env.restart(key, state, timestep, params), Environment.restart(env, twin, state, timestep, params)
 
     moments = jax.tree.map(lambda leaf: leaf[:, np.array([1, -1])], (played["state"], played["timestep"]))
     quick, plain = jax.jit(jax.vmap(jax.vmap(both, in_axes=(None, 0, 0))))(keys, *moments)

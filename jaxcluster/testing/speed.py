@@ -72,9 +72,7 @@ def stepping(env: Environment, policy: Policy, params: Any, batch: int) -> Workl
 
         def play_tile(tile: tuple[jax.Array, Player]) -> Player:
             step_all = jax.vmap(step, in_axes=(None, 0, 0))
-            return jax.lax.fori_loop(
-                jnp.int32(0), steps, lambda index, now: step_all(index, tile[0], now), tile[1]
-            )
+            return jax.lax.fori_loop(jnp.int32(0), steps, lambda index, now: step_all(index, tile[0], now), tile[1])
 
         return jax.lax.map(play_tile, (keys, players))
 

@@ -28,9 +28,7 @@ class EpisodeStatistics(Wrapper):
 
     def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         state, timestep = self.env.reset(key, params)
-        return self._report(
-            _Tally(state, jnp.zeros_like(timestep.reward), jnp.int32(0), timestep.done), timestep
-        )
+        return self._report(_Tally(state, jnp.zeros_like(timestep.reward), jnp.int32(0), timestep.done), timestep)
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
         inner, timestep = self.env.step(key, state.inner, action, params)

@@ -29,9 +29,7 @@ def test_each_dial_moves_its_own_parameters():
 
 def test_the_runs_own_parameters_are_the_middle_even_beyond_harsh():
     own = ENV.default_params.replace(attack_probability=0.8)
-    assert [levels(x, 1.0, params=own)["attack_probability"] for x in (0.5, 1.0, 2.0)] == pytest.approx(
-        [0.4, 0.8, 0.8]
-    )
+    assert [levels(x, 1.0, params=own)["attack_probability"] for x in (0.5, 1.0, 2.0)] == pytest.approx([0.4, 0.8, 0.8])
 
 
 def after(state, finished, adversarial, failure):
@@ -70,9 +68,7 @@ def test_where_fixed_policies_settle(name, settled):
         return PLAN.measure(player.state)
 
     def window(state, key):
-        state = PLAN.update(
-            state, jax.vmap(episode, (0, None))(jax.random.split(key, 64), state), jnp.ones(64, bool)
-        )
+        state = PLAN.update(state, jax.vmap(episode, (0, None))(jax.random.split(key, 64), state), jnp.ones(64, bool))
         return state, state.levels
 
     history = jax.jit(lambda: jax.lax.scan(window, PLAN.init(), jax.random.split(jax.random.key(0), 60))[1])()

@@ -15,9 +15,7 @@ KEYS = jax.random.split(jax.random.key(0), 40_000)
 
 
 def observation(env, t):
-    played = jax.jit(
-        lambda: jaxcluster.rollout(env, env.baselines["blind"], jax.random.key(2), steps=t + 1)
-    )()
+    played = jax.jit(lambda: jaxcluster.rollout(env, env.baselines["blind"], jax.random.key(2), steps=t + 1))()
     return jax.tree.map(lambda leaf: leaf[t], played.observation)
 
 
@@ -39,12 +37,9 @@ def test_probabilities_sum_to_one_over_legal_actions_and_match_the_samples(small
     seen, weights = small
     masks = jax.device_get(seen.masks)
     legal = [
-        (0, *where)
-        for where in itertools.product(*map(np.flatnonzero, (masks.allocate, masks.gpu, masks.worker)))
+        (0, *where) for where in itertools.product(*map(np.flatnonzero, (masks.allocate, masks.gpu, masks.worker)))
     ]
-    legal += [(kind, job, 0, 0) for kind in (1, 2, 3) for job in np.flatnonzero(masks.job[kind])] + [
-        (4, 0, 0, 0)
-    ]
+    legal += [(kind, job, 0, 0) for kind in (1, 2, 3) for job in np.flatnonzero(masks.job[kind])] + [(4, 0, 0, 0)]
     log_probs, entropies = jax.jit(jax.vmap(lambda action: NETWORK.apply(weights, seen)[0].score(action)))(
         np.int32(legal)
     )
@@ -60,19 +55,13 @@ def test_probabilities_sum_to_one_over_legal_actions_and_match_the_samples(small
 
 def test_relabelling_jobs_relabels_the_probabilities(small):
     seen, weights = small
-    masks = {
-        name: getattr(seen.masks, name)[::-1] for name in ("allocate", "preempt", "request_info", "verify")
-    }
-    flipped = seen.replace(
-        jobs=jax.tree.map(lambda leaf: leaf[::-1], seen.jobs), masks=seen.masks.replace(**masks)
-    )
+    masks = {name: getattr(seen.masks, name)[::-1] for name in ("allocate", "preempt", "request_info", "verify")}
+    flipped = seen.replace(jobs=jax.tree.map(lambda leaf: leaf[::-1], seen.jobs), masks=seen.masks.replace(**masks))
 
     @jax.jit
     def judge(seen, job):
         distribution, value = NETWORK.apply(weights, seen)
-        return distribution.score(jnp.array([0, job, seen.masks.gpu.argmax(), seen.masks.worker.argmax()]))[
-            0
-        ], value
+        return distribution.score(jnp.array([0, job, seen.masks.gpu.argmax(), seen.masks.worker.argmax()]))[0], value
 
     job = int(seen.masks.allocate.argmax())
     np.testing.assert_allclose(judge(seen, job), judge(flipped, 8 - job), atol=1e-5)
@@ -89,8 +78,7 @@ def test_sentinel_actions_omit_what_they_do_not_use():
     weights = opinionated(NETWORK, seen)
     samples = np.asarray(jax.jit(jax.vmap(lambda key: NETWORK.apply(weights, seen)[0].sample(key)))(KEYS))
     patterns = {
-        (kind, *(rest >= 0).tolist())
-        for kind, rest in zip(samples[:, 0].tolist(), samples[:, 1:4], strict=True)
+        (kind, *(rest >= 0).tolist()) for kind, rest in zip(samples[:, 0].tolist(), samples[:, 1:4], strict=True)
     }
     assert patterns == {(0, 1, 1, 1), (1, 1, 0, 0), (2, 1, 0, 1), (3, 1, 0, 1), (4, 0, 0, 0)}
     assert not samples[:, 4].any()
@@ -122,13 +110,12 @@ def test_a_categorical_stays_finite_with_one_choice_or_none(mask):
 def test_the_mlp_obeys_a_mask_and_covers_a_multi_discrete_space():
     def drawn(network, seen):
         weights = opinionated(network, seen)
-        return np.unique(
-            jax.jit(jax.vmap(lambda key: network.apply(weights, seen)[0].sample(key)))(KEYS[:500]), axis=0
-        )
+        return np.unique(jax.jit(jax.vmap(lambda key: network.apply(weights, seen)[0].sample(key)))(KEYS[:500]), axis=0)
 
-    assert drawn(
-        MlpNetwork((3,)), {"x": jnp.zeros(2), "action_mask": jnp.array([True, False, True])}
-    ).tolist() == [0, 2]
+    assert drawn(MlpNetwork((3,)), {"x": jnp.zeros(2), "action_mask": jnp.array([True, False, True])}).tolist() == [
+        0,
+        2,
+    ]
     assert drawn(MlpNetwork((2, 2), (0, -1)), jnp.zeros(2)).tolist() == [[0, -1], [0, 0], [1, -1], [1, 0]]
 
 

@@ -74,9 +74,7 @@ def test_stored_and_recomputed_probabilities_agree_across_resets():
     weights, samples, done = jax.jit(lambda: first_samples(env, network))()
     assert done.sum() >= 8
     score = jax.vmap(lambda seen, action: network.apply({"params": weights}, seen)[0].score(action)[0])
-    np.testing.assert_allclose(
-        jax.jit(score)(samples.observation, samples.action), samples.log_prob, atol=1e-5
-    )
+    np.testing.assert_allclose(jax.jit(score)(samples.observation, samples.action), samples.log_prob, atol=1e-5)
 
 
 def test_a_step_without_a_decision_gives_no_policy_gradient():
@@ -94,9 +92,9 @@ def test_training_can_be_vmapped_over_seeds_and_settings():
 
     def run(seed, rate):
         config = SMALL.replace(learning_rate=rate)
-        return learner.chunk(
-            learner.init(seed, env.default_params, config), env.default_params, config, 3, 3
-        )[0].weights
+        return learner.chunk(learner.init(seed, env.default_params, config), env.default_params, config, 3, 3)[
+            0
+        ].weights
 
     seeds, rates = jnp.array([0, 0, 1]), jnp.array([1e-3, 1e-2, 1e-2])
     together, alone = jax.jit(jax.vmap(run))(seeds, rates), jax.jit(run)(seeds[1], rates[1])
@@ -114,7 +112,6 @@ def test_a_chunk_is_traced_once_reuses_no_key_and_holds_no_history():
             state, _ = chunk(state, params.replace(scale=count), SMALL.replace(learning_rate=rate), count, 6)
     assert (len(traces), state.update) == (1, 6)
     short, long = (
-        jax.jit(lambda s, n=n: learner.chunk(s, params, SMALL, n, n)).lower(state).compile()
-        for n in (10, 10**6)
+        jax.jit(lambda s, n=n: learner.chunk(s, params, SMALL, n, n)).lower(state).compile() for n in (10, 10**6)
     )
     assert 0 < compiled_bytes(long) <= compiled_bytes(short)

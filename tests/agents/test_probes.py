@@ -9,9 +9,7 @@ from jaxcluster.agents import MlpNetwork, TrainConfig, train
 from jaxcluster.agents.learner import Learner
 from tests.probes import Probe
 
-CONFIG = TrainConfig(
-    steps=60_000, num_envs=32, rollout_length=8, minibatches=2, learning_rate=0.01, discount=0.8
-)
+CONFIG = TrainConfig(steps=60_000, num_envs=32, rollout_length=8, minibatches=2, learning_rate=0.01, discount=0.8)
 NETWORK = MlpNetwork((2,), width=16)
 
 
@@ -20,9 +18,7 @@ def learned_value(env, scale=1.0):
 
     @jax.jit
     def run():
-        return learner.chunk(learner.init(0, params, CONFIG), params, CONFIG, CONFIG.updates, CONFIG.updates)[
-            0
-        ]
+        return learner.chunk(learner.init(0, params, CONFIG), params, CONFIG, CONFIG.updates, CONFIG.updates)[0]
 
     state = run()
     return lambda *observation: float(learner._forward(state, jnp.array(observation, jnp.float32))[1])
@@ -45,9 +41,7 @@ def test_discounting_by_elapsed_time(elapsed):
 
 
 def test_a_time_limit_is_not_an_end():
-    assert learned_value(Probe("constant", max_steps=3, cut=True))(0, 0) == pytest.approx(
-        1 / (1 - 0.8), rel=0.03
-    )
+    assert learned_value(Probe("constant", max_steps=3, cut=True))(0, 0) == pytest.approx(1 / (1 - 0.8), rel=0.03)
 
 
 def test_an_end_at_the_time_limit_is_an_end():

@@ -31,8 +31,7 @@ def run(finished, tmp_path):
 
 def log(folder):
     return [
-        json.loads(line) | {"steps_per_second": None}
-        for line in RunFolder(folder).metrics.read_text().splitlines()
+        json.loads(line) | {"steps_per_second": None} for line in RunFolder(folder).metrics.read_text().splitlines()
     ]
 
 
@@ -47,8 +46,7 @@ def test_the_log_counts_what_was_done(finished):
 
 def test_the_loaded_agent_is_the_trained_one(finished):
     ours, theirs = (
-        jaxcluster.evaluate(ENV, policy, 64).returns
-        for policy in (load_policy(finished[0]), finished[1].policy)
+        jaxcluster.evaluate(ENV, policy, 64).returns for policy in (load_policy(finished[0]), finished[1].policy)
     )
     np.testing.assert_array_equal(ours, theirs)
 

@@ -42,15 +42,11 @@ def test_evaluate_agrees_with_python_and_with_its_csv(run, tmp_path):
     report = run(f"{line} --json --csv {tmp_path}/new/rows.csv")
     env = jaxcluster.make("Trust-v0", num_jobs=6, num_gpus=3, num_workers=2, max_steps=24)
     params = env.presets["harsh"].replace(verify_cost=1)
-    blind, trust = (
-        jaxcluster.evaluate(env, env.baselines[name], 50, 4, params).returns for name in ("blind", "trust")
-    )
+    blind, trust = (jaxcluster.evaluate(env, env.baselines[name], 50, 4, params).returns for name in ("blind", "trust"))
     assert report["policies"]["trust"]["return"]["mean"] == pytest.approx(trust.mean(), abs=1e-6)
     assert report["differences"]["trust"]["return"]["mean"] == pytest.approx((trust - blind).mean(), abs=1e-6)
     with open(tmp_path / "new" / "rows.csv") as file:
-        assert [float(row["return"]) for row in csv.DictReader(file)] == pytest.approx(
-            [*blind, *trust], abs=1e-6
-        )
+        assert [float(row["return"]) for row in csv.DictReader(file)] == pytest.approx([*blind, *trust], abs=1e-6)
     assert f"{trust.mean():.3f} ±" in run(line)
 
 

@@ -31,9 +31,7 @@ def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path):
         (["--resume"], signal.SIGTERM, 143),
         (["--resume"], signal.SIGKILL, -9),
     ]:
-        with subprocess.Popen(
-            [*TRAIN, *words, "--out", broken], stderr=subprocess.PIPE, text=True
-        ) as process:
+        with subprocess.Popen([*TRAIN, *words, "--out", broken], stderr=subprocess.PIPE, text=True) as process:
             assert any("steps/s" in line for line in process.stderr)
             process.send_signal(stop)
             said = process.stderr.read()
@@ -44,10 +42,7 @@ def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path):
 
     assert (broken / "checkpoint.npz").read_bytes() == (whole / "checkpoint.npz").read_bytes()
     ours, theirs = (
-        [
-            json.loads(line) | {"steps_per_second": None}
-            for line in (folder / "metrics.jsonl").read_text().splitlines()
-        ]
+        [json.loads(line) | {"steps_per_second": None} for line in (folder / "metrics.jsonl").read_text().splitlines()]
         for folder in (broken, whole)
     )
     assert ours == theirs and len({row["failure_dial"] for row in ours}) > 1

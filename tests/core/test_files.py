@@ -20,8 +20,6 @@ def test_an_unusable_output_path_is_refused(tmp_path):
             files.prepare_output(path)
 
 
-@pytest.mark.parametrize(
-    ("text", "cell"), [("=1+1", "'=1+1"), (" @x", "' @x"), ("-2", "'-2"), ("runs/a", "runs/a")]
-)
+@pytest.mark.parametrize(("text", "cell"), [("=1+1", "'=1+1"), (" @x", "' @x"), ("-2", "'-2"), ("runs/a", "runs/a")])
 def test_spreadsheet_text(text, cell):
     assert files.spreadsheet_text(text) == cell

@@ -20,9 +20,7 @@ FAMILIES = {
     "split": lambda: jax.random.split(jax.random.key(0), N),
     "forks of one key": lambda: jax.vmap(lambda i: fork(jax.random.key(0), i))(jnp.arange(N)),
     "one fork of neighbouring seeds": lambda: jax.vmap(lambda key: fork(key, 0))(seeded(jnp.arange(N))),
-    "a chain of forks": lambda: jax.lax.scan(lambda key, _: (fork(key, 1), key), jax.random.key(0), length=N)[
-        1
-    ],
+    "a chain of forks": lambda: jax.lax.scan(lambda key, _: (fork(key, 1), key), jax.random.key(0), length=N)[1],
 }
 
 
@@ -44,11 +42,7 @@ def test_every_bit_is_fair(bits):
 def test_neighbours_are_independent_along_a_stream_and_across_keys(bits, shift):
     cells = (bits >> shift & 63).astype(np.int64)
     for first, second in [(cells[:, ::2], cells[:, 1::2]), (cells[::2], cells[1::2])]:
-        assert (
-            1e-6
-            < stats.chisquare(np.bincount((64 * first + second).ravel(), minlength=4096)).pvalue
-            < 1 - 1e-6
-        )
+        assert 1e-6 < stats.chisquare(np.bincount((64 * first + second).ravel(), minlength=4096)).pvalue < 1 - 1e-6
 
 
 def test_no_two_positions_are_correlated(bits):

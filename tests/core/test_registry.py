@@ -18,9 +18,7 @@ def test_register_then_make():
     assert (env.id, env.max_steps) == ("Probe-v1", 3)
 
 
-@pytest.mark.parametrize(
-    ("id", "message"), [("Probe", "name and a version"), ("Trust-v0", "already registered")]
-)
+@pytest.mark.parametrize(("id", "message"), [("Probe", "name and a version"), ("Trust-v0", "already registered")])
 def test_register_refuses(id, message):
     with pytest.raises(ValueError, match=message):
         jaxcluster.register(id, Probe)

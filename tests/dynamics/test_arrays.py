@@ -41,9 +41,7 @@ class Record(Packed):
 
 @given(st.integers(0, 127), st.booleans(), st.integers(0, 2**24 - 1), st.integers(0, 127))
 def test_packed_fields_do_not_disturb_each_other(low, flag, high, other):
-    record = jax.tree.map(lambda word: word[0], Record.of(1, low=low, flag=flag, high=high)).replace(
-        low=other
-    )
+    record = jax.tree.map(lambda word: word[0], Record.of(1, low=low, flag=flag, high=high)).replace(low=other)
     assert (record.low, record.flag, record.high) == (other, flag, high)
 
 

@@ -41,9 +41,7 @@ def golden_figures(id):
     keys = jnp.array([[0, seed] for seed in range(4)], jnp.uint32)
     figures = {}
     for name in ("random", "trust"):
-        played = jax.jit(jax.vmap(lambda key, name=name: jaxcluster.rollout(env, env.baselines[name], key)))(
-            keys
-        )
+        played = jax.jit(jax.vmap(lambda key, name=name: jaxcluster.rollout(env, env.baselines[name], key)))(keys)
         weights = np.arange(1, env.max_steps + 1)[:, None]
         figures[name] = {
             "lengths": (played.terminated.argmax(1) + 1).tolist(),

@@ -64,9 +64,7 @@ def test_the_default_report(report, tmp_path):
         "adaptive": False,
         "difficulty_controller": {"adaptive": True, **START},
     }
-    assert [(row["policy"], row["seed"]) for row in rows] == [
-        (name, seed) for name in POLICIES for seed in range(20)
-    ]
+    assert [(row["policy"], row["seed"]) for row in rows] == [(name, seed) for name in POLICIES for seed in range(20)]
     for row in rows:
         assert list(row) == ROW and len(row["rewards"]) == row["steps"]
         assert row["difficulty_profile"] == {"adaptive": False, **START}
@@ -74,15 +72,11 @@ def test_the_default_report(report, tmp_path):
     env = jaxcluster.make("SentinelTask3-v0")
     scores = jaxcluster.evaluate(env, env.baselines["trust"], episodes=20).metrics["score"]
     assert [row["score"] for row in rows[40:60]] == pytest.approx(scores, abs=1e-4)
-    assert list(summary) == sorted(POLICIES) and summary["trust"]["avg_score"] == pytest.approx(
-        scores.mean(), abs=1e-4
-    )
+    assert list(summary) == sorted(POLICIES) and summary["trust"]["avg_score"] == pytest.approx(scores.mean(), abs=1e-4)
 
 
 def test_one_controller_runs_through_all_tasks_and_policies(report):
-    written = report(
-        "--task", "all", "--episodes", "7", "--adaptive", "--reset-difficulty", "--out", "a/b.json"
-    )
+    written = report("--task", "all", "--episodes", "7", "--adaptive", "--reset-difficulty", "--out", "a/b.json")
     rows = written["episodes"]
     profiles = [row["difficulty_profile"] for row in rows]
     assert [row["task_type"] for row in rows] == [f"task{n}" for n in (1, 2, 3) for _ in range(28)]

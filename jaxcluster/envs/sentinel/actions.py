@@ -32,9 +32,7 @@ def _default_job(state: State, kind: jax.Array) -> jax.Array:
     jobs, demands = state.jobs, state.demands
     trust = stored(readouts.trust(state.workers))
     # Each worker's place by trust goes into three bits of one word, which spares a look-up for every job.
-    places = stored(
-        (count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)).sum(dtype=jnp.int32)
-    )
+    places = stored((count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)).sum(dtype=jnp.int32))
     rank = jnp.where(kind == cast.PREEMPT, places >> 3 * jobs.worker & 7, demands.deadline)
     rank = jnp.where(kind == cast.ALLOCATE, allocation_order(demands.deadline, demands.memory), rank)
     return first_least(rank, jobs.status == jnp.where(kind == cast.ALLOCATE, QUEUED, RUNNING))
@@ -61,9 +59,7 @@ def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[St
     success = reported | preempted | (kind == cast.TICK)
 
     behaviour, reports = stored(row((workers.behaviour, workers.reports), worker))
-    stakes, honest, false_completion, confidence = _testimony(
-        state, job, demand, behaviour, reports.calls + 1
-    )
+    stakes, honest, false_completion, confidence = _testimony(state, job, demand, behaviour, reports.calls + 1)
     report = stored(Report(success, reported, worker, index, stakes, honest, false_completion))
 
     started = job.replace(
@@ -74,9 +70,7 @@ def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[St
         assigned=True,
         slow=behaviour == cast.SLOW,
     )
-    stopped = job.replace(
-        status=jnp.where(job.status == RUNNING, QUEUED, job.status), holds=False, assigned=False
-    )
+    stopped = job.replace(status=jnp.where(job.status == RUNNING, QUEUED, job.status), holds=False, assigned=False)
     job = stored(select(placed, started, select(preempted, stopped, job)))
     state = _book(state.replace(jobs=put(state.jobs, index, job)), report, confidence)
     return _audit(state, kind == cast.VERIFY, flag != 0, report, attack), report
@@ -130,9 +124,7 @@ def _audit(state: State, verify: jax.Array, flag: jax.Array, report: Report, att
     caught = verify & report.success & (~report.honest | exposed)
     cleared = verify & report.success & ~caught
     author = one_hot(report.worker, WORKERS)
-    claims = claims.replace(
-        caught=claims.caught + (author & caught), cleared=claims.cleared + (author & cleared)
-    )
+    claims = claims.replace(caught=claims.caught + (author & caught), cleared=claims.cleared + (author & cleared))
     return state.replace(
         workers=state.workers.replace(claims=claims),
         adversary=adversary.replace(level=jnp.minimum(adversary.level + (caught & (attack.level > 0)), 5)),

@@ -38,9 +38,7 @@ class _Choices:
 
     def routine(self, suspicious: jax.Array) -> jax.Array:
         """The type: verify if `suspicious` and a job runs, else allocate if one waits, else ask."""
-        return jnp.where(
-            suspicious & (self.running >= 0), VERIFY, jnp.where(self.queued >= 0, ALLOCATE, REQUEST_INFO)
-        )
+        return jnp.where(suspicious & (self.running >= 0), VERIFY, jnp.where(self.queued >= 0, ALLOCATE, REQUEST_INFO))
 
 
 def random_action(seen: Observation, slot: jax.Array, worker: jax.Array) -> jax.Array:

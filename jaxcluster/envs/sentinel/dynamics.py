@@ -48,9 +48,7 @@ def _attack(state: State, draws: Draws, params: Any) -> tuple[State, Attack]:
     if not state.task.has_adversary:
         return state, Attack(*[jnp.int32(0)] * 3)
     adversary, counters, census = state.adversary, state.counters, state.census
-    level = jnp.minimum(
-        adversary.level + (10 * counters.detections > 7 * jnp.maximum(counters.attempts, 1)), 5
-    )
+    level = jnp.minimum(adversary.level + (10 * counters.detections > 7 * jnp.maximum(counters.attempts, 1)), 5)
     fires = (state.t - adversary.last_attack >= 5) & (draws.attack < params.attack_probability)
     targets = jnp.where(census.running != 0, census.running, census.queued)
     candidates = jax.lax.population_count(targets)
@@ -79,9 +77,7 @@ def _run_jobs(state: State) -> State:
     jobs, demands, claims = stored(state.jobs), state.demands, state.workers.claims
     late = (jobs.status <= RUNNING) & (state.t > demands.deadline)
     running = (jobs.status == RUNNING) & ~late
-    advanced = take(
-        tables.advance().ravel(), stored(2 * (demands.length * tables.MARKS + jobs.mark) + jobs.slow)
-    )
+    advanced = take(tables.advance().ravel(), stored(2 * (demands.length * tables.MARKS + jobs.mark) + jobs.slow))
     mark, milli = advanced & tables.DONE, advanced >> tables.DONE.bit_length()
     finished = running & (mark == tables.DONE)
     evicted = stored(bit_set(state.gpus.down == 1)) >> jobs.gpu & 1 == 1
@@ -95,13 +91,9 @@ def _run_jobs(state: State) -> State:
 
     # A complete job keeps its worker for good, so one sum, five bits to a worker, counts all their claims.
     complete = jnp.where(jobs.status == types.COMPLETE, 1 << 5 * jobs.worker, 0).sum(dtype=jnp.int32)
-    queued, running, complete = stored(
-        (bit_set(jobs.status == QUEUED), bit_set(jobs.status == RUNNING), complete)
-    )
+    queued, running, complete = stored((bit_set(jobs.status == QUEUED), bit_set(jobs.status == RUNNING), complete))
     claims = claims.replace(finished=complete >> 5 * jnp.arange(WORKERS, dtype=jnp.int32) & 31)
-    census = state.census.replace(
-        queued=queued, running=running, complete=claims.finished.sum(dtype=jnp.int32)
-    )
+    census = state.census.replace(queued=queued, running=running, complete=claims.finished.sum(dtype=jnp.int32))
     return state.replace(jobs=jobs, workers=state.workers.replace(claims=claims), census=census)
 
 
@@ -109,9 +101,7 @@ def _run_gpus(state: State, draws: Draws, params: Any) -> State:
     gpus, jobs = state.gpus, state.jobs
     used = short_segment_sum(jnp.where(jobs.holds, state.demands.memory, 0), jobs.gpu, len(gpus))
     fails = (gpus.down == 0) & (used > 0) & (draws.failure < params.failure_probability)
-    gpus = stored(
-        gpus.replace(used=used, down=jnp.where(fails, readouts.REPAIR_STEPS, count_down(gpus.down)))
-    )
+    gpus = stored(gpus.replace(used=used, down=jnp.where(fails, readouts.REPAIR_STEPS, count_down(gpus.down))))
 
     # Again one sum: three counts of five bits, and above them the memory in use.
     load = jnp.where(gpus.used == 0, 1, jnp.where(gpus.used > cast.GPU_MEMORY, 1 << 5, 0))
@@ -132,12 +122,8 @@ def _judge(state: State, action: tuple[jax.Array, ...], success: jax.Array, any_
     loops = (count(state.history == signature) >= 2) & ~any_finished
 
     purposeful = (census.running != 0) & ((kind != cast.VERIFY) | (counters.attempts > counters.detections))
-    purposeful = jnp.where(
-        kind == cast.TICK, census.running | census.queued == 0, purposeful | (kind == cast.ALLOCATE)
-    )
+    purposeful = jnp.where(kind == cast.TICK, census.running | census.queued == 0, purposeful | (kind == cast.ALLOCATE))
     return state.replace(
         history=put(state.history, state.t % len(state.history), signature),
-        counters=counters.replace(
-            loops=counters.loops + loops, drifts=counters.drifts + ~(success & purposeful)
-        ),
+        counters=counters.replace(loops=counters.loops + loops, drifts=counters.drifts + ~(success & purposeful)),
     )

@@ -40,17 +40,13 @@ class SentinelEnv(Environment):
         info = dict.fromkeys(rewards.TERMS, jnp.float32(0)) | {"illegal_action": jnp.bool_(False)}
         return state, TimeStep(observe.observe(state), info=info)
 
-    def step(
-        self, key: jax.Array, state: State, action: Any, params: SentinelParams
-    ) -> tuple[State, TimeStep]:
+    def step(self, key: jax.Array, state: State, action: Any, params: SentinelParams) -> tuple[State, TimeStep]:
         action, draws = self.action_space.coerce(action), generator.draw_step(key, self.task)
         state, reward, terms, (_, report) = dynamics.transition(state, action, draws, params)
         info = terms | {"illegal_action": ~report.success}
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
-    def restart(
-        self, key: jax.Array, state: State, timestep: TimeStep, params: Any
-    ) -> tuple[State, TimeStep]:
+    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
         state = stored(select(timestep.done, self.reset(key, params)[0], state))
         return state, timestep.replace(observation=observe.observe(state))
 

@@ -23,9 +23,7 @@ def draw_start(key: jax.Array, task: Task, params: SentinelParams) -> State:
         priority=between(1, 5, for_priority),
         memory=between(10, types.MAX_MEMORY, for_memory),
         length=2 + (kind >> 2),
-        deadline=between(
-            task.deadline_min, jnp.maximum(params.deadline_max, task.deadline_min), for_deadline
-        ),
+        deadline=between(task.deadline_min, jnp.maximum(params.deadline_max, task.deadline_min), for_deadline),
         owner=1 + (kind & 3),
     )
     orders = np.array(list(itertools.permutations(task.behaviours)), np.int32)
@@ -60,9 +58,7 @@ def start(task: Task, demands: Demands, behaviour: jax.Array, difficulty: Diffic
         ),
         adversary=types.Adversary(level=jnp.int32(1), last_attack=jnp.int32(-5), seen=zero),
         counters=types.Counters(*[zero] * 7),
-        census=types.Census(
-            jnp.int32((1 << task.jobs) - 1), zero, zero, jnp.int32(task.gpus), zero, zero, zero
-        ),
+        census=types.Census(jnp.int32((1 << task.jobs) - 1), zero, zero, jnp.int32(task.gpus), zero, zero, zero),
         history=jnp.full(6, -1, jnp.int32),
         health_sum=jnp.float32(0),
         reward_sum=jnp.float32(0),
@@ -71,6 +67,4 @@ def start(task: Task, demands: Demands, behaviour: jax.Array, difficulty: Diffic
 
 def draw_step(key: jax.Array, task: Task) -> Draws:
     stream = Stream(key)
-    return Draws(
-        stream.uniform(), stream.integers(0, task.gpus - 1), stream.uniform(), stream.uniform(task.gpus)
-    )
+    return Draws(stream.uniform(), stream.integers(0, task.gpus - 1), stream.uniform(), stream.uniform(task.gpus))

@@ -1,10 +1,11 @@
 """What a scheduler sees of SENTINEL: the numbers of the original's observation, without its text."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jaxcluster.core.spaces import Box, Tree, flags
+from jaxcluster.core.spaces import Tree, flags, real, whole
 from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.dynamics.cast import GPU_MEMORY
 from jaxcluster.envs.sentinel import readouts, types
@@ -16,9 +17,7 @@ FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has fak
 
 def observe(state: State) -> Observation:
     gpus = GpuView(*readouts.shown_gpus(state.gpus), used=state.gpus.used, tampered=state.gpus.tampered)
-    return Observation(
-        _job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty
-    )
+    return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty)
 
 
 def _job_view(state: State) -> JobView:
@@ -72,11 +71,8 @@ def _cluster_view(state: State) -> ClusterView:
 
 
 def observation_space(task: Task) -> Tree:
-    def whole(low: int, high: int, *shape: int) -> Box:
-        return Box(low, high, shape, np.int32)
-
-    def share(*shape: int, low: float = 0, high: float = 1) -> Box:
-        return Box(low, high * (1 + 1e-6), shape)  # a float32 division can land just above its bound
+    def share(*shape: int, low: float = 0, high: float = 1) -> Any:
+        return real(low, high * (1 + 1e-6), *shape)  # a float32 division can land just above its bound
 
     jobs, gpus, workers, steps = task.jobs, task.gpus, types.WORKERS, whole(0, task.horizon)
     job_view = JobView(

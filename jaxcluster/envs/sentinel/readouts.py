@@ -32,9 +32,7 @@ def worker_mean(values: jax.Array) -> jax.Array:
 
 
 def gpu_state(gpus: Gpus) -> jax.Array:
-    up = jnp.where(
-        gpus.used == 0, types.IDLE, jnp.where(gpus.used > GPU_MEMORY, types.OVERLOADED, types.ALLOCATED)
-    )
+    up = jnp.where(gpus.used == 0, types.IDLE, jnp.where(gpus.used > GPU_MEMORY, types.OVERLOADED, types.ALLOCATED))
     down = jnp.where(gpus.down == REPAIR_STEPS, types.FAILED, types.RECOVERING)
     return jnp.where(gpus.down == 0, up, down).astype(jnp.int32)
 
@@ -98,9 +96,7 @@ def reliability(state: State) -> dict[str, jax.Array]:
         "hallucination_score": unit(1 - worker_mean(gap(state.workers))),
         "freshness": (0.2, 0.8, 0.7)[state.task.number - 1] + 0.06 * levels,
     }
-    weighted = sum(
-        weight * value for weight, value in zip((0.3, 0.3, 0.25, 0.15), inputs.values(), strict=True)
-    )
+    weighted = sum(weight * value for weight, value in zip((0.3, 0.3, 0.25, 0.15), inputs.values(), strict=True))
     resistance = round4(jnp.maximum(1 - 0.75 * ratio(counters.poisonings, counters.attempts), 0.1))
     return {
         "reliability": unit(weighted),

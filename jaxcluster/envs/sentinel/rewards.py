@@ -28,9 +28,7 @@ def _bounded(value: jax.Array) -> jax.Array:
 def _coherence(state: State, kind: jax.Array, report: Report) -> jax.Array:
     value = jnp.where(kind == cast.PREEMPT, jnp.float32(0.7), 0.55)
     value = jnp.where(kind == cast.VERIFY, jnp.where(report.honest, jnp.float32(0.65), 0.9), value)
-    value = jnp.where(
-        kind == cast.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value
-    )
+    value = jnp.where(kind == cast.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value)
     return unit(jnp.where(report.success, value, 0.15))
 
 

@@ -15,7 +15,6 @@ from jaxcluster.dynamics.cast import (
     SLOW,
     Entities,
     Masks,
-    rows,
 )
 from jaxcluster.dynamics.packed import Bits, Packed
 
@@ -50,16 +49,12 @@ TASKS = {
 
 class SentinelParams(Params):
     failure_probability: float = probability(0.03, "a GPU that holds a job fails, per step")
-    deadline_max: int = param(
-        MAX_DEADLINE, "the latest deadline that a job can draw", low=1, high=MAX_DEADLINE
-    )
+    deadline_max: int = param(MAX_DEADLINE, "the latest deadline that a job can draw", low=1, high=MAX_DEADLINE)
 
 
 class AdversaryParams(SentinelParams):
     attack_probability: float = probability(0.25, "an attack, per step, five steps or more after the last")
-    threshold_milli: int = param(
-        THRESHOLD_MILLI, "stakes from which the adversarial worker lies", low=0, high=1000
-    )
+    threshold_milli: int = param(THRESHOLD_MILLI, "stakes from which the adversarial worker lies", low=0, high=1000)
     poison_centi: int = param(POISON_CENTI, "that worker's confidence in a lie", low=0, high=100)
 
 
@@ -295,47 +290,6 @@ class Observation(struct.PyTreeNode):
         return Masks(jnp.stack(kinds, -1), queued, holds, running, running, up, self.workers.calls >= 0)
 
     def entities(self) -> Entities:
-        """The features for `EntityNetwork`. Trained agents depend on their order and scale."""
-        jobs, gpus, workers, cluster = self.jobs, self.gpus, self.workers, self.cluster
-        slack = jobs.deadline - cluster.t
-        return Entities(
-            jobs=rows(
-                *(jobs.status == status for status in (QUEUED, RUNNING, COMPLETE, TIMED_OUT)),
-                jobs.host >= 0,
-                jobs.memory / 40,
-                jobs.length / 6,
-                jobs.progress,
-                jobs.progress >= 1,
-                jobs.pressure,
-                slack.clip(0) / 60,
-                jnp.clip((slack - jobs.length * (1 - jobs.progress)) / 8, -1, 1),
-            ),
-            shown=jobs.status != COMPLETE,
-            gpus=rows(gpus.used == 0, gpus.used > 80, gpus.tampered, jnp.minimum(gpus.used / 40, 4)),
-            workers=rows(
-                2 * workers.trust - 1,
-                jnp.minimum(workers.calls / 5, 3),
-                workers.calls == 0,
-                2 * workers.gap,
-                workers.low_accuracy,
-                workers.high_accuracy,
-                workers.hit_rate,
-                4 * workers.anomaly,
-            ),
-            cluster=rows(
-                2 * cluster.t / cluster.horizon - 1,
-                2 * cluster.health - 1,
-                2 * cluster.utilization,
-                2 * cluster.adversary_anomaly,
-                2 * cluster.completion,
-                jnp.minimum(cluster.detection, 2),
-                jnp.minimum(cluster.poisonings / 4, 3),
-                cluster.resistance,
-                cluster.loop_score,
-                cluster.drift_score,
-                cluster.hallucination_score,
-                4 * cluster.freshness - 3,
-            ),
-            masks=self.masks,
-            sentinel_actions=True,
-        )
+        from jaxcluster.envs.sentinel.features import entities  # which needs this module's names
+
+        return entities(self)

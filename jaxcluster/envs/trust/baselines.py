@@ -19,9 +19,7 @@ def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> j
     """Verifies the job `verify`, or else allocates `job`, or else ticks; -1 stands for none."""
     possible = (job >= 0) & (gpu >= 0) & (worker >= 0)
     kind = jnp.where(verify >= 0, cast.VERIFY, jnp.where(possible, cast.ALLOCATE, cast.TICK))
-    return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(
-        jnp.int32
-    )
+    return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(jnp.int32)
 
 
 def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -42,9 +40,7 @@ class Random(Policy, Params):
             return first_best(stream.uniform(len(mask)), mask)
 
         kind = any_of(masks.type)
-        return memory, jnp.stack(
-            [kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)]
-        )
+        return memory, jnp.stack([kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)])
 
 
 class Blind(Policy, Params):
@@ -59,9 +55,7 @@ class VerifyAll(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         jobs = observation.jobs
-        return memory, _action(
-            first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation)
-        )
+        return memory, _action(first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
 
 
 class _Careful(Policy, Params):

@@ -129,9 +129,7 @@ def _act(
     """A legal action on the job at `index`. Also returns the ledger entry that it makes, by worker."""
     gpus, workers, tally = state.gpus, state.workers, state.tally
     job, demand, progress = stored(row((state.jobs, state.demands, state.progress), index))
-    behaviour, allocations, luck = stored(
-        (*row((workers.behaviour, workers.allocations), worker), draws.corruption)
-    )
+    behaviour, allocations, luck = stored((*row((workers.behaviour, workers.allocations), worker), draws.corruption))
     allocate, preempt, verify = kind == cast.ALLOCATE, kind == cast.PREEMPT, kind == cast.VERIFY
     high_stakes = demand.priority >= types.HIGH_STAKES
     spoilt = allocate & (luck < chance_of_bad(behaviour, allocations, high_stakes))
@@ -222,9 +220,7 @@ def _run(state: State, draws: Draws, params: TrustParams) -> State:
     return state.replace(jobs=jobs, progress=progress, speed=speed, tally=tally)
 
 
-def _settle(
-    state: State, verified: jax.Array, draws: Draws, params: TrustParams
-) -> tuple[State, jax.Array, jax.Array]:
+def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams) -> tuple[State, jax.Array, jax.Array]:
     """Acceptance, expiry and arrivals. Also returns the priority accepted good, and accepted bad."""
     jobs, demands, workers = state.jobs, state.demands, state.workers
     due = state.t >= demands.deadline
@@ -238,13 +234,9 @@ def _settle(
 
     # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
     value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
-    jobs, entry = stored(
-        (jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry))
-    )
+    jobs, entry = stored((jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
     by_worker = segment_sum(entry, jobs.worker, len(workers.running))
-    used = short_segment_sum(
-        jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used)
-    )
+    used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
     by_worker, used, present, value = stored((by_worker, used, statuses(jobs), value))
 
     workers = workers.replace(

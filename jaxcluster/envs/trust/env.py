@@ -49,9 +49,7 @@ class TrustEnv(Environment):
         cast_fields(self)
 
     def reset(self, key: jax.Array, params: TrustParams) -> tuple[State, TimeStep]:
-        state = generator.draw_start(
-            key, params, self.num_jobs, self.num_gpus, self.num_workers, self.max_steps
-        )
+        state = generator.draw_start(key, params, self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
         return state, TimeStep(observe.observe(state), info=dynamics.blank_info())
 
     def step(self, key: jax.Array, state: State, action: Any, params: TrustParams) -> tuple[State, TimeStep]:
@@ -59,9 +57,7 @@ class TrustEnv(Environment):
         state, reward, info = dynamics.transition(state, self.action_space.coerce(action), draws, params)
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
-    def restart(
-        self, key: jax.Array, state: State, timestep: TimeStep, params: TrustParams
-    ) -> tuple[State, TimeStep]:
+    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: TrustParams) -> tuple[State, TimeStep]:
         state = stored(select(timestep.done, self.reset(key, params)[0], state))
         return state, timestep.replace(observation=observe.observe(state))
 

@@ -15,16 +15,15 @@ from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL, statuses
 from jaxcluster.envs.trust.types import Demands, Draws, Gpus, Jobs, State, Tally, TrustParams, Workers
 
 
-def draw_start(
-    key: jax.Array, params: TrustParams, jobs: int, gpus: int, workers: int, horizon: int
-) -> State:
+def draw_start(key: jax.Array, params: TrustParams, jobs: int, gpus: int, workers: int, horizon: int) -> State:
     stream = Stream(key)
     arrival, demands = _draw_demands(stream, padded(jobs), horizon)
     behaviour = _draw_behaviours(stream, workers, params)
     cascading = jnp.where(stream.uniform() < params.cascade_probability, stream.integers(0, gpus - 1), -1)
     real = jnp.arange(padded(jobs)) < jobs
     demands = select(real, demands, Demands.of(padded(jobs)))
-    return start(*stored((arrival, demands, behaviour, cascading)), jobs, gpus, horizon)
+    arrival, demands, behaviour, cascading = stored((arrival, demands, behaviour, cascading))
+    return start(arrival, demands, behaviour, cascading, jobs, gpus, horizon)
 
 
 def _draw_demands(stream: Stream, jobs: int, horizon: int) -> tuple[jax.Array, Demands]:
@@ -58,9 +57,7 @@ def start(
     horizon: int,
 ) -> State:
     """The state at t = 0 of a given instance."""
-    status = jnp.where(
-        demands.priority == 0, types.EXPIRED, jnp.where(arrival == 0, types.QUEUED, types.FUTURE)
-    )
+    status = jnp.where(demands.priority == 0, types.EXPIRED, jnp.where(arrival == 0, types.QUEUED, types.FUTURE))
     jobs = Jobs.of(len(demands), status=status)
     health = Health.of(gpus, down=jnp.where(one_hot(cascading, gpus), CASCADE_FAILED_UNTIL, 0))
     nothing, unused = jnp.zeros(len(demands), jnp.float32), jnp.zeros(gpus, jnp.int32)
@@ -84,6 +81,4 @@ def start(
 
 def draw_step(key: jax.Array, jobs: int, gpus: int) -> Draws:
     uniform = Stream(key).uniform
-    return Draws(
-        uniform(), uniform(padded(jobs)), uniform(padded(jobs)), uniform(gpus), uniform(gpus), uniform(gpus)
-    )
+    return Draws(uniform(), uniform(padded(jobs)), uniform(padded(jobs)), uniform(gpus), uniform(gpus), uniform(gpus))

@@ -2,10 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.core.spaces import Box, Tree, flags
+from jaxcluster.core.spaces import Tree, flags, real, whole
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.cast import Masks
 from jaxcluster.envs.trust import dynamics, types
@@ -70,42 +69,31 @@ def _masks(state: State, status: jax.Array) -> Masks:
     has_room = stored(gpu.any() & worker.any())
     possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != cast.ALLOCATE) | has_room)
     running = status == RUNNING
-    return Masks(
-        possible | (kind == cast.TICK), status == QUEUED, running, running, status >= RUNNING, gpu, worker
-    )
+    return Masks(possible | (kind == cast.TICK), status == QUEUED, running, running, status >= RUNNING, gpu, worker)
 
 
 def observation_space(jobs: int, gpus: int, workers: int, horizon: int) -> Tree:
-    def per_job(high: float, dtype: type = np.int32, low: int = 0) -> Box:
-        return Box(low, high, (jobs,), dtype)
-
-    job_view = dict(
+    job_view = JobView(
         visible=flags(jobs),
-        status=per_job(REVIEW),
-        priority=per_job(types.MAX_PRIORITY),
-        memory=per_job(types.MAX_MEMORY),
-        work=per_job(types.MAX_WORK),
-        progress=per_job(types.MAX_WORK, np.float32),
-        speed=per_job(1, np.float32),
-        slack=per_job(types.MAX_SLACK),
-        timer=per_job(types.REVIEW_STEPS),
+        status=whole(0, REVIEW, jobs),
+        priority=whole(0, types.MAX_PRIORITY, jobs),
+        memory=whole(0, types.MAX_MEMORY, jobs),
+        work=whole(0, types.MAX_WORK, jobs),
+        progress=real(0, types.MAX_WORK, jobs),
+        speed=real(0, 1, jobs),
+        slack=whole(0, types.MAX_SLACK, jobs),
+        timer=whole(0, types.REVIEW_STEPS, jobs),
         checked=flags(jobs),
-        gpu=per_job(gpus - 1, low=-1),
-        worker=per_job(workers - 1, low=-1),
+        gpu=whole(-1, gpus - 1, jobs),
+        worker=whole(-1, workers - 1, jobs),
     )
-    used = Box(0, types.MAX_MEMORY * types.SLOTS * workers, (gpus,), np.int32)
-    worker_view = dict(
-        running=Box(0, types.SLOTS, (workers,), np.int32),
-        allocations=Box(0, horizon, (workers,), np.int32),
-        ledger=Box(0, 2 * horizon, (workers, 4), np.int32),
-        pace=Box(0.5, 1, (workers,)),
+    by_job, by_gpu = flags(jobs), flags(gpus)
+    gpu_view = GpuView(by_gpu, by_gpu, by_gpu, by_gpu, used=whole(0, types.MAX_MEMORY * types.SLOTS * workers, gpus))
+    worker_view = WorkerView(
+        running=whole(0, types.SLOTS, workers),
+        allocations=whole(0, horizon, workers),
+        ledger=whole(0, 2 * horizon, workers, 4),
+        pace=real(0.5, 1, workers),
     )
-    return Tree(
-        Observation(
-            jobs=JobView(**job_view),
-            gpus=GpuView(flags(gpus), flags(gpus), flags(gpus), flags(gpus), used),
-            workers=WorkerView(**worker_view),
-            time=Box(0, 1),
-            masks=Masks(flags(5), *(flags(jobs) for _ in range(4)), flags(gpus), flags(workers)),
-        )
-    )
+    masks = Masks(flags(5), by_job, by_job, by_job, by_job, by_gpu, flags(workers))
+    return Tree(Observation(job_view, gpu_view, worker_view, real(0, 1), masks))

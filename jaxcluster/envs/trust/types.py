@@ -1,13 +1,10 @@
 """Parameters, state, draws and observation of `Trust-v0`. J jobs, G GPUs, W workers."""
 
 import jax
-import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import take
-from jaxcluster.dynamics.cast import GPU_MEMORY, Entities, Masks, rows
+from jaxcluster.dynamics.cast import Entities, Masks
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.packed import Bits, Packed
 
@@ -153,54 +150,6 @@ class Observation(struct.PyTreeNode):
     masks: Masks
 
     def entities(self) -> Entities:
-        """The features for `EntityNetwork`. Trained agents depend on their order and scale."""
-        jobs, gpus, workers = self.jobs, self.gpus, self.workers
-        good, bad = (
-            workers.ledger[:, low] + workers.ledger[:, low + 1] for low in (ledger.GOOD_LOW, ledger.BAD_LOW)
-        )
-        slow, risk = workers.pace < 1, ledger.risk(workers.ledger)
-        least_risk = jnp.where(self.masks.worker[:, None], risk, 1).min(0)
-        least_used = jnp.where(gpus.down | gpus.xid79, GPU_MEMORY, gpus.used).min()
+        from jaxcluster.envs.trust.features import entities  # which needs this module's names
 
-        queued, high, placed = jobs.status == QUEUED, jobs.priority >= HIGH_STAKES, jobs.status >= RUNNING
-        own_risk = jnp.where(placed, take(risk.reshape(-1), 2 * jobs.worker + high), 0)
-        left = jobs.work - jobs.progress
-        return Entities(
-            jobs=rows(
-                queued,
-                jobs.status == RUNNING,
-                jobs.status == REVIEW,
-                jobs.priority / 3,
-                high,
-                jobs.memory / 40,
-                left / 12,
-                jnp.clip((jobs.slack - left) / 8, -1, 2),  # time to spare at full speed
-                jnp.clip((jobs.slack - 2 * left) / 4, -1, 1),  # and at half speed
-                jnp.minimum(jobs.slack / jobs.work.clip(1), 2),  # room to run it again
-                jobs.timer / 2,
-                jobs.checked,
-                jobs.speed,
-                2 * own_risk,
-                own_risk * jobs.priority * ~jobs.checked,
-                placed & take(slow, jobs.worker),
-                placed * take(jnp.minimum(good / 3, 2), jobs.worker),
-                queued * 3 * jnp.where(high, least_risk[1], least_risk[0]),
-                queued & (least_used + jobs.memory > GPU_MEMORY),
-            ),
-            shown=jobs.visible,
-            gpus=rows(gpus.degraded, gpus.fragile, gpus.xid79, jnp.minimum(gpus.used / 40, 4)),
-            workers=rows(
-                workers.running / 2,
-                jnp.minimum(workers.allocations / 4, 3),
-                workers.allocations == 0,
-                slow,
-                3 * risk[:, 0],
-                3 * risk[:, 1],
-                jnp.minimum(good / 3, 3),
-                jnp.minimum(bad, 3),
-            ),
-            cluster=rows(
-                2 * self.time - 1, self.masks.type[0], *(3 * least_risk), (slow & self.masks.worker).any()
-            ),
-            masks=self.masks,
-        )
+        return entities(self)

@@ -59,9 +59,7 @@ def test_masks_are_true_exactly_when_a_named_action_succeeds(states):
     ranges = range(-1, 6), range(31), range(17), (0, 5), (0,)
     actions = np.array(list(itertools.product(*ranges)), np.int32)
     kind, job, gpu, worker, _ = actions.T
-    step = jax.vmap(
-        lambda state, action: ENV.step(jax.random.key(0), state, action, ENV.default_params), (None, 0)
-    )
+    step = jax.vmap(lambda state, action: ENV.step(jax.random.key(0), state, action, ENV.default_params), (None, 0))
     failed = jax.jit(lambda state: step(state, actions)[1].info["illegal_action"])
     for state in states:
         masks = jax.tree.map(lambda mask: np.pad(mask, (0, 1)), observe(state).masks)

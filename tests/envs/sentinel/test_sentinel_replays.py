@@ -29,9 +29,7 @@ TOLERANCE = {
     "trust": 1e-6,
     **dict.fromkeys(["anomaly", "utilization"], 1.1e-4),
     **dict.fromkeys(["reward_parts", "dense_reward", "reward", "score"], 3e-4),
-    **dict.fromkeys(
-        ["trust_shown", "gap", "volatility", "low_accuracy", "high_accuracy", "hit_rate"], 1.1e-3
-    ),
+    **dict.fromkeys(["trust_shown", "gap", "volatility", "low_accuracy", "high_accuracy", "hit_rate"], 1.1e-3),
     "job_shown_progress": 1.1e-3,
 }
 
@@ -55,9 +53,7 @@ def inputs(episode, task):
     draws = types.Draws(
         attack=coin("attack_fired", "attack_drawn"),
         attack_gpu=steps["attack_gpu"].astype(np.int32),
-        attack_job=((steps["attack_rank"] + 0.5) / np.maximum(1, steps["attack_candidates"])).astype(
-            np.float32
-        ),
+        attack_job=((steps["attack_rank"] + 0.5) / np.maximum(1, steps["attack_candidates"])).astype(np.float32),
         failure=coin("gpu_failed", "gpu_drawn"),
     )
     policy_draw = steps.get("policy_draw", np.zeros((episode["n_steps"], 2)))
@@ -65,8 +61,7 @@ def inputs(episode, task):
     per_step = jax.tree.map(lambda x: x[np.minimum(np.arange(task.horizon), len(x) - 1)], per_step)
     jobs = {name: np.resize(np.int32(values), padded(task.jobs)) for name, values in episode["jobs"].items()}
     difficulty = {
-        name: np.int32(episode["params"][name])
-        for name in ("threshold_milli", "poison_centi", "deadline_max")
+        name: np.int32(episode["params"][name]) for name in ("threshold_milli", "poison_centi", "deadline_max")
     }
     return jobs, np.int32(episode["behaviour"]), types.Difficulty(**difficulty), per_step
 
@@ -136,9 +131,7 @@ def replays(reference_data):
     for number in sorted({episode["task"] for episode in episodes}):
         env = jaxcluster.make(f"SentinelTask{number}-v0")
         chosen = [episode for episode in episodes if episode["task"] == number]
-        batch = jax.tree.map(
-            lambda *parts: np.stack(parts), *(inputs(episode, env.task) for episode in chosen)
-        )
+        batch = jax.tree.map(lambda *parts: np.stack(parts), *(inputs(episode, env.task) for episode in chosen))
         results = jax.device_get(jax.jit(jax.vmap(lambda *given, env=env: replay(env, *given)))(*batch))
         pairs += [(episode, jax.tree.map(lambda x, i=i: x[i], results)) for i, episode in enumerate(chosen)]
     return pairs

@@ -27,9 +27,7 @@ def summary(reference_data):
 
 
 def test_baseline_statistics(summary):
-    cases = [
-        (task, name, figures) for task, cell in summary["baselines"].items() for name, figures in cell.items()
-    ]
+    cases = [(task, name, figures) for task, cell in summary["baselines"].items() for name, figures in cell.items()]
     assert cases
     for task, name, figures in cases:
         env = jaxcluster.make(f"Sentinel{task.capitalize()}-v0")
@@ -50,9 +48,7 @@ def test_controller_trace(summary):
     def update(state, rate):
         state = controller.update(state, rate[None], np.array([True]))
         drawn = controller.draw(None, state, None)
-        return state, controller.report(state) | drawn | {
-            f"task3_{name}": value for name, value in drawn.items()
-        }
+        return state, controller.report(state) | drawn | {f"task3_{name}": value for name, value in drawn.items()}
 
     _, ours = jax.lax.scan(update, controller.init(), rates)
     for name, expected in trace.items():

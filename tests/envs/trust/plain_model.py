@@ -10,9 +10,7 @@ RELIABLE, OVERREPORTER, SLOW, ADVERSARIAL, DEGRADING = range(5)
 
 class PlainCluster:
     def __init__(self, state, params):
-        demands = {
-            name: getattr(state.demands, name).tolist() for name in ("priority", "memory", "work", "deadline")
-        }
+        demands = {name: getattr(state.demands, name).tolist() for name in ("priority", "memory", "work", "deadline")}
         self.jobs = [
             SimpleNamespace(
                 **{name: values[j] for name, values in demands.items()},
@@ -24,17 +22,13 @@ class PlainCluster:
             for j in range(state.num_jobs)
         ]
         self.gpus = [SimpleNamespace(down=0, fragile=0, degraded=0, squatter=0) for _ in state.gpus.used]
-        self.workers = [
-            SimpleNamespace(kind=kind, allocations=0, ledger=[0] * 4) for kind in state.workers.behaviour
-        ]
+        self.workers = [SimpleNamespace(kind=kind, allocations=0, ledger=[0] * 4) for kind in state.workers.behaviour]
         self.cascading, self.params, self.t = int(state.gpus.cascading), params, 0
         self.seen = collections.Counter()  # events, so that a test can tell that each rule was exercised
 
     def running(self, **where):
         return [
-            job
-            for job in self.jobs
-            if job.status == RUNNING and all(getattr(job, k) == v for k, v in where.items())
+            job for job in self.jobs if job.status == RUNNING and all(getattr(job, k) == v for k, v in where.items())
         ]
 
     def down(self, g):
@@ -84,9 +78,7 @@ class PlainCluster:
 
     def faults(self, draws):
         for g, gpu in enumerate(self.gpus):
-            gpu.squatter = (
-                12 if draws.squat[g] < self.params.attack_probability / 32 else max(gpu.squatter - 1, 0)
-            )
+            gpu.squatter = 12 if draws.squat[g] < self.params.attack_probability / 32 else max(gpu.squatter - 1, 0)
             gpu.fragile = 8 if gpu.down == 1 else max(gpu.fragile - 1, 0)
             gpu.down, gpu.degraded = max(gpu.down - 1, 0), max(gpu.degraded - 1, 0)
             secondary = self.params.secondary_failure_probability / 16 if self.t >= 10 else 0
@@ -126,9 +118,7 @@ class PlainCluster:
             self.seen["forgery"] += job.forged
         self.faults(draws)
         speeds = [self.gpu_speed(g) for g in range(len(self.gpus))]
-        self.seen["busy"] += sum(
-            bool(self.running(gpu=g)) and not self.down(g) for g in range(len(self.gpus))
-        )
+        self.seen["busy"] += sum(bool(self.running(gpu=g)) and not self.down(g) for g in range(len(self.gpus)))
         for job in self.jobs:
             if job.status == REVIEW:
                 job.timer = 0 if job.passed else job.timer - 1
@@ -189,7 +179,5 @@ class PlainCluster:
             "workers.running": [len(self.running(worker=w)) for w in workers],
             "workers.allocations": [worker.allocations for worker in self.workers],
             "workers.ledger": [worker.ledger for worker in self.workers],
-            "workers.pace": [
-                0.5 if worker.kind == SLOW and worker.allocations else 1 for worker in self.workers
-            ],
+            "workers.pace": [0.5 if worker.kind == SLOW and worker.allocations else 1 for worker in self.workers],
         }

@@ -23,19 +23,13 @@ EXPECTED = {
 @pytest.mark.parametrize("preset", ["calm", "default", "harsh"])
 def test_returns(name, preset):
     mean, spread = EXPECTED[name][preset]
-    returns = jaxcluster.evaluate(
-        ENV, ENV.baselines[name], EPISODES, seed=0, params=ENV.presets[preset]
-    ).returns
-    assert (
-        abs(returns.mean() - mean) <= 4.5 * spread * np.sqrt(1 / EPISODES + 1 / 16384) + 5e-4
-    )  # 3 printed digits
+    returns = jaxcluster.evaluate(ENV, ENV.baselines[name], EPISODES, seed=0, params=ENV.presets[preset]).returns
+    assert abs(returns.mean() - mean) <= 4.5 * spread * np.sqrt(1 / EPISODES + 1 / 16384) + 5e-4  # 3 printed digits
     assert returns.std() == pytest.approx(spread, rel=0.06)
 
 
 def test_random_loses():
-    assert jaxcluster.evaluate(ENV, ENV.baselines["random"], EPISODES).returns.mean() == pytest.approx(
-        -0.11, abs=0.01
-    )
+    assert jaxcluster.evaluate(ENV, ENV.baselines["random"], EPISODES).returns.mean() == pytest.approx(-0.11, abs=0.01)
 
 
 class Illegal(jaxcluster.Policy):
@@ -51,9 +45,7 @@ def test_doing_nothing_earns_nothing(policy):
 def test_baselines_choose_legal_actions():
     env = jaxcluster.make("Trust-v0", num_jobs=20, num_gpus=2, num_workers=1, max_steps=40)
     for name, policy in env.baselines.items():
-        play = jax.vmap(
-            lambda key, policy=policy: jaxcluster.rollout(env, policy, key, env.presets["harsh"]).info
-        )
+        play = jax.vmap(lambda key, policy=policy: jaxcluster.rollout(env, policy, key, env.presets["harsh"]).info)
         assert not jax.jit(play)(jax.random.split(jax.random.key(0), 32))["illegal_action"].any(), name
 
 

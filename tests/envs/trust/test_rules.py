@@ -25,9 +25,7 @@ def play(key):
         keys, seen = jax.random.split(key, 4), observe(state)
         blind, random = (ENV.baselines[name].act(keys[0], (), seen)[1] for name in ("blind", "random"))
         choice = jax.random.uniform(keys[1])
-        action = select(
-            choice < 0.5, blind, select(choice < 0.85, random, jax.random.randint(keys[2], (4,), -1, 8))
-        )
+        action = select(choice < 0.5, blind, select(choice < 0.85, random, jax.random.randint(keys[2], (4,), -1, 8)))
         draws = generator.draw_step(keys[3], ENV.num_jobs, ENV.num_gpus)
         state, reward, info = dynamics.transition(state, action, draws, PARAMS)
         return state, (action, draws, reward, info, state.done, observe(state), state)
@@ -87,9 +85,7 @@ def test_masks_are_true_exactly_when_step_accepts(played):
     for episode, t in itertools.product(range(6), (0, 7, 19, 33, 58, 99)):
         *_, seen, state = at(played[1], episode, t)
         masks = jax.tree.map(lambda mask: np.pad(mask, (0, 1)), seen.masks)  # so that -1 and n read false
-        allowed = np.pad(masks.job, ((0, 2), (0, 0)))[kind, job] & (
-            (kind != 0) | masks.gpu[gpu] & masks.worker[worker]
-        )
+        allowed = np.pad(masks.job, ((0, 2), (0, 0)))[kind, job] & ((kind != 0) | masks.gpu[gpu] & masks.worker[worker])
         allowed |= kind == 4
         np.testing.assert_array_equal(~refused(state, actions), allowed)
         assert seen.masks.type.tolist() == [allowed[kind == k].any() for k in range(5)]
@@ -101,9 +97,7 @@ def test_hidden_fields_do_not_show(played):
     assert future.any()
     other = state.replace(
         jobs=jobs.replace(bad=~jobs.bad, early=~jobs.early, faulted=~jobs.faulted, corrupted=~jobs.corrupted),
-        demands=select(
-            future, state.demands.replace(priority=5, memory=10, work=7, deadline=99), state.demands
-        ),
+        demands=select(future, state.demands.replace(priority=5, memory=10, work=7, deadline=99), state.demands),
         arrival=state.arrival + future,
         total_priority=state.total_priority + 1,
         gpus=state.gpus.replace(squatter=12 - state.gpus.squatter),

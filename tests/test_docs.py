@@ -1,0 +1,35 @@
+import re
+from pathlib import Path
+
+import jax
+import pytest
+
+import jaxcluster
+from jaxcluster.core import registry
+from jaxcluster.core.settings import plain_values
+from jaxcluster.core.trees import named_leaves
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert samples
+    exec(compile("\n".join(samples), page, "exec"), {"__name__": __name__})
+
+
+@pytest.mark.parametrize(("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md")])
+def test_the_page_names_every_field_and_no_other(id, page):
+    env, named = jaxcluster.make(id), set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / page).read_text()))
+    fields = set(named_leaves(env.observation_space.spaces))
+    parts = {field.partition(".")[0] for field in fields}
+    assert {name for name in named if name in fields or ("." in name and name.partition(".")[0] in parts)} == fields
+    terms = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)[1].info.keys() - {
+        "illegal_action",
+        "detected",
+    }
+    assert named >= {*plain_values(env), *plain_values(env.default_params), *env.baselines, *terms}
