@@ -9,10 +9,10 @@ class TrainConfig(Params):
 
     steps: int = option(10_000_000, "environment steps, rounded up to whole updates", high=10**15)
     seed: int = option(0, "random seed", low=0, high=2**32 - 1)
-    num_envs: int = option(128, "episodes played side by side", high=2**24)
+    num_envs: int = option(256, "episodes played side by side", high=2**24)
     rollout_length: int = option(32, "steps of each between two updates", high=2**16)
     epochs: int = option(1, "passes over each rollout", high=1000)
-    minibatches: int = option(8, "gradient steps in a pass", high=2**16)
+    minibatches: int = option(16, "gradient steps in a pass", high=2**16)
     width: int = option(16, "width of the built-in network", low=2, high=4096)
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
 

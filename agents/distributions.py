@@ -44,7 +44,8 @@ class Categorical:
 
     def sample(self, key: jax.Array) -> jax.Array:
         uniform = jnp.maximum(Stream(key).uniform(len(self._logits)), 2.0**-25)
-        return first_best(stored(self._logits - self._logits.max() - jnp.log(-jnp.log(uniform))), True)
+        logits = jax.lax.stop_gradient(self._logits)
+        return first_best(stored(logits - logits.max() - jnp.log(-jnp.log(uniform))), True)
 
     def mode(self) -> jax.Array:
         return first_best(self._logits, True)

@@ -14,8 +14,8 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
 
-_SMALL = nn.initializers.normal(0.01)  # for last layers, so that a new agent tries everything
-_HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform")
+_SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
+_HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
 
 
 def _hidden(width: int, name: str) -> nn.Dense:
@@ -35,7 +35,7 @@ class _EachEntity(nn.Module):
     def __call__(self, features: jax.Array, offset: jax.Array | None = None) -> jax.Array:
         kernel = self.param("kernel", self.kernel_init, (len(features), self.width))
         if offset is None:
-            offset = self.param("bias", nn.initializers.zeros, (self.width,))
+            offset = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
         return kernel.T @ features + offset[:, None]
 
 
@@ -63,7 +63,7 @@ class EntityNetwork(nn.Module):
         type_logits = nn.Dense(cast.TICK + 1, kernel_init=_SMALL, name="type_scores")(context)
         job_logits = _EachEntity(cast.TICK, _SMALL, name="job_scores")(jobs, type_logits[:-1])
 
-        pooled = (jobs * seen.shown).sum(1) / 8
+        pooled = jobs @ seen.shown.astype(jnp.float32) / 8
         critic = nn.relu(_hidden(2 * width, "critic")(jnp.concatenate([summary, pooled])))
         value = nn.Dense(1, name="value")(jnp.concatenate([critic, context]))[0]
 
@@ -75,7 +75,7 @@ class EntityNetwork(nn.Module):
         def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
             chosen = jnp.concatenate([jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)])
             query = nn.relu(chosen @ from_job + from_context) @ to_query
-            return (gpus * query[:gpu_width, None]).sum(0), (workers * query[gpu_width:, None]).sum(0)
+            return query[:gpu_width] @ gpus, query[gpu_width:] @ workers
 
         return ClusterDistribution(seen, job_logits, type_logits[-1], arguments), value
 

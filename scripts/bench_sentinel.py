@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times stepping and training beside the original SENTINEL, taking turns in one process."""
+"""Times stepping or training beside the original SENTINEL, taking turns in one process."""
 
 import argparse
 import importlib.util
@@ -64,6 +64,7 @@ def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", nargs="?", type=Path, help="a checkout of sentinel-env, whose code will be run")
     parser.add_argument("--rounds", type=int, default=9, help="turns that each side takes (default %(default)s)")
+    parser.add_argument("--training", action="store_true", help="time PPO, as `train` runs it, in place of stepping")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=speed.BATCH_SIZES)
     arguments = parser.parse_args(words)
     if arguments.checkout and not (arguments.checkout / "training" / "evaluate_cluster.py").is_file():
@@ -74,12 +75,15 @@ def main(words: list[str] | None = None) -> None:
         print("No checkout was given, so the original's rate is estimated from a yardstick loop.")
     peer = original_rate(arguments.checkout) if arguments.checkout else estimated_rate
 
-    workloads = {
-        f"`{env.id}`, {size:,} episodes": speed.stepping(env, env.baselines["trust"], env.default_params, size)
-        for env in map(jaxcluster.make, ("Trust-v0", "SentinelTask3-v0"))
-        for size in arguments.batch_sizes
-    }
-    workloads["PPO on `Trust-v0`"] = training(jaxcluster.make("Trust-v0"))
+    if arguments.training:
+        workloads = {"PPO on `Trust-v0`": training(jaxcluster.make("Trust-v0"))}
+    else:
+        machine.step_on_one_thread()  # as `evaluate` and `bench` do
+        workloads = {
+            f"`{env.id}`, {size:,} episodes": speed.stepping(env, env.baselines["trust"], env.default_params, size)
+            for env in map(jaxcluster.make, ("Trust-v0", "SentinelTask3-v0"))
+            for size in arguments.batch_sizes
+        }
     for workload in workloads.values():
         workload.call()
     rounds = [{name: (peer(), *work.time_once()) for name, work in workloads.items()} for _ in range(arguments.rounds)]

@@ -34,6 +34,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     sizes = [_BATCH.cast("a batch size", size) for size in arguments.batch_sizes]
     if not 0 < arguments.seconds <= 3600:
         raise UsageError(f"--seconds must be above 0 and at most 3,600, not {arguments.seconds}")
+    machine.step_on_one_thread()
     results: dict[str, Any] = {}
     with output.working():
         cases = []

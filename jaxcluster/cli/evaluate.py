@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxcluster.cli import building, comparison, output
 from jaxcluster.cli.parsing import Parser, Settings, number
-from jaxcluster.core import files
+from jaxcluster.core import files, machine
 from jaxcluster.core.evaluation import EPISODES, SEED
 
 
@@ -36,6 +36,7 @@ def _trained_on(names: list[str]) -> dict[str, Any] | None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     episodes, seed = EPISODES.cast("episodes", arguments.episodes), SEED.cast("seed", arguments.seed)
+    machine.step_on_one_thread()
     with output.working():
         stored = None if arguments.id else _trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)

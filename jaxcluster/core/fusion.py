@@ -17,8 +17,8 @@ def _same(tree: T) -> T:
 
 
 def _barrier(tree: T) -> T:
-    if jax.__version_info__ < (0, 12):  # these drop barriers before they fuse, but never fuse across a branch
-        return jax.lax.cond(jax.lax.optimization_barrier(True), _same, _zeros, tree)
+    if jax.__version_info__ < (0, 12):  # these drop barriers before they fuse, but never fuse across a loop
+        return jax.lax.while_loop(lambda _: jax.lax.optimization_barrier(False), _zeros, tree)
     return jax.lax.optimization_barrier(tree)
 
 

@@ -14,10 +14,17 @@ from jaxcluster.core.errors import UsageError
 
 def tile_size() -> int:
     """How many episodes to step together: few enough for a CPU's cache, enough to fill an accelerator."""
-    if jax.default_backend() != "cpu":
-        return 16384
-    # Older versions hand every loop to a thread pool, which only pays for longer loops.
-    return 256 if jax.__version_info__ >= (0, 12) else 2048
+    return 256 if jax.default_backend() == "cpu" else 16384
+
+
+def step_on_one_thread() -> None:
+    """For a program that only steps environments, before it starts a backend. `PJRT_NPROC` overrides it.
+
+    Before 0.12, jax hands each of a step's hundreds of small loops to a thread pool, which doubles the CPU
+    time and saves next to no wall time. Later versions keep a tile on one thread by themselves.
+    """
+    if jax.__version_info__ < (0, 12):
+        os.environ.setdefault("PJRT_NPROC", "1")
 
 
 def memory_limit() -> float:
@@ -57,6 +64,7 @@ def describe() -> dict[str, str]:
     device = jax.local_devices()[0].device_kind
     return {
         "device": device,
+        "threads": os.environ.get("PJRT_NPROC", "all"),
         "jaxcluster": jaxcluster.__version__,
         "python": platform.python_version(),
         **libraries,

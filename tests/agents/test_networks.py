@@ -45,7 +45,7 @@ def test_probabilities_sum_to_one_over_legal_actions_and_match_the_samples(small
     )
     chances = np.exp(log_probs)
     assert chances.sum() == pytest.approx(1, abs=1e-5)
-    assert chances @ entropies == pytest.approx(-chances @ log_probs, abs=1e-4)
+    assert chances @ entropies == pytest.approx(float(-chances @ log_probs), abs=1e-4)
 
     samples = np.asarray(jax.jit(jax.vmap(lambda key: NETWORK.apply(weights, seen)[0].sample(key)))(KEYS))
     counts = np.array([(samples == action).all(1).sum() for action in legal])
