@@ -26,7 +26,7 @@ from jaxcluster.core.trees import named_leaves, total_bytes
 Row = dict[str, Any]
 Location = str | os.PathLike[str]
 
-_MAX_CHUNK_UPDATES = 64
+_MAX_CHUNK_UPDATES = 16
 _MIN_CHUNKS = 20  # so that a short run has a learning curve too
 
 
