@@ -46,7 +46,7 @@ class EntityNetwork(nn.Module):
     then points at a GPU and a worker.
     """
 
-    width: int = 16
+    width: int = 24
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:

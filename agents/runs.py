@@ -54,6 +54,19 @@ class RunFolder:
                 left_by_a_kill.unlink()
             yield
 
+    @contextlib.contextmanager
+    def created(self, recipe: dict[str, Any]) -> Iterator[None]:
+        """`locked`, for a new run. An error before its first checkpoint leaves the folder free for another try."""
+        with self.locked():
+            self.require_unused()
+            self.write_recipe(recipe)
+            try:
+                yield
+            except Exception:
+                if not self.checkpoint.exists():
+                    self.config.unlink()
+                raise
+
     def write_recipe(self, recipe: dict[str, Any]) -> None:
         files.write_json(self.config, {"format": checkpoint.FORMAT, **recipe, "versions": machine.describe()})
 
@@ -78,7 +91,15 @@ class RunFolder:
             file.flush()
             os.fsync(file.fileno())
 
-    def rewind_log(self, update: int) -> list[dict[str, Any]]:
+    def progress(self, like: Any) -> tuple[Any, list[dict[str, Any]]]:
+        """The state to go on from, shaped as `like`, or None if the run never began; and the log up to there."""
+        if not self.checkpoint.exists() and not self.metrics.exists():
+            return None, []
+        misfit = f"the checkpoint {self.checkpoint} does not belong to this run"
+        state = checkpoint.restore(checkpoint.read(self.checkpoint), like, misfit)
+        return state, self._rewind_log(int(state.update))
+
+    def _rewind_log(self, update: int) -> list[dict[str, Any]]:
         """Cuts the log back to a checkpoint's update. A row is logged first, so at most one is cut."""
         rows: list[dict[str, Any]] = []
         lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []

@@ -1,5 +1,6 @@
 """The host's side of training: checks, then compiled chunks with a log row and a checkpoint after each."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import os
@@ -62,44 +63,38 @@ def train(
     _refuse_ignored_params(env, params, config)
     wanted = recipe.describe(env, params, config, learner.network)
     folder = None if out is None else RunFolder(out)
-    if resume:
-        if folder is None:
-            raise UsageError("resume needs the folder of the run: pass out")
-        stored = folder.read_recipe()
-        recipe.require_same(stored, wanted, folder.path)
-        init_from = None if folder.checkpoint.exists() else stored.get("init_from")
+    resumed = folder if resume else None
+    if resumed is not None:
+        stored = resumed.read_recipe()
+        recipe.require_same(stored, wanted, resumed.path)
+        init_from = None if resumed.checkpoint.exists() else stored.get("init_from")
+    elif resume:
+        raise UsageError("resume needs the folder of the run: pass out")
     elif folder is not None:
         folder.require_unused()
 
-    initialize = jax.jit(learner.init).trace(np.uint32(config.seed), params, config)
+    start = np.uint32(config.seed), params, config
+    initialize = jax.jit(learner.init).trace(*start)
     shapes = initialize.out_info
     # A lower bound now, which needs no compilation; XLA's own figure follows.
     _require_memory(config, total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation))
     inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
 
-    with contextlib.nullcontext() if folder is None else folder.locked():
-        state, history = None, []
-        if folder is not None and not resume:
-            folder.require_unused()  # again, now that nobody else can start here
-            folder.write_recipe(wanted | {"init_from": init_from and os.path.abspath(init_from)})
-        elif folder is not None:
-            if folder.checkpoint.exists():
-                what = f"the checkpoint {folder.checkpoint} does not belong to this run"
-                state = checkpoint.restore(checkpoint.read(folder.checkpoint), shapes, what)
-            history = folder.rewind_log(0 if state is None else int(state.update))
-
-        if state is None or state.update < config.updates:
-            try:
+    with contextlib.ExitStack() as stack:
+        if folder is not None:
+            origin = {"init_from": init_from and os.path.abspath(init_from)}
+            stack.enter_context(folder.locked() if resume else folder.created(wanted | origin))
+        state, history = (None, []) if resumed is None else resumed.progress(shapes)
+        if state is None:
+            with concurrent.futures.ThreadPoolExecutor(1) as beside:
+                compiling = beside.submit(initialize.lower().compile)
                 chunk = _compile(learner, shapes, params, config)
-            except UsageError:
-                if folder is not None and not resume:
-                    folder.config.unlink()  # nothing was trained, so leave the folder free
-                raise
-            if state is None:
-                state = initialize.lower().compile()(np.uint32(config.seed), params, config).replace(**inherited)
-                if folder is not None:
-                    checkpoint.save(folder.checkpoint, state)
+            state = compiling.result()(*start).replace(**inherited)
+            if folder is not None:
+                checkpoint.save(folder.checkpoint, state)
             state = _run(chunk, state, env, config, folder, history, callback)
+        elif state.update < config.updates:
+            state = _run(_compile(learner, shapes, params, config), state, env, config, folder, history, callback)
     return TrainResult(Agent(named_leaves(state.weights), learner.network), history)
 
 

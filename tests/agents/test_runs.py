@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import jaxcluster
 from jaxcluster.agents import TrainConfig, TrainingDiverged, checkpoint, load_policy, train
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.core import machine
 from jaxcluster.wrappers import CustomReward
 from tests.probes import Probe
 
@@ -71,6 +72,23 @@ def test_a_finished_run_resumes_without_work(run):
     before = run.checkpoint.read_bytes()
     assert len(train(ENV, CONFIG, out=run.path, resume=True, callback=pytest.fail).history) == 16
     assert run.checkpoint.read_bytes() == before
+
+
+def test_a_run_stopped_while_compiling_starts_again_but_a_lost_checkpoint_is_an_error(run, finished):
+    run.checkpoint.unlink()
+    with pytest.raises(ValueError, match="no checkpoint"):
+        train(ENV, CONFIG, out=run.path, resume=True)
+    assert log(run.path) == log(finished[0])
+    run.metrics.unlink()
+    train(ENV, CONFIG, out=run.path, resume=True)
+    assert run.checkpoint.read_bytes() == (finished[0] / "checkpoint.npz").read_bytes()
+
+
+def test_a_batch_that_proves_too_large_when_compiled_leaves_the_folder_free(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "compiled_bytes", lambda compiled: 10**15)
+    with pytest.raises(ValueError, match="GB of memory"):
+        train(ENV, CONFIG, out=tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_nothing_is_overwritten_unasked(run):

@@ -1,0 +1,32 @@
+"""The measuring scripts run, on the least that they accept. What they measure is not judged here."""
+
+import pytest
+
+import jaxcluster
+from jaxcluster.core.curriculum import Dial
+from jaxcluster.testing import speed
+from scripts import bench_sentinel, compare_curricula
+from tests.probes import Probe
+
+
+def test_a_workload_counts_the_steps_that_it_takes():
+    env = Probe()
+    assert speed.stepping(env, env.baselines["random"], env.default_params, 1024).call() == 1024 * 244
+
+
+@pytest.mark.slow
+def test_bench_sentinel_says_when_it_has_no_original(capsys):
+    bench_sentinel.main(["--rounds", "1", "--batch-sizes", "64"])
+    out = capsys.readouterr().out
+    assert "estimated from a yardstick" in out and out.count("64 episodes") == 2
+
+
+def test_compare_curricula_trains_under_each(tmp_path, monkeypatch, capsys):
+    class Calmable(Probe):
+        presets = {name: Probe.default_params.replace(scale=x) for x, name in enumerate(["calm", "default", "harsh"])}
+        dials = (Dial("scale", ("scale",), lambda state: (1, 1), 0.8, 0.7),)
+
+    monkeypatch.setattr(jaxcluster, "make", lambda id: Calmable(), raising=False)
+    assert compare_curricula.main(["--out", str(tmp_path), "--seeds", "0", "--steps", "1", "--episodes", "2"]) == 0
+    assert "| agent, `uniform` | 0.000 (0.000) | 1.000 (1.000) | 2.000 (2.000) |" in capsys.readouterr().out
+    assert {path.name for path in tmp_path.iterdir()} == {"adaptive-0", "fixed-0", "uniform-0"}
