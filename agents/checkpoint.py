@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import atomic
-from jaxcluster.core.trees import named_leaves
+from jaxcluster.core.trees import is_key, named_arrays, named_leaves
 
 T = TypeVar("T")
 
@@ -24,9 +24,9 @@ def require_format(found: Any, path: Path) -> None:
 
 
 def save(path: Path, tree: Any) -> None:
-    arrays: dict[str, Any] = {name: np.asarray(leaf) for name, leaf in named_leaves(tree).items()}
+    arrays: dict[str, Any] = named_arrays(tree)
     with atomic(path, "wb") as file:
-        np.savez(file, allow_pickle=False, format=np.int32(FORMAT), **arrays)
+        np.savez(file, format=np.int32(FORMAT), **arrays)
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
@@ -57,11 +57,15 @@ def under(arrays: Mapping[str, np.ndarray], field: str) -> dict[str, np.ndarray]
 
 def restore(arrays: Mapping[str, Any], like: T, what: str) -> T:
     """`arrays` in the structure of `like`, whose names, shapes and dtypes they must have."""
-    wanted = named_leaves(like)
+    leaves = named_leaves(like)
+    wanted = {
+        name: jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf for name, leaf in leaves.items()
+    }
     for name in sorted(wanted.keys() | arrays.keys()):
         found, needed = (
             f"{side[name].dtype}{list(side[name].shape)}" if name in side else "nothing" for side in (arrays, wanted)
         )
         if found != needed:
             raise UsageError(f"{what}: {name} holds {found} where {needed} is needed")
-    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+    restored = [jax.random.wrap_key_data(arrays[name]) if is_key(leaves[name]) else arrays[name] for name in leaves]
+    return jax.tree.unflatten(jax.tree.structure(like), restored)

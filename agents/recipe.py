@@ -2,14 +2,17 @@
 
 import dataclasses
 import json
+import os
 from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.networks import BUILT_IN
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.registry import options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.trees import named_leaves
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
@@ -20,9 +23,15 @@ def _name(thing: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
+def _as_data(thing: Any) -> Any:
+    if isinstance(thing, np.generic):
+        return thing.item()
+    return os.fspath(thing) if isinstance(thing, os.PathLike) else _name(thing)
+
+
 def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
     reward, wrappers = None, []
-    while isinstance(env, Wrapper):
+    while isinstance(env, Wrapper) and env._options is None:  # those within what `make` built come back with it
         if isinstance(env, CustomReward) and reward is None:
             reward = _name(env.reward)
         elif not isinstance(env, AutoReset | EpisodeStatistics):
@@ -33,7 +42,7 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
     recipe = {
         "env": {
             "id": env.id or _name(env),
-            "options": plain_values(env),
+            "options": options_of(env),
             "reward": reward,
             "wrappers": wrappers,
         },
@@ -41,7 +50,7 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         "config": plain_values(config),
         "network": {"kind": kind, "options": {name: getattr(network, name) for name in fields}},
     }
-    return json.loads(json.dumps(recipe, default=_name))
+    return json.loads(json.dumps(recipe, default=_as_data))
 
 
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
@@ -58,9 +67,13 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
         )
 
 
+def has_own_network(recipe: dict[str, Any]) -> bool:
+    return recipe["network"]["kind"] not in list(BUILT_IN)
+
+
 def stored_network(recipe: dict[str, Any], folder: object) -> nn.Module:
     kind, options = recipe["network"]["kind"], recipe["network"]["options"]
-    if not isinstance(kind, str) or kind not in BUILT_IN:
+    if has_own_network(recipe):
         raise UsageError(
             f"{folder} has a network of its own ({kind}), and a run never imports code by itself; "
             "name it with --network, or pass network= in Python"

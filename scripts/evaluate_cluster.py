@@ -135,7 +135,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
         metavar="RUN",
         help="a further policy: a run folder or module:object",
     )
-    parser.add_argument("--greedy", action="store_true", help="trained agents take their likeliest action")
+    parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
     parser.add_argument("--network", metavar="MODULE:OBJECT", help="for a run with a network of its own")
     arguments, settings = parser.parse_with_settings(sys.argv[1:] if words is None else words)
     settings.refuse_the_rest()
@@ -148,11 +148,12 @@ def run(arguments: argparse.Namespace) -> None:
     tasks = TASKS if arguments.task == "all" else [arguments.task]
     envs = {task: jaxcluster.make(f"Sentinel{task.capitalize()}-v0") for task in tasks}
     cases = [
-        (task, name, env, building.policy(name, env, arguments.greedy, arguments.network))
+        (task, name, env, policy)
         for task, env in envs.items()
-        for name in dict.fromkeys([*env.baselines, *arguments.policy])
+        for name, policy in building.policies(
+            [*env.baselines, *arguments.policy], env, arguments.greedy, arguments.network
+        ).items()
     ]
-    building.require_fit(cases[0][2], {name: policy for _, name, _, policy in cases})
     files.prepare_output(Path(arguments.out))
     evaluator = Evaluator(arguments.adaptive)
     rows = [

@@ -4,6 +4,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("PJRT_NPROC", "1")  # the workers already fill the cores
+
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")
 

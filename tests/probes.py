@@ -52,6 +52,21 @@ class Probe(jaxcluster.Environment):
         return state, jaxcluster.TimeStep(self._observe(state), reward, elapsed=jnp.float32(self.elapsed), **ends)
 
 
+class Plain(jaxcluster.wrappers.Wrapper):
+    """Not a dataclass, has an option with no default, and keeps a random key in its state."""
+
+    def __init__(self, length):
+        super().__init__(Probe("constant", max_steps=length))
+
+    def reset(self, key, params):
+        state, timestep = self.env.reset(key, params)
+        return state | {"key": jax.random.clone(key)}, timestep
+
+
+def small():
+    return jaxcluster.make("Trust-v0", num_gpus=2)
+
+
 class Idle(jaxcluster.Policy):
     def act(self, key, memory, observation):
         return memory, jnp.array([4, 0, 0, 0], jnp.int32)

@@ -15,10 +15,9 @@ _BATCH = Declaration(1, low=1, high=2**30, static=True)
 
 
 def configure(parser: Parser) -> None:
-    parser.epilog = building.SETTINGS_HELP
+    building.add_preset_and_network(parser)
     parser.add_argument("ids", nargs="*", metavar="ID", help=f"ids or module:object (default {registry.DEFAULT_ID})")
     parser.add_argument("--policy", metavar="NAME_OR_RUN", help="chooses the actions (default: trust, or else random)")
-    parser.add_argument("--preset", help="named parameters")
     parser.add_argument(
         "--batch-sizes",
         type=number,
@@ -41,7 +40,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         for id in arguments.ids or [registry.DEFAULT_ID]:
             env, params = building.environment(id, arguments.preset, copy.deepcopy(settings))
             name = arguments.policy or ("trust" if "trust" in env.baselines else "random")
-            policy = building.policy(name, env)
+            policy = building.policies([name], env, network_name=arguments.network)[name]
             speed.require_room(env, policy, params, max(sizes))
             cases.append((id, name, (env, policy, params)))
         for id, name, case in cases:

@@ -12,6 +12,7 @@ from jaxcluster.core import files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.evaluation import evaluate
 from jaxcluster.core.policy import Policy
+from jaxcluster.core.registry import options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.statistics import summarize
 
@@ -39,7 +40,7 @@ def report(
     reference = results[against]
     return {
         "env": env.id,
-        "options": plain_values(env.unwrapped),
+        "options": options_of(env.unwrapped),
         "params": plain_values(params),
         "episodes": len(reference["return"]),
         "seed": seed,

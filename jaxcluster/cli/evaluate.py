@@ -20,7 +20,7 @@ def configure(parser: Parser) -> None:
     )
     parser.add_argument("--episodes", type=number, default=EPISODES.default, help="default %(default)s")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
-    parser.add_argument("--greedy", action="store_true", help="trained agents take their likeliest action")
+    parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode")
 
 
@@ -41,8 +41,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         stored = None if arguments.id else _trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
         names = arguments.policy or list(env.baselines)
-        policies = {name: building.policy(name, env, arguments.greedy, arguments.network) for name in names}
-        building.require_fit(env, policies)
+        policies = building.policies(names, env, arguments.greedy, arguments.network)
         if arguments.csv:
             files.prepare_output(arguments.csv)
         results = comparison.play(env, params, policies, episodes, seed)

@@ -43,6 +43,8 @@ class Environment(abc.ABC):
     id: str | None = None
     """The versioned id, which `make` sets."""
 
+    _options: Mapping[str, Any] | None = None  # what `make` built it from, defaults included
+
     truncates = True
     """Set it to False if `truncated` is never true, and training saves a pass of the critic."""
 

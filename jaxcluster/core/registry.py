@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up
-from jaxcluster.core.settings import refuse_unknown
+from jaxcluster.core.settings import declarations, plain_values, refuse_unknown
 
 Factory = Callable[..., Environment]
 
@@ -37,21 +37,43 @@ def env_ids() -> list[str]:
 
 def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
     """Builds the environment with this id, or from a "module:object". `options` are static: sizes and modes."""
-    build = factory(id)
-    accepted = inspect.signature(build).parameters
-    if not any(entry.kind is entry.VAR_KEYWORD for entry in accepted.values()):
-        refuse_unknown(f"option of {id}", options, accepted)
+    build, defaults = _factory(id), option_defaults(id)
+    signature = inspect.signature(build)
+    if not any(entry.kind is entry.VAR_KEYWORD for entry in signature.parameters.values()):
+        refuse_unknown(f"option of {id}", options, defaults)
+    require_arguments(id, build, **options)
     env = build(**options)
     if not isinstance(env, Environment):
         raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
-    object.__setattr__(env, "id", id)
+    plain = {name: value for name, value in defaults.items() if isinstance(value, bool | int | float | str | None)}
+    vars(env).update(id=id, _options=plain | options)
     return env
 
 
-def factory(id: str) -> Factory:
+def option_defaults(id: str) -> dict[str, Any]:
+    """The options that `make` accepts for an id, with their defaults."""
+    build = _factory(id)
+    accepted = inspect.signature(build).parameters
+    plain = {name: entry.default for name, entry in accepted.items() if entry.kind is not entry.VAR_KEYWORD}
+    return plain | {name: declared.default for name, declared in declarations(build).items()}
+
+
+def options_of(env: Environment) -> dict[str, Any]:
+    """What `make` would need to build `env` again; for one built by hand, its fields."""
+    return plain_values(env) if env._options is None else dict(env._options)
+
+
+def _factory(id: str) -> Factory:
     entry = id if ":" in id else look_up("environment", id, _entry_points)
     build = import_object(entry) if isinstance(entry, str) else entry
     return build if callable(build) else lambda: build
+
+
+def require_arguments(name: str, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> None:
+    try:
+        inspect.signature(function).bind(*arguments, **named)
+    except TypeError as error:
+        raise UsageError(f"cannot call {name} with {len(arguments) + len(named)} argument(s): {error}") from error
 
 
 def import_object(name: str) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 T = TypeVar("T")
 
@@ -17,6 +18,18 @@ def named_leaves(tree: Any) -> dict[str, Any]:
     """The leaves by their dotted paths, such as "jobs.status"."""
     leaves = jax.tree_util.tree_leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """`named_leaves` on the host, with any random keys as their data."""
+    return {
+        name: np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+        for name, leaf in named_leaves(tree).items()
+    }
 
 
 def total_bytes(tree: Any) -> int:

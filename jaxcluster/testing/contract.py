@@ -12,7 +12,7 @@ import numpy as np
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.settings import declarations, plain_values
 from jaxcluster.core.spaces import Box
-from jaxcluster.core.trees import named_leaves, select
+from jaxcluster.core.trees import named_arrays, named_leaves, select
 
 _PAST_THE_END = 2
 
@@ -145,16 +145,8 @@ def _episode(env: Environment, key: jax.Array, params: Any) -> dict[str, Any]:
     }
 
 
-def _numbers(tree: Any) -> dict[str, np.ndarray]:
-    """The leaves by name, with any random keys as their data."""
-    return {
-        name: np.asarray(jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf)
-        for name, leaf in named_leaves(jax.tree.map(jnp.asarray, tree)).items()
-    }
-
-
 def _check_values(env: Environment, played: dict[str, Any]) -> None:
-    for name, values in _numbers(played).items():
+    for name, values in named_arrays(played).items():
         _require(np.isfinite(values).all(), f"{name} is not always finite")
     _require(played["observed_in_space"].all(), "an observation lies outside observation_space")
     _require(played["acted_in_space"].all(), "an action of the baseline 'random' lies outside action_space")
@@ -171,14 +163,14 @@ def _check_ends(env: Environment, played: dict[str, Any]) -> None:
     after_end = done[:, :-1]
     _require(done[:, 1:][after_end].all(), "a finished state is not absorbing: the end flags are cleared again")
     _require(not timesteps.reward[:, 1:][after_end].any(), "a finished state is not absorbing: its reward is not 0")
-    for name, values in _numbers({"observation": timesteps.observation, "state": played["state"]}).items():
+    for name, values in named_arrays({"observation": timesteps.observation, "state": played["state"]}).items():
         same = values[:, 1:][after_end] == values[:, :-1][after_end]
         _require(same.all(), f"a finished state is not absorbing: {name} changes")
 
 
 def _require_close(ours: Any, theirs: Any, message: str) -> None:
     try:
-        chex.assert_trees_all_close(_numbers(ours), _numbers(theirs), rtol=1e-4, atol=2e-4)
+        chex.assert_trees_all_close(named_arrays(ours), named_arrays(theirs), rtol=1e-4, atol=2e-4)
     except AssertionError as error:
         raise AssertionError(f"{message}: {error}") from error
 
@@ -222,5 +214,5 @@ def _variations(params: Any) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _differ(first: Any, second: Any) -> bool:
-    ours, theirs = _numbers(first), _numbers(second)
+    ours, theirs = named_arrays(first), named_arrays(second)
     return any(not np.array_equal(ours[name], theirs[name]) for name in ours)

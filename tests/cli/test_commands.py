@@ -104,6 +104,14 @@ def test_own_environment_in_the_default_folder(run, tmp_path, monkeypatch):
     assert run(f"evaluate tests.probes:Probe --policy {out} --json")["policies"][out]["return"]["mean"] == 1
 
 
+def test_a_plain_class_keeps_its_options_and_its_keys(run, tmp_path):
+    run(f"train tests.probes:Plain --length 3 {BRIEF} --width 2 --out {tmp_path}/a")
+    assert "options.length was 3" in run(f"train tests.probes:Plain --length 4 --resume --out {tmp_path}/a", 2)[1]
+    for how in (f"--resume --out {tmp_path}/a", f"{BRIEF} --init-from {tmp_path}/a --out {tmp_path}/b"):
+        report = run(f"train tests.probes:Plain {how} --eval-episodes 2 --json")
+        assert report["policies"]["agent"]["length"]["mean"] == 3
+
+
 def test_bench(run):
     result = run(f"bench {SMALL} --batch-sizes 3000 --seconds 0.01 --json")
     (row,) = result["envs"]["Trust-v0"]["batches"]
@@ -145,6 +153,11 @@ def test_bench(run):
         ("evaluate SentinelTask1-v0 --policy random --policy {run}", "another kind of environment"),
         ("evaluate SentinelTask1-v0 --policy tests.probes:Idle", "gives actions of shape"),
         ("bench --batch-sizes 1000000000", "GB of memory"),
+        ("train --curriculum fixed --curriculum-step 0.2", "has no effect"),
+        ("train --out {run} --resume --init-from {run}", "did not start from there"),
+        ("train tests.probes:Plain", "missing a required argument: 'length'"),
+        ("evaluate --policy tests.probes:small", "cannot call"),
+        ("evaluate --policy {run} --network tests.probes:LinearNetwork", "no --policy is one"),
         ("bench --batch-sizes 0", "batch size must be between"),
     ],
 )

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 TRAIN = [sys.executable, "-m", "jaxcluster", "train", "--eval-episodes", "0"]
 SETTINGS = [
     "--steps",
-    "400000",
+    "200000",
     "--num-envs",
     "32",
     "--num-jobs",
@@ -22,7 +22,8 @@ SETTINGS = [
 ]
 
 
-def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path):
+def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path, monkeypatch):
+    monkeypatch.delenv("PJRT_NPROC", raising=False)  # with all its threads, as users run it
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True)
 

@@ -18,6 +18,11 @@ def test_register_then_make():
     assert (env.id, env.max_steps) == ("Probe-v1", 3)
 
 
+def test_an_environment_knows_what_would_build_it_again():
+    assert registry.options_of(jaxcluster.make("tests.probes:small")) == {}
+    assert registry.options_of(jaxcluster.make("Trust-v0", num_gpus=2))["num_jobs"] == 30
+
+
 @pytest.mark.parametrize(("id", "message"), [("Probe", "name and a version"), ("Trust-v0", "already registered")])
 def test_register_refuses(id, message):
     with pytest.raises(ValueError, match=message):

@@ -1,0 +1,95 @@
+"""What `jaxcluster train` is to run: the flags, on top of any run that is resumed, repeated or fine-tuned."""
+
+import argparse
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from jaxcluster.agents import TrainConfig, curriculum, recipe
+from jaxcluster.agents.runs import RunFolder
+from jaxcluster.cli import building
+from jaxcluster.cli.parsing import Settings, flag
+from jaxcluster.core import registry
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.settings import declarations
+from jaxcluster.wrappers import CustomReward
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    env: Environment
+    params: Any
+    config: TrainConfig
+    network: Any
+    init_from: str | Path | None
+
+
+def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
+    source, stored = _earlier_run(arguments)
+    typed = {name: value for name in declarations(TrainConfig) if (value := getattr(arguments, name)) is not None}
+    config = TrainConfig().replace(**{**(stored["config"] if stored else {}), **typed})
+    env, params = building.environment(arguments.id, arguments.preset, settings, stored)
+    _refuse_ignored(arguments, typed, env, config)
+
+    network = building.network(arguments.network, env)
+    if stored and network is None:
+        unchanged = "width" not in typed and stored["env"]["id"] == env.id
+        if unchanged or recipe.has_own_network(stored):
+            network = recipe.stored_network(stored, source)
+    return Plan(_with_reward(env, arguments.reward), params, config, network, _parent(arguments, stored or {}))
+
+
+def _earlier_run(arguments: argparse.Namespace) -> tuple[Path | None, dict[str, Any] | None]:
+    """The run that supplies whatever was not typed, and what it supplies."""
+    if arguments.resume and arguments.out is None:
+        raise UsageError("--resume needs the folder of the run: add --out DIR")
+    source = arguments.config or (arguments.out if arguments.resume else None)
+    if source is None:
+        if arguments.init_from is None:
+            return None, None
+        parent = RunFolder(arguments.init_from).read_recipe()
+        width = {name: value for name, value in parent["config"].items() if name == "width"}
+        return arguments.init_from, parent | {"config": width}  # its task and network, not its training
+
+    stored = RunFolder(source.parent if source.name == "config.json" else source).read_recipe()
+    if stored["env"]["wrappers"]:
+        raise UsageError(f"{source} was trained from Python, inside {stored['env']['wrappers']}; run it from there")
+    if stored["env"]["reward"] and not arguments.reward:
+        raise UsageError(
+            f"{source} has a reward of its own, and a run never imports code by itself; "
+            f"name it with --reward {stored['env']['reward']}"
+        )
+    return source, stored
+
+
+def _parent(arguments: argparse.Namespace, stored: dict[str, Any]) -> str | Path | None:
+    """The run whose agent to start from."""
+    typed, recorded = arguments.init_from, stored.get("init_from")
+    if typed and arguments.resume and os.path.abspath(typed) != recorded:
+        raise UsageError(f"cannot resume {arguments.out} with --init-from {typed}: it did not start from there")
+    if recorded and not (typed or arguments.resume or RunFolder(recorded).config.exists()):
+        raise UsageError(f"{arguments.config} started from {recorded}, which is gone; name its place with --init-from")
+    return typed or recorded
+
+
+def _refuse_ignored(
+    arguments: argparse.Namespace, typed: dict[str, Any], env: Environment, config: TrainConfig
+) -> None:
+    if arguments.network and "width" in typed:
+        raise UsageError("--width sizes the built-in network, and has no effect with --network")
+    for name in typed:
+        if name.startswith("curriculum_") and not isinstance(curriculum.choose(env, config), curriculum.Adaptive):
+            raise UsageError(
+                f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"
+            )
+
+
+def _with_reward(env: Environment, name: str | None) -> Environment:
+    if name is None:
+        return env
+    reward = registry.import_object(name)
+    if not callable(reward):
+        raise UsageError(f"{name} is not a function")
+    return CustomReward(env, reward)
