@@ -20,7 +20,7 @@ FORMAT = 1
 
 def require_format(found: Any, path: Path) -> None:
     if found != FORMAT:
-        raise UsageError(f"{path} has format {found}, and this jaxcluster reads format {FORMAT}; try a newer version")
+        raise UsageError(f"{path} has format {found!r}, and this jaxcluster reads format {FORMAT}; try a newer version")
 
 
 def save(path: Path, tree: Any) -> None:
