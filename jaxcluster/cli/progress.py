@@ -30,7 +30,7 @@ def training_progress(steps: int) -> Iterator[Callable[[Mapping[str, Any]], None
         )
         return
     columns = (
-        progress.BarColumn(),
+        progress.BarColumn(bar_width=20),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
