@@ -105,7 +105,7 @@ class Learner:
         now = ppo.annealed(config, state.update, updates)
         weights, optimizer, loss = ppo.improve(for_order, self.network, state.weights, state.optimizer, samples, now)
 
-        measures, finished = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (measures, steps.done))
+        measures, finished = ppo.flat_batch((measures, steps.done))
         state = state.replace(
             update=state.update + 1,
             weights=weights,

@@ -70,6 +70,11 @@ def advantages(steps: Experience, last_value: jax.Array, discount: Any, gae_lamb
     return jax.lax.scan(backwards, (last_value, jnp.zeros_like(last_value)), steps, reverse=True)[1]
 
 
+def flat_batch(rollout: Any) -> Any:
+    """Every leaf from [steps, episodes, ...] to [steps x episodes, ...], in order of time."""
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rollout)
+
+
 def _mean_where(values: jax.Array, mask: jax.Array) -> jax.Array:
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)
 
@@ -86,7 +91,7 @@ def to_samples(
     samples = Sample(
         steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns)
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), samples), scale
+    return flat_batch(samples), scale
 
 
 def loss(
