@@ -1,6 +1,9 @@
 """Tiny environments whose values are known, and other things that a user might bring."""
 
 import dataclasses
+import json
+import os
+import signal
 
 import flax.linen as nn
 import jax
@@ -9,6 +12,9 @@ import jax.numpy as jnp
 import jaxcluster
 from jaxcluster import spaces
 from jaxcluster.agents import ClusterDistribution
+
+TINY_TRAINING = {"steps": 640, "num_envs": 8, "rollout_length": 4, "minibatches": 2, "width": 2}
+TINY_SWEEP = {"env": "tests.probes:Probe", "rule": "match", "max_steps": 2, **TINY_TRAINING, "score": {"episodes": 64}}
 
 
 class ProbeParams(jaxcluster.Params):
@@ -83,3 +89,21 @@ class LinearNetwork(nn.Module):
 
 def doubled(timestep):
     return 2 * timestep.reward + 1
+
+
+def keep_row(row):
+    """A logger, for other processes too."""
+    with open(os.environ["ROWS_FILE"], "a") as file:
+        file.write(json.dumps(row | {"pid": os.getpid()}) + "\n")
+
+
+def preempt_once(row):
+    """Sends this process what Slurm sends a job that it preempts."""
+    first = not os.path.exists(os.environ["ROWS_FILE"])
+    keep_row(row)
+    if first:
+        os.kill(os.getpid(), signal.SIGUSR2)
+
+
+def broken_logger(row):
+    raise RuntimeError("the logger is broken")

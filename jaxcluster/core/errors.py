@@ -1,7 +1,9 @@
 """Errors that are the caller's to fix."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Mapping
+from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,3 +26,13 @@ def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """An optional dependency, or else the error that says how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"this needs {module}: run `pip install '.[{extra}]'` in a clone, or put EXTRAS={extra} before scripts/run"
+        ) from error

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.machine import tile_size
 from jaxcluster.core.policy import Policy
-from jaxcluster.core.settings import Declaration
+from jaxcluster.core.settings import Declaration, declarations
 from jaxcluster.core.trajectory import advance, begin
 from jaxcluster.core.trees import box, select, unbox
 
@@ -27,6 +28,10 @@ class Evaluation:
     returns: np.ndarray
     lengths: np.ndarray
     metrics: dict[str, np.ndarray]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """All of them by name, as the commands report them."""
+        return {"return": self.returns, "length": self.lengths, **self.metrics}
 
 
 def evaluate(
@@ -43,9 +48,41 @@ def evaluate(
     return Evaluation(*results)
 
 
+def evaluate_points(
+    env: Environment,
+    policy: Policy,
+    params: Any,
+    points: Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]],
+    episodes: int,
+    seed: int,
+    expected: int | None = None,
+) -> Iterator[Evaluation]:
+    """`evaluate` at each point, which is some changes to `params` and some to the policy's constants.
+
+    Points that fit in a tile together are vmapped. Calls that give the same `expected` number share a compile.
+    """
+    env, fixed = env.episodic(own_reward=True), jax.device_put((box(policy), params))
+    width = min(tile_size() // _tile(episodes), expected or len(points))
+    for first in range(0, len(points), width):
+        some = list(points[first : first + width])
+        changes = [
+            {name: declarations(owner)[name].cast(name, [point[name] for point in side]) for name in side[0]}
+            for owner, side in zip(
+                (params, policy), zip(*some, *some[-1:] * (width - len(some)), strict=True), strict=True
+            )
+        ]
+        results = in_tiles(functools.partial(_play_points, env, width, *fixed, changes, np.uint32(seed)), episodes)
+        for place in range(len(some)):
+            yield Evaluation(*jax.tree.map(operator.itemgetter((slice(None), place)), results))
+
+
+def _tile(episodes: int) -> int:
+    return min(tile_size(), 1 << (episodes - 1).bit_length())
+
+
 def in_tiles(play: Callable[[np.ndarray], Any], episodes: int) -> Any:
     """Calls `play` on equally long ranges of episode numbers, and joins the results on the host."""
-    tile = min(tile_size(), 1 << (episodes - 1).bit_length())
+    tile = _tile(episodes)
     parts = [
         jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32)))
         for first in range(0, episodes, tile)
@@ -56,6 +93,15 @@ def in_tiles(play: Callable[[np.ndarray], Any], episodes: int) -> Any:
 def episode_key(seed: Any, index: jax.Array) -> jax.Array:
     """The key of evaluation episode `index`. Training derives its keys from another root."""
     return jax.random.fold_in(jax.random.key(seed), index)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _play_points(env: Environment, width: int, policy: Any, params: Any, changes: Any, seed: Any, indices: Any) -> Any:
+    def play(to_params: Any, to_policy: Any) -> Any:
+        changed = policy.replace(**to_policy) if to_policy else policy
+        return _play(env, changed, params.replace(**to_params) if to_params else params, seed, indices)
+
+    return jax.vmap(play, out_axes=1, axis_size=width)(*changes)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,16 +1,23 @@
 """Writing files so that a reader finds the old one or the new one, never a part."""
 
 import contextlib
+import csv
+import itertools
 import json
 import math
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from jaxcluster.core.errors import UsageError
 
 PARTIAL = ".partial"
+
+
+class Busy(UsageError):
+    """Another process is writing in the folder."""
 
 
 @contextlib.contextmanager
@@ -40,6 +47,40 @@ def prepare_output(path: Path) -> None:
         raise UsageError(f"cannot write {path}: no permission")
 
 
+def require_unused(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} already exists, and is not a folder")
+    if folder.exists() and any(not path.name.endswith(PARTIAL) for path in folder.iterdir()):
+        raise UsageError(f"{folder} already exists; choose another folder, or go on with --resume")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other writers out of a folder. The system lifts the lock if the process dies."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise Busy(f"another process is training in {folder}") from error
+            except OSError:
+                pass  # some network file systems have no locks
+        for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
+            left_by_a_kill.unlink()
+        yield
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} is damaged ({error})") from error
+
+
 def to_json(value: Any, indent: int | None = None) -> str:
     """Strict JSON, in which NaN and infinity are null."""
 
@@ -58,6 +99,15 @@ def write_json(path: Path, value: Any) -> None:
         file.write(to_json(value, indent=2) + "\n")
 
 
-def spreadsheet_text(text: str) -> str:
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """A table whose text is safe to open in a spreadsheet. None is an empty cell."""
+    with atomic(path) as file:
+        csv.writer(file).writerows(
+            [_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
+            for row in itertools.chain([header], rows)
+        )
+
+
+def _spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text and does not run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

@@ -87,3 +87,22 @@ def import_object(name: str) -> Any:
         raise UsageError(f"cannot import {name!r}: {error}") from error
     public = {key: value for key, value in vars(module).items() if not key.startswith("__")}
     return look_up(f"object in {module_name}", attribute, public)
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    found = import_object(name)
+    if not callable(found):
+        raise UsageError(f"{name} is not a function")
+    return found
+
+
+def import_instance(name: str, kind: type, env: Environment) -> Any:
+    """What "module:object" gives: an instance of `kind`, a subclass to construct, or a function of the environment."""
+    found = import_object(name)
+    if inspect.isroutine(found) or (isinstance(found, type) and issubclass(found, kind)):
+        arguments = () if isinstance(found, type) else (env,)
+        require_arguments(name, found, *arguments)
+        found = found(*arguments)
+    if not isinstance(found, kind):
+        raise UsageError(f"{name} gave a {type(found).__name__}, not a {kind.__name__}")
+    return found

@@ -90,10 +90,11 @@ def declarations(settings: Any) -> dict[str, Declaration]:
 
 def cast_fields(settings: Any) -> None:
     """Casts and checks every declared field of a frozen dataclass, from its `__post_init__`."""
+    declared = declarations(settings)
     for field in dataclasses.fields(settings):
         if "declared" in field.metadata or isinstance(settings, Params):
             value = getattr(settings, field.name)
-            declaration = declarations(settings).get(field.name) or Declaration(value)
+            declaration = declared.get(field.name) or Declaration(value)
             object.__setattr__(settings, field.name, declaration.cast(field.name, value))
 
 

@@ -1,5 +1,6 @@
 """Small operations on pytrees."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -30,6 +31,15 @@ def named_arrays(tree: Any) -> dict[str, np.ndarray]:
         name: np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
         for name, leaf in named_leaves(tree).items()
     }
+
+
+def stack_scalars(trees: Sequence[T]) -> tuple[T, Any]:
+    """Settings that differ only in their scalars, as one tree and its `in_axes` for `vmap`.
+
+    Larger arrays, such as a trace, are taken from the first tree and not copied.
+    """
+    stacked = jax.tree.map(lambda *leaves: leaves[0] if np.ndim(leaves[0]) else np.stack(leaves), *trees)
+    return stacked, jax.tree.map(lambda leaf: None if np.ndim(leaf) else 0, trees[0])
 
 
 def total_bytes(tree: Any) -> int:

@@ -8,6 +8,7 @@ from flax import struct
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.trees import select
 from jaxcluster.wrappers.base import Wrapper
 
 
@@ -34,6 +35,11 @@ class EpisodeStatistics(Wrapper):
         inner, timestep = self.env.step(key, state.inner, action, params)
         tally = _Tally(inner, state.total + timestep.reward, state.length + ~state.done, timestep.done)
         return self._report(tally, timestep)
+
+    def restart(self, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
+        inner, timestep = self.env.restart(key, state.inner, timestep, params)
+        tally = state.total, state.length, state.done
+        return _Tally(inner, *select(timestep.done, jax.tree.map(jnp.zeros_like, tally), tally)), timestep
 
     def inner_state(self, state: Any) -> Any:
         return state.inner
