@@ -1,0 +1,129 @@
+"""Jobs that may share GPUs in pairs. Pairs couple the jobs, so the normal equations are dense: cubic in their number."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.fairness.interior import Columns, Solve, split_rows
+from jaxcluster.fairness.problem import Problem, over_types, ratio
+from jaxcluster.fairness.types import Solution
+
+
+def dense_solver(
+    columns: Columns, normal: jax.Array, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array
+) -> Solve:
+    """`Columns.factor`, given the shares' part of the normal matrix."""
+    diagonal = jnp.diagonal(normal) + slacks
+    raised = jnp.where(diagonal > 0, diagonal * (1 + ridge), 1)
+    lower = jax.lax.linalg.cholesky(jnp.where(jnp.eye(slacks.size, dtype=bool), raised, normal), symmetrize_input=False)
+
+    def inverse(rows: jax.Array) -> jax.Array:
+        return jax.scipy.linalg.cho_solve((lower, True), jnp.where(diagonal > 0, rows, 0))
+
+    rates = jnp.pad(rates, (0, slacks.size - rates.size))
+    per_rise = inverse(rates)
+
+    def roughly(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        prices = inverse(rows)
+        rise = ratio(unpaid - (rates * prices).sum(), (rates * per_rise).sum())
+        prices = stored(prices + rise * per_rise)
+        return stored(columns.cost(prices)), prices, rise
+
+    def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
+        cost, prices, rise = first = roughly(rows, unpaid)
+        missed = rows - columns.use(shares * cost) - slacks * prices + rates * rise
+        cost, prices, rise = map(jnp.add, first, roughly(missed, unpaid - (rates * prices).sum()))
+        return jnp.concatenate([cost, prices]), rise
+
+    return solve
+
+
+class Pairs(NamedTuple):
+    """Shares are [types, i <= j], flattened; a job that runs alone is paired with itself."""
+
+    problem: Problem
+    throughputs: jax.Array  # [types, partner, job]
+    gains: jax.Array  # the same, normalised
+
+    @classmethod
+    def of(cls, problem: Problem, beside: jax.Array) -> "Pairs":
+        """`beside` is [job, partner, types]."""
+        runs, gangs = problem.runs, problem.gangs
+        shared = jnp.where(runs & runs[:, None] & (gangs == gangs[:, None]), beside.T, 0)
+        throughputs = jnp.where(jnp.eye(gangs.size, dtype=bool), problem.throughputs[:, None], shared)
+        return cls(problem, throughputs, stored(problem.normalised(throughputs)))
+
+    @property
+    def alone(self) -> jax.Array:
+        return jnp.eye(self.problem.gangs.size, dtype=bool)
+
+    def square(self, shares: jax.Array) -> jax.Array:
+        """Shares as a symmetric [types, jobs, jobs]."""
+        types, jobs, _ = self.gains.shape
+        first, second = np.triu_indices(jobs)
+        place = np.empty((jobs, jobs), np.int32)
+        place[first, second] = place[second, first] = np.arange(first.size)
+        return stored(_take(shares.reshape(types, -1), place))
+
+    def members(self, square: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """From [types, partner, job], the values of each share's two jobs."""
+        types, jobs, _ = square.shape
+        first, second = np.triu_indices(jobs)
+        flat = stored(square).reshape(types, -1)
+        return _take(flat, first * jobs + second).ravel(), _take(flat, second * jobs + first).ravel()
+
+    @property
+    def gpus(self) -> jax.Array:
+        """[partner, job]: the GPUs that a job answers for."""
+        return jnp.where(self.alone, self.problem.gangs, self.problem.gangs / 2)
+
+    def spread(self, time: jax.Array) -> jax.Array:
+        useful = self.gains + self.gains.mT > 0
+        partners = jnp.maximum((useful.any(0) & ~self.alone).sum(0, dtype=time.dtype), 1)
+        each = jnp.where(self.alone, time, time / partners) / 2
+        return jnp.minimum(*self.members(jnp.where(useful, self.problem.mix[:, None, None] * each, 0)))
+
+    def use(self, shares: jax.Array) -> jax.Array:
+        square = self.square(shares)
+        return jnp.concatenate(
+            [-over_types(square * self.gains).sum(0), over_types(square).sum(0), (square * self.gpus).sum((1, 2))]
+        )
+
+    def cost(self, prices: jax.Array) -> jax.Array:
+        gain, time, gpus = split_rows(prices, self.problem.gangs.size)
+        each = time - self.gains * gain + gpus[:, None, None] * self.gpus
+        return jnp.add(*self.members(jnp.where(self.alone, each / 2, each)))
+
+    def normal(self, shares: jax.Array) -> jax.Array:
+        d, gangs = self.square(shares), self.problem.gangs
+        gained = -d * self.gains
+
+        def block(between: jax.Array, own: jax.Array) -> jax.Array:
+            return jnp.where(self.alone, own.sum(0), between)
+
+        time, mixed = over_types(d), over_types(gained)
+        gain = block(-over_types(gained * self.gains.mT), -over_types(gained * self.gains))
+        time, mixed = block(time, time), block(mixed, mixed)
+        by_gain, by_time = gained.sum(1) * gangs, d.sum(1) * gangs
+        by_gpus = jnp.diag((d * self.gpus * gangs).sum((1, 2)))
+        return jnp.block(stored([[gain, mixed.T, by_gain.T], [mixed, time, by_time.T], [by_gain, by_time, by_gpus]]))
+
+    def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
+        return dense_solver(self, self.normal(shares), shares, slacks, rates, ridge)
+
+    def fastest(self, shares: jax.Array) -> jax.Array:
+        return jnp.where(self.square(shares) > 0, self.gains, 0).max((0, 1))
+
+    def solution(self, shares: jax.Array, objective: jax.Array, converged: jax.Array) -> Solution:
+        square = self.square(shares)
+        return self.problem.solution(jnp.diagonal(square, axis1=1, axis2=2), objective, converged).replace(
+            effective_throughputs=(square * self.throughputs).sum((0, 1)),
+            pair_allocation=jnp.where(self.alone, 0, square).T,
+        )
+
+
+def _take(rows: jax.Array, places: np.ndarray) -> jax.Array:
+    return rows.at[:, places.astype(np.int32)].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,92 @@
+"""Water-filling, with a programme for each shortage of GPUs and none for a job that merely fills.
+
+Each programme heads straight for a point on the path of `Rise`. If it stops short and off the path, its prices
+show how far the path can go, and that is the next point to try. Otherwise a stage is over.
+Every variable that is 0 in all of the stage's optima is then dropped for good. That freezes the blocked jobs, whose
+surplus is among them, and leaves the next stage an interior to start from, so no floor has to be relaxed.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.fairness import interior
+from jaxcluster.fairness.interior import Columns, Iterate, Programme, split_rows
+from jaxcluster.fairness.problem import ratio
+from jaxcluster.fairness.rise import Rise
+from jaxcluster.fairness.types import Entities, Solution
+import os
+AIM,TINY,TOL=eval(os.environ.get("WF","1e-10,1e-9,1e-7"))
+AIM32,TINY32,TOL32=eval(os.environ.get("WF32","1e-5,1e-5,1e-4"))
+
+MOST_TRIES = 16
+
+
+class _Filling(NamedTuple):
+    variables: jax.Array  # inside the face that is left, with the floors reached so far
+    prices: jax.Array  # of the jobs' gains, in the last programme
+    budget: jax.Array  # what the gains can cost at those prices
+    tries: jax.Array  # in this stage
+    objective: jax.Array
+    error: jax.Array
+    n: jax.Array
+    its: jax.Array
+
+
+def solve(columns: Columns, entities: Entities | None) -> Solution:
+    problem = columns.problem
+    jobs, zero = problem.gangs.size, jnp.zeros((), problem.gangs.dtype)
+    aim, tiny, tolerance = (AIM32, TINY32, TOL32) if zero.dtype == jnp.float32 else (AIM, TINY, TOL)
+    start = interior.interior_start(columns, problem.equal_time)
+    whole = Programme(columns, jnp.zeros_like(problem.gangs), interior.limits(problem))
+    per_unit = ratio(1, start)
+
+    def surplus(variables: jax.Array) -> jax.Array:
+        return whole.split(variables)[1][:jobs]
+
+    def attempt(now: _Filling) -> _Filling:
+        shares, slacks = whole.split(now.variables)
+        used, rising = columns.use(shares), surplus(now.variables) > 0
+        limits, fastest = used + slacks, columns.fastest(shares)
+        room = jnp.where(rising, jnp.maximum(fastest + limits[:jobs], slacks[:jobs]), 0)
+        rise = Rise.of(problem, entities, room)
+
+        gpus_per_gain = jnp.where(rising, ratio(problem.gangs, fastest), 0)
+        idle, spare = split_rows(slacks, jobs)[1:]
+        gpus_left = spare.sum() + (gpus_per_gain * jnp.maximum(room - idle * fastest, slacks[:jobs])).sum()
+        fresh = now.tries == 0
+        height = rise.highest(jnp.where(fresh, gpus_per_gain, now.prices), jnp.where(fresh, gpus_left, now.budget))
+        programme = Programme(columns, rise.at(height), limits)
+
+        def judge(iterate: Iterate) -> tuple[jax.Array, tuple[jax.Array, jax.Array, jax.Array]]:
+            x, z, _, level = iterate.point
+            kept, level = 1 + iterate.change, level + iterate.rise
+            doubt = (jnp.minimum(jnp.abs(iterate.change), jnp.abs(kept)) * x * per_unit).max()
+            landed = jnp.where(kept > 0.5, x * kept, 0)
+            missed = jnp.abs(programme.use(landed, level) - limits) * whole.split(per_unit)[1]
+            prices = jnp.where(surplus(kept) > 0.5, 0, surplus(z) * (1 - surplus(kept)))
+            error = jnp.maximum(doubt, missed.max())
+            return jnp.where(prices.max() > 0, error, jnp.inf), (landed, prices, level)
+
+        error, (landed, prices, level) = interior.solve(programme, now.variables, judge, aim)
+        on_path = (level >= 1 - tiny) | (height <= rise.first_knee)
+        over = on_path | (now.tries == MOST_TRIES)
+        landed = jnp.where((landed * per_unit > tiny) & (error < jnp.inf), landed, 0)
+        first = over & (now.objective < 0)
+        return _Filling(
+            variables=jnp.where(over, landed, now.variables),
+            prices=prices,
+            budget=level * (prices * programme.rates).sum(),
+            tries=jnp.where(over, 0, now.tries + 1),
+            objective=jnp.where(first, jnp.minimum(level * height, rise.first_knee), now.objective),
+            error=jnp.where(over, jnp.maximum(now.error, jnp.where(on_path, error, jnp.inf)), now.error),
+            n=now.n+1, its=now.its+interior.DEBUG[-1],
+        )
+
+    before = _Filling(start, whole.rates, zero, jnp.int32(0), zero - 1, zero, jnp.int32(0), jnp.int32(0))
+    after = jax.lax.while_loop(lambda now: (surplus(now.variables).max() > 0) & (now.n < 300), attempt, before)
+    interior.DEBUG.append((after.n, after.its, after.error))
+    shares = whole.split(after.variables)[0]
+    shares /= interior.overuse(problem, columns.use(shares))
+    return columns.solution(shares, jnp.maximum(after.objective, 0), after.error <= tolerance)
