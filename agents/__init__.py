@@ -1,9 +1,11 @@
-"""Actor-critic agents: one PPO, its networks, and the folders that runs are kept in."""
+"""Actor-critic agents: one PPO, its networks, sweeps, and the folders that runs are kept in."""
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution
+from jaxcluster.agents.loggers import TensorBoard
 from jaxcluster.agents.networks import EntityNetwork, MlpNetwork
 from jaxcluster.agents.policy import load_policy
+from jaxcluster.agents.sweeps.driver import sweep
 from jaxcluster.agents.training import TrainingDiverged, train
 
 __all__ = [
@@ -11,8 +13,10 @@ __all__ = [
     "ClusterDistribution",
     "EntityNetwork",
     "MlpNetwork",
+    "TensorBoard",
     "TrainConfig",
     "TrainingDiverged",
     "load_policy",
+    "sweep",
     "train",
 ]

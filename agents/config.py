@@ -1,5 +1,7 @@
 """The settings of a training run."""
 
+import math
+
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import Params, option, param, probability
 
@@ -43,6 +45,11 @@ class TrainConfig(Params):
     @property
     def batch_size(self) -> int:
         return self.num_envs * self.rollout_length
+
+    @property
+    def blocks(self) -> int:
+        """Into how many groups the episodes can be split, such that each gives every minibatch the same share."""
+        return self.num_envs * math.gcd(self.minibatches, self.rollout_length) // self.minibatches
 
     @property
     def updates(self) -> int:

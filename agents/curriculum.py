@@ -91,6 +91,12 @@ def at_levels(env: Environment, params: Any, levels: jax.Array) -> dict[str, jax
     return changes
 
 
+def refuse_ignored_params(env: Environment, params: Any, config: TrainConfig) -> None:
+    for name in choose(env, config).overrides:
+        if getattr(params, name) != getattr(env.default_params, name):
+            raise UsageError(f"the curriculum of {env.id} sets {name} itself; to choose it, set curriculum to 'fixed'")
+
+
 def choose(env: Environment, config: TrainConfig) -> Curriculum:
     """The curriculum that `config` asks for. Where there is nothing to move, `adaptive` is `fixed`."""
     if config.curriculum == "uniform":

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.flatten_util import ravel_pytree
 
 from jaxcluster.agents import curriculum, ppo
 from jaxcluster.agents.config import TrainConfig
@@ -48,6 +49,16 @@ class Totals(struct.PyTreeNode):
     loss: dict[str, jax.Array]  # over the updates
 
 
+class Report(struct.PyTreeNode):
+    """What the host needs to know after a chunk."""
+
+    totals: Totals
+    update: jax.Array
+    finite: jax.Array  # all that has been learned
+    learning_rate: jax.Array  # of the last update
+    curriculum: dict[str, jax.Array]
+
+
 def _changed(params: Any, difficulty: dict[str, jax.Array]) -> Any:
     return params.replace(**difficulty) if difficulty else params
 
@@ -85,7 +96,7 @@ class Learner:
 
     def chunk(
         self, state: TrainState, params: Any, config: TrainConfig, count: Any, updates: Any
-    ) -> tuple[TrainState, Totals]:
+    ) -> tuple[TrainState, Report]:
         """The next `count` of a run's `updates`, in one loop on the device. Both numbers are traced."""
         update = jax.jit(lambda state: self.update(state, params, config, updates))  # so it is traced once
 
@@ -94,7 +105,15 @@ class Learner:
             return state, jax.tree.map(jnp.add, carry[1], totals)
 
         nothing = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
-        return jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
+        state, totals = jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
+        learned = ravel_pytree((state.weights, state.optimizer, state.value_scale))[0]
+        return state, Report(
+            totals=totals,
+            update=state.update,
+            finite=jnp.isfinite(learned).all(),
+            learning_rate=jnp.asarray(ppo.annealed(config, state.update - 1, updates).learning_rate),
+            curriculum=curriculum.choose(self.env, config).report(state.curriculum),
+        )
 
     def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
         """One rollout, what the curriculum makes of it, and the gradient steps on it."""

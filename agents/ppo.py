@@ -71,7 +71,7 @@ def advantages(steps: Experience, last_value: jax.Array, discount: Any, gae_lamb
 
 
 def flat_batch(rollout: Any) -> Any:
-    """Every leaf from [steps, episodes, ...] to [steps x episodes, ...], in order of time."""
+    """Every leaf with its first two axes as one. A rollout of [steps, episodes] comes out in order of time."""
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rollout)
 
 
@@ -82,7 +82,7 @@ def _mean_where(values: jax.Array, mask: jax.Array) -> jax.Array:
 def to_samples(
     steps: Experience, last_value: jax.Array, scale: ValueScale, config: TrainConfig
 ) -> tuple[Sample, ValueScale]:
-    """A rollout of [steps, episodes] as one flat batch, and the critic's scale with it taken in."""
+    """A rollout of [steps, episodes] as samples of that shape, and the critic's scale with it taken in."""
     advantage = advantages(steps, last_value, config.discount, config.gae_lambda)
     returns = advantage + steps.value
     scale = scale.updated(returns)
@@ -91,7 +91,7 @@ def to_samples(
     samples = Sample(
         steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns)
     )
-    return flat_batch(samples), scale
+    return samples, scale
 
 
 def loss(
@@ -127,6 +127,31 @@ def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
     return config.replace(learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight)
 
 
+def shuffled(key: jax.Array, config: TrainConfig) -> jax.Array:
+    """int32[gradient steps, blocks, share]: which of its own samples each block of episodes gives to each minibatch.
+
+    No sample leaves its block, so devices that hold whole blocks exchange none, and their number changes nothing.
+    """
+    rows = jnp.arange(config.batch_size // config.blocks, dtype=jnp.int32)
+    keys = jax.random.split(key, (config.epochs, config.blocks))
+    orders = jax.vmap(jax.vmap(lambda key: jax.random.permutation(key, rows)))(keys)
+    orders = orders.reshape(config.epochs, config.blocks, config.minibatches, -1).swapaxes(1, 2)
+    return orders.reshape(config.epochs * config.minibatches, config.blocks, -1)
+
+
+def minibatch(samples: Sample, rows: jax.Array) -> Sample:
+    """The samples that one entry of `shuffled` names, as a flat batch."""
+
+    def from_block(block: jax.Array, rows: jax.Array) -> jax.Array:
+        episode, step = jax.lax.div(rows, jnp.int32(len(block))), jax.lax.rem(rows, jnp.int32(len(block)))
+        return block.at[step, episode].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def gather(leaf: jax.Array) -> jax.Array:
+        return jax.vmap(from_block, (1, 0))(leaf.reshape(len(leaf), len(rows), -1, *leaf.shape[2:]), rows)
+
+    return flat_batch(jax.tree.map(gather, samples))
+
+
 def improve(
     key: jax.Array,
     network: nn.Module,
@@ -139,13 +164,9 @@ def improve(
 
     def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
         weights, optimizer_state = carry
-        batch = jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), samples)
-        gradient, parts = jax.grad(loss, has_aux=True)(weights, network, batch, config)
+        gradient, parts = jax.grad(loss, has_aux=True)(weights, network, minibatch(samples, rows), config)
         change, optimizer_state = optimizer(config).update(gradient, optimizer_state)
         return (optax.apply_updates(weights, change), optimizer_state), parts
 
-    rows = jnp.arange(config.batch_size, dtype=jnp.int32)
-    orders = jax.vmap(lambda key: jax.random.permutation(key, rows))(jax.random.split(key, config.epochs))
-    minibatches = orders.reshape(config.epochs * config.minibatches, -1)
-    (weights, optimizer_state), parts = jax.lax.scan(step, (weights, optimizer_state), minibatches)
+    (weights, optimizer_state), parts = jax.lax.scan(step, (weights, optimizer_state), shuffled(key, config))
     return weights, optimizer_state, jax.tree.map(jnp.mean, parts)

@@ -14,7 +14,6 @@ from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.registry import options_of
 from jaxcluster.core.settings import plain_values
-from jaxcluster.core.trees import named_leaves
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
 
 
@@ -53,13 +52,24 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
     return json.loads(json.dumps(recipe, default=_as_data))
 
 
-def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
-    old, new = named_leaves({part: stored[part] for part in wanted}), named_leaves(wanted)
-    changes = [
-        f"{name} was {old.get(name)} and is now {new.get(name)}"
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Each value under the keys of `wanted` that is not as it was stored, in words."""
+
+    def values(data: Any, prefix: str = "") -> dict[str, Any]:
+        if not isinstance(data, dict):
+            return {prefix.removesuffix("."): data}
+        return {name: value for key, part in data.items() for name, value in values(part, f"{prefix}{key}.").items()}
+
+    old, new = values({part: stored.get(part) for part in wanted}), values(wanted)
+    return [
+        f"{name} was {old.get(name, 'not set')} and is now {new.get(name, 'not set')}"
         for name in sorted(old.keys() | new.keys())
         if old.get(name) != new.get(name)
     ]
+
+
+def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
+    changes = differences(stored, wanted)
     if changes:
         raise UsageError(
             f"cannot resume {folder} with other settings ({'; '.join(changes)}); "

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,37 +27,16 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint.npz"
         self.evaluation = self.path / "evaluation.json"
 
-    def require_unused(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise UsageError(f"{self.path} already exists, and is not a folder")
-        if self.path.exists() and any(not path.name.endswith(files.PARTIAL) for path in self.path.iterdir()):
-            raise UsageError(f"{self.path} already exists; choose another folder, or go on with --resume")
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Makes the folder and keeps other writers out. The system lifts the lock if the process dies."""
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Makes the folder and keeps other writers out."""
         files.prepare_output(self.config)
-        with contextlib.ExitStack() as stack:
-            if sys.platform != "win32":
-                import fcntl
-
-                handle = os.open(self.path, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                try:
-                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError as error:
-                    raise UsageError(f"another process is training in {self.path}") from error
-                except OSError:
-                    pass  # some network file systems have no locks
-            for left_by_a_kill in self.path.glob(f".*{files.PARTIAL}"):
-                left_by_a_kill.unlink()
-            yield
+        return files.locked(self.path)
 
     @contextlib.contextmanager
     def created(self, recipe: dict[str, Any]) -> Iterator[None]:
         """`locked`, for a new run. An error before its first checkpoint leaves the folder free for another try."""
         with self.locked():
-            self.require_unused()
+            files.require_unused(self.path)
             self.write_recipe(recipe)
             try:
                 yield
@@ -73,10 +51,7 @@ class RunFolder:
     def read_recipe(self) -> dict[str, Any]:
         if not self.config.is_file():
             raise UsageError(f"there is no run in {self.path}: {self.config.name} is missing")
-        try:
-            recipe = json.loads(self.config.read_bytes())
-        except (OSError, ValueError) as error:
-            raise UsageError(f"{self.config} is damaged ({error})") from error
+        recipe = files.read_json(self.config)
         if not isinstance(recipe, dict) or "format" not in recipe:
             raise UsageError(f"{self.config} is not the configuration of a run: it has no format number")
         checkpoint.require_format(recipe["format"], self.config)
@@ -85,9 +60,9 @@ class RunFolder:
                 raise UsageError(f"{self.config} is damaged ({part!r} is missing or incomplete)")
         return recipe
 
-    def log(self, row: dict[str, Any]) -> None:
+    def log(self, *rows: dict[str, Any]) -> None:
         with open(self.metrics, "a", encoding="utf-8") as file:
-            file.write(files.to_json(row) + "\n")
+            file.writelines(files.to_json(row) + "\n" for row in rows)
             file.flush()
             os.fsync(file.fileno())
 
@@ -97,10 +72,14 @@ class RunFolder:
             return None, []
         misfit = f"the checkpoint {self.checkpoint} does not belong to this run"
         state = checkpoint.restore(checkpoint.read(self.checkpoint), like, misfit)
-        return state, self._rewind_log(int(state.update))
+        return state, self._log_until(int(state.update))
 
-    def _rewind_log(self, update: int) -> list[dict[str, Any]]:
-        """Cuts the log back to a checkpoint's update. A row is logged first, so at most one is cut."""
+    def rewind_log(self, rows: list[dict[str, Any]]) -> None:
+        """Cuts the log back to what `progress` gave. Rows are logged before their checkpoint, so may be ahead of it."""
+        with files.atomic(self.metrics) as file:
+            file.writelines(files.to_json(row) + "\n" for row in rows)
+
+    def _log_until(self, update: int) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
         lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
         for number, line in enumerate(lines, 1):
@@ -112,6 +91,4 @@ class RunFolder:
                     rows[-1]["update"] = int(rows[-1]["update"])
             except (ValueError, KeyError, TypeError) as error:
                 raise UsageError(f"{self.metrics} is damaged at line {number}") from error
-        with files.atomic(self.metrics) as file:
-            file.writelines(files.to_json(row) + "\n" for row in rows)
         return rows

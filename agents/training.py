@@ -12,23 +12,22 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import checkpoint, curriculum, ppo, recipe
+from jaxcluster.agents import checkpoint, curriculum, logbook, recipe
 from jaxcluster.agents.config import TrainConfig
-from jaxcluster.agents.learner import Learner, Totals, TrainState
+from jaxcluster.agents.devices import Placement, leads, require_agreement, together
+from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.logbook import Row
 from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.core import machine
+from jaxcluster.core import files, machine
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
-from jaxcluster.core.trees import named_leaves, total_bytes
+from jaxcluster.core.trees import named_arrays, total_bytes
 
-Row = dict[str, Any]
 Location = str | os.PathLike[str]
-
-_MAX_CHUNK_UPDATES = 16
-_MIN_CHUNKS = 20  # so that a short run has a learning curve too
+Chunk = Callable[[TrainState, int], tuple[TrainState, Report]]
 
 
 class TrainingDiverged(RuntimeError):
@@ -51,57 +50,79 @@ def train(
     resume: bool = False,
     init_from: Location | None = None,
     callback: Callable[[Row], None] | None = None,
+    devices: int | str | None = None,
 ) -> TrainResult:
     """Trains an agent with PPO.
 
     `out` is a new folder to keep the run in, or with `resume` the folder of a stopped run with the same
     settings. `init_from` is a run whose agent to start from. `callback` gets each row of the log.
+    `devices` is how many devices share the episodes, or "all"; one by default. After `jax.distributed.initialize`
+    the run spans all devices of all processes, and only process 0 writes to `out` and calls `callback`.
     """
-    config = config if isinstance(config, TrainConfig) else TrainConfig().replace(**(config or {}))
-    params = env.default_params if params is None else params
-    learner = Learner(env, default_network(env, config.width) if network is None else network)
-    _refuse_ignored_params(env, params, config)
-    wanted = recipe.describe(env, params, config, learner.network)
-    folder = None if out is None else RunFolder(out)
-    resumed = folder if resume else None
-    if resumed is not None:
-        stored = resumed.read_recipe()
-        recipe.require_same(stored, wanted, resumed.path)
-        init_from = None if resumed.checkpoint.exists() else stored.get("init_from")
-    elif resume:
-        raise UsageError("resume needs the folder of the run: pass out")
-    elif folder is not None:
-        folder.require_unused()
-
-    start = np.uint32(config.seed), params, config
-    initialize = jax.jit(learner.init).trace(*start)
-    shapes = initialize.out_info
-    # A lower bound now, which needs no compilation; XLA's own figure follows.
-    _require_memory(config, total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation))
-    inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
-
     with contextlib.ExitStack() as stack:
-        if folder is not None:
-            origin = {"init_from": init_from and os.path.abspath(init_from)}
-            stack.enter_context(folder.locked() if resume else folder.created(wanted | origin))
-        state, history = (None, []) if resumed is None else resumed.progress(shapes)
+        with together():
+            config = config if isinstance(config, TrainConfig) else TrainConfig().replace(**(config or {}))
+            params = env.default_params if params is None else params
+            learner = Learner(env, default_network(env, config.width) if network is None else network)
+            curriculum.refuse_ignored_params(env, params, config)
+            placement = Placement(devices, config)
+            wanted = recipe.describe(env, params, config, learner.network)
+            resumed = _resumed(out, wanted) if resume else None
+            folder = RunFolder(out) if out is not None and leads() else None
+            if resumed is not None:
+                init_from = None if resumed.checkpoint.exists() else resumed.read_recipe().get("init_from")
+            elif folder is not None:
+                files.require_unused(folder.path)
+
+            start = np.uint32(config.seed), params, config
+            initialize = jax.jit(learner.init, out_shardings=placement.state).trace(*start)
+            shapes = initialize.out_info
+            # A lower bound now, which needs no compilation; XLA's own figure follows.
+            least = total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation)
+            _require_memory(config, least // len(placement.devices))
+            inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
+            if folder is not None:
+                origin = {"init_from": init_from and os.path.abspath(init_from)}
+                stack.enter_context(folder.locked() if resume else folder.created(wanted | origin))
+            state, history = (None, []) if resumed is None else resumed.progress(shapes)
+        require_agreement(
+            [wanted, state and int(state.update), bool(inherited)],
+            "the processes were given different settings, or do not see the same run folder",
+        )
+
+        def keep(state: TrainState, *rows: Row) -> None:
+            state = placement.readable(state)
+            history.extend(rows)
+            with together():
+                if folder is not None:
+                    if rows:
+                        folder.log(*rows)
+                    checkpoint.save(folder.checkpoint, state)
+                for row in rows:
+                    if callback is not None and leads():
+                        callback(row)
+
         if state is None:
             with concurrent.futures.ThreadPoolExecutor(1) as beside:
                 compiling = beside.submit(initialize.lower().compile)
-                chunk = _compile(learner, shapes, params, config)
-            state = compiling.result()(*start).replace(**inherited)
-            if folder is not None:
-                checkpoint.save(folder.checkpoint, state)
-            state = _run(chunk, state, env, config, folder, history, callback)
+                chunk = _compile(learner, shapes, params, config, placement)
+            state = compiling.result()(*start).replace(**jax.device_put(inherited, placement.whole))
+            keep(state)
+            state = _run(chunk, state, config, keep, folder)
         elif state.update < config.updates:
-            state = _run(_compile(learner, shapes, params, config), state, env, config, folder, history, callback)
-    return TrainResult(Agent(named_leaves(state.weights), learner.network), history)
+            if folder is not None:
+                folder.rewind_log(history)
+            chunk = _compile(learner, shapes, params, config, placement)
+            state = _run(chunk, jax.device_put(state, placement.state), config, keep, folder)
+    return TrainResult(Agent(named_arrays(state.weights), learner.network), history)
 
 
-def _refuse_ignored_params(env: Environment, params: Any, config: TrainConfig) -> None:
-    for name in curriculum.choose(env, config).overrides:
-        if getattr(params, name) != getattr(env.default_params, name):
-            raise UsageError(f"the curriculum of {env.id} sets {name} itself; to choose it, set curriculum to 'fixed'")
+def _resumed(out: Location | None, wanted: dict[str, Any]) -> RunFolder:
+    if out is None:
+        raise UsageError("resume needs the folder of the run: pass out")
+    folder = RunFolder(out)
+    recipe.require_same(folder.read_recipe(), wanted, folder.path)
+    return folder
 
 
 def _require_memory(config: TrainConfig, needed: int) -> None:
@@ -119,54 +140,31 @@ def _inherited(source: RunFolder, shapes: TrainState) -> dict[str, Any]:
     }
 
 
-def _compile(learner: Learner, shapes: TrainState, params: Any, config: TrainConfig) -> Callable[..., Any]:
-    updates = np.int32(config.updates)
-    compiled = jax.jit(learner.chunk).lower(shapes, params, config, updates, updates).compile()
+def _compile(learner: Learner, shapes: TrainState, params: Any, config: TrainConfig, placement: Placement) -> Chunk:
+    updates, whole = np.int32(config.updates), placement.whole
+    chunk = jax.jit(learner.chunk, in_shardings=(placement.state, *[whole] * 4), out_shardings=(placement.state, whole))
+    compiled = chunk.lower(shapes, params, config, updates, updates).compile()
     _require_memory(config, machine.compiled_bytes(compiled))
-    params, config = jax.device_put((params, config))
+    params, config = jax.device_put((params, config), whole)
     return lambda state, count: compiled(state, params, config, np.int32(count), updates)
 
 
 def _run(
-    chunk: Callable[..., Any],
+    chunk: Chunk,
     state: TrainState,
-    env: Environment,
     config: TrainConfig,
+    keep: Callable[[TrainState, Row], None],
     folder: RunFolder | None,
-    history: list[Row],
-    callback: Callable[[Row], None] | None,
 ) -> TrainState:
-    size = min(_MAX_CHUNK_UPDATES, -(-config.updates // _MIN_CHUNKS))
-    for first in range(int(state.update), config.updates, size):
-        count, started = min(size, config.updates - first), time.perf_counter()
-        state, totals = jax.block_until_ready(chunk(state, count))
-        seconds = time.perf_counter() - started
-        learned = jax.tree.leaves((state.weights, state.optimizer, state.value_scale))
-        if not all(np.isfinite(leaf).all() for leaf in learned):
+    while count := logbook.next_count(config, first := int(state.update)):
+        started = time.perf_counter()
+        state, report = chunk(state, count)
+        report = jax.device_get(report)
+        if not report.finite:
             kept = "" if folder is None else f"; {folder.checkpoint} is from step {first * config.batch_size:,}"
             raise TrainingDiverged(
                 f"the weights became NaN or infinite before step {(first + count) * config.batch_size:,}{kept}. "
                 "Try a lower learning rate, and check that rewards and observations are finite"
             )
-        history.append(_row(env, config, state, totals, count, seconds))
-        if folder is not None:
-            folder.log(history[-1])
-            checkpoint.save(folder.checkpoint, state)
-        if callback is not None:
-            callback(history[-1])
+        keep(state, logbook.row(config, report, count, time.perf_counter() - started))
     return state
-
-
-def _row(env: Environment, config: TrainConfig, state: TrainState, totals: Totals, count: int, seconds: float) -> Row:
-    update, finished = int(state.update), int(totals.finished)
-    dials = curriculum.choose(env, config).report(state.curriculum)
-    return {
-        "update": update,
-        "steps": update * config.batch_size,
-        "episodes": finished,
-        **{name: float(total) / finished if finished else None for name, total in totals.episode.items()},
-        **{name: round(value.item(), 6) for name, value in dials.items()},
-        **{name: float(total) / count for name, total in totals.loss.items()},
-        "learning_rate": float(ppo.annealed(config, np.int32(update - 1), np.int32(config.updates)).learning_rate),
-        "steps_per_second": count * config.batch_size / seconds,
-    }

@@ -47,6 +47,7 @@ _HOMES = {
 _MODULES = {
     "agents": "agents",
     "envs": "envs",
+    "fairness": "fairness",
     "spaces": "core.spaces",
     "testing": "testing",
     "wrappers": "wrappers",

@@ -56,5 +56,5 @@ def test_a_chunk_moves_nothing_between_host_and_device():
     arguments = jax.device_put((jax.jit(learner.init)(0, env.default_params, config), env.default_params, config, 2, 2))
     chunk = jax.jit(learner.chunk).lower(*arguments).compile()
     with jax.transfer_guard("disallow"):
-        state, totals = jax.block_until_ready(chunk(*arguments))
-    assert state.curriculum.episodes_seen == totals.finished >= 8
+        state, report = jax.block_until_ready(chunk(*arguments))
+    assert state.curriculum.episodes_seen == report.totals.finished >= 8

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [{"core"}, {"dynamics"}, {"envs"}, {"wrappers"}, {"agents", "testing"}, {"cli"}]
+LAYERS = [{"core"}, {"dynamics", "fairness"}, {"envs"}, {"wrappers"}, {"agents", "testing"}, {"cli"}]
 RANK = {package: rank for rank, packages in enumerate(LAYERS) for package in packages}
 MODULES = {
     ".".join(("jaxcluster", *path.relative_to(base).with_suffix("").parts)).removesuffix(".__init__"): path
@@ -50,10 +50,11 @@ def test_every_package_and_dependency_is_declared():
         used = {name.partition(".")[0] for path in paths for name in imports(path)}
         return used - sys.stdlib_module_names - {re.match(r"\w+", line)[0] for line in requirements} - {"jaxcluster"}
 
-    needed = project["project"]["dependencies"]
-    assert not undeclared([*MODULES.values(), *(ROOT / "scripts").glob("*.py")], needed)
-    for_tests = [*needed, *project["project"]["optional-dependencies"]["test"], "tests", "scripts"]
-    assert not undeclared((ROOT / "tests").rglob("*.py"), for_tests)
+    needed, extras = project["project"]["dependencies"], project["project"]["optional-dependencies"]
+    optional = [line for extra in ("slurm", "optuna", "tensorboard") for line in extras[extra]]
+    assert not undeclared(MODULES.values(), [*needed, *optional])
+    for_tests = [*needed, *optional, *extras["test"], "tests", "scripts"]
+    assert not undeclared([*(ROOT / "tests").rglob("*.py"), *(ROOT / "scripts").glob("*.py")], for_tests)
 
 
 @pytest.mark.slow
@@ -68,6 +69,7 @@ for id in jaxcluster.env_ids():
     jaxcluster.make(id).presets
 import jax
 jax.config.update("jax_num_cpu_devices", 3)  # raises if a backend has started
-assert jax.device_count("cpu") == 3 and "matplotlib" not in sys.modules
+assert jax.device_count("cpu") == 3
+assert not {{"matplotlib", "optuna", "submitit", "tensorboardX", "cvxpy"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)

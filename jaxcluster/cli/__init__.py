@@ -13,6 +13,8 @@ _COMMANDS = {
     "envs": "list the environments, with their sizes, parameters and baselines",
     "train": "train an agent, then compare it with the baselines",
     "evaluate": "score baselines, trained runs or your own policies",
+    "sweep": "train and rank many configurations from a TOML file",
+    "compare": "compare two configurations of a sweep",
     "bench": "measure steps per second over batch sizes",
 }
 

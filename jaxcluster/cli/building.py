@@ -1,6 +1,5 @@
 """Environments, networks and policies from what was typed."""
 
-import inspect
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -33,6 +32,11 @@ def add_preset_and_network(parser: Parser) -> None:
     parser.add_argument("--network", metavar="MODULE:OBJECT", help="a Flax module, or a function from env to one")
 
 
+def add_logger_flags(parser: Parser) -> None:
+    parser.add_argument("--tensorboard", action="store_true", help="also log to the folder tensorboard in --out")
+    parser.add_argument("--callback", metavar="MODULE:FUNCTION", help="call function(row) with each row of the log")
+
+
 def environment(
     id: str | None, preset: str | None, settings: Settings, stored: Mapping[str, Any] | None = None
 ) -> tuple[Environment, Any]:
@@ -50,24 +54,12 @@ def environment(
     return env, params.replace(**changes) if changes else params
 
 
-def _users_object(name: str, kind: type, env: Environment) -> Any:
-    """What "module:object" gives: an instance of `kind`, a subclass to construct, or a function of the environment."""
-    found = registry.import_object(name)
-    if inspect.isroutine(found) or (isinstance(found, type) and issubclass(found, kind)):
-        arguments = () if isinstance(found, type) else (env,)
-        registry.require_arguments(name, found, *arguments)
-        found = found(*arguments)
-    if not isinstance(found, kind):
-        raise UsageError(f"{name} gave a {type(found).__name__}, not a {kind.__name__}")
-    return found
-
-
 def network(name: str | None, env: Environment) -> Any:
     if name is None:
         return None
     import flax.linen
 
-    return _users_object(name, flax.linen.Module, env)
+    return registry.import_instance(name, flax.linen.Module, env)
 
 
 def policies(
@@ -95,7 +87,7 @@ def _policy(name: str, env: Environment, greedy: bool, own_network: Any) -> Poli
     if "/" in name or Path(name).exists():
         raise UsageError(f"there is no run folder at {name}")
     if ":" in name:
-        return _users_object(name, Policy, env)
+        return registry.import_instance(name, Policy, env)
     raise unknown("policy", name, env.baselines)
 
 

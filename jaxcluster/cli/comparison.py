@@ -1,6 +1,5 @@
 """Several policies on the same episodes: the figures, their tables and their CSV."""
 
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,17 @@ def play(env: Environment, params: Any, policies: Mapping[str, Policy], episodes
     results = {}
     for name, policy in policies.items():
         output.note(f"evaluating {name} on {episodes:,} episodes")
-        result = evaluate(env, policy, episodes, seed, params)
-        results[name] = {"return": result.returns, "length": result.lengths, **result.metrics}
+        results[name] = evaluate(env, policy, episodes, seed, params).columns()
     return results
+
+
+def figures(columns: Columns) -> dict[str, Any]:
+    return {metric: summarize(values) for metric, values in columns.items()}
+
+
+def heading(env: Environment, params: Any, episodes: int, seed: int) -> dict[str, Any]:
+    options, values = options_of(env.unwrapped), plain_values(params)
+    return {"env": env.id, "options": options, "params": values, "episodes": episodes, "seed": seed}
 
 
 def report(
@@ -39,20 +46,14 @@ def report(
     """Means with 95% intervals, and each policy's paired differences from the policy `against`."""
     reference = results[against]
     return {
-        "env": env.id,
-        "options": options_of(env.unwrapped),
-        "params": plain_values(params),
-        "episodes": len(reference["return"]),
-        "seed": seed,
+        **heading(env, params, len(reference["return"]), seed),
         "actions": {
             name: "greedy" if policy.greedy else "sampled"
             for name, policy in policies.items()
             if hasattr(policy, "greedy")
         },
         "privileged": [name for name, policy in policies.items() if policy.privileged],
-        "policies": {
-            name: {metric: summarize(values) for metric, values in columns.items()} for name, columns in results.items()
-        },
+        "policies": {name: figures(columns) for name, columns in results.items()},
         "against": against,
         "differences": {
             name: {metric: summarize(values.astype(float) - reference[metric]) for metric, values in columns.items()}
@@ -62,28 +63,30 @@ def report(
     }
 
 
-def _cell(figure: Mapping[str, Any], sign: str = "") -> str:
+def cell(figure: Mapping[str, Any], sign: str = "") -> str:
     digits = 3 if abs(figure["mean"]) < 10 else 1
     margin = "" if figure["high"] is None else f" ±{figure['high'] - figure['mean']:.{digits}f}"
     return f"{figure['mean']:{sign}.{digits}f}{margin}"
 
 
+def print_heading(report: Mapping[str, Any]) -> None:
+    print(f"{report['env']}: {report['episodes']:,} episodes, seed {report['seed']}; means with 95% intervals")
+    print(f"{output.settings(report['options'] | report['params'])}\n")
+
+
 def print_report(report: Mapping[str, Any]) -> None:
     policies, differences = report["policies"], report["differences"]
-    settings = " ".join(f"{name}={value}" for name, value in (report["options"] | report["params"]).items())
-    print(f"{report['env']}: {report['episodes']:,} episodes, seed {report['seed']}; means with 95% intervals")
-    print(f"{settings}\n")
-
+    print_heading(report)
     notes = {name: f"{mode} actions" for name, mode in report["actions"].items()}
     notes |= dict.fromkeys(report["privileged"], "sees hidden state")
     rows = [
         [
             name,
-            _cell(figures["return"]),
-            _cell(differences[name]["return"], "+") if name in differences else "",
+            cell(own["return"]),
+            cell(differences[name]["return"], "+") if name in differences else "",
             notes.get(name, ""),
         ]
-        for name, figures in policies.items()
+        for name, own in policies.items()
     ]
     output.print_table(["policy", "return", f"minus {report['against']}, paired", ""], rows, left=(0, 3))
 
@@ -91,14 +94,14 @@ def print_report(report: Mapping[str, Any]) -> None:
     across = max(1, (output.console().width - max(map(len, metrics))) // 16)
     for first in range(0, len(names), across):
         shown = names[first : first + across]
-        rows = [[metric, *(_cell(policies[name][metric]) for name in shown)] for metric in metrics]
+        rows = [[metric, *(cell(policies[name][metric]) for name in shown)] for metric in metrics]
         output.print_table(["", *shown], rows)
 
 
 def write_csv(path: Path, results: Mapping[str, Columns]) -> None:
-    with files.atomic(path) as file:
-        writer = csv.writer(file)
-        writer.writerow(["policy", "episode", *map(files.spreadsheet_text, next(iter(results.values())))])
-        for name, columns in results.items():
-            label = files.spreadsheet_text(name)
-            writer.writerows([label, episode, *row] for episode, row in enumerate(zip(*columns.values(), strict=True)))
+    rows = (
+        [name, episode, *row]
+        for name, columns in results.items()
+        for episode, row in enumerate(zip(*columns.values(), strict=True))
+    )
+    files.write_csv(path, ["policy", "episode", *next(iter(results.values()))], rows)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from jaxcluster.cli import building, comparison, output
+from jaxcluster.cli import building, comparison, grid, output
 from jaxcluster.cli.parsing import Parser, Settings, number
 from jaxcluster.core import files, machine
 from jaxcluster.core.evaluation import EPISODES, SEED
@@ -21,7 +21,15 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--episodes", type=number, default=EPISODES.default, help="default %(default)s")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
     parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode")
+    parser.add_argument(
+        "--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode or point"
+    )
+    parser.add_argument(
+        "--grid",
+        action="append",
+        metavar="NAME=VALUES",
+        help="a parameter or a policy's constant, at A,B,C or FIRST:LAST:COUNT; repeat it for more axes",
+    )
 
 
 def _trained_on(names: list[str]) -> dict[str, Any] | None:
@@ -42,13 +50,20 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
         names = arguments.policy or list(env.baselines)
         policies = building.policies(names, env, arguments.greedy, arguments.network)
+        axes = grid.read_axes(arguments.grid or [], env, params, policies)
         if arguments.csv:
             files.prepare_output(arguments.csv)
-        results = comparison.play(env, params, policies, episodes, seed)
+        if axes:
+            report = grid.play(env, params, policies, axes, episodes, seed)
+            if arguments.csv:
+                grid.write_csv(arguments.csv, report)
+        else:
+            results = comparison.play(env, params, policies, episodes, seed)
+            best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
+            against = names[0] if arguments.policy else best
+            report = comparison.report(env, params, policies, results, seed, against)
+            if arguments.csv:
+                comparison.write_csv(arguments.csv, results)
 
-    best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
-    report = comparison.report(env, params, policies, results, seed, against=names[0] if arguments.policy else best)
-    if arguments.csv:
-        comparison.write_csv(arguments.csv, results)
-    (output.print_json if arguments.json else comparison.print_report)(report)
+    (output.print_json if arguments.json else grid.print_report if axes else comparison.print_report)(report)
     return 0

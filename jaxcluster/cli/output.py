@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -26,6 +26,14 @@ def working() -> Iterator[None]:
     """Sends whatever is printed meanwhile, by a user's own code too, to standard error."""
     with contextlib.redirect_stdout(sys.stderr):
         yield
+
+
+def value(setting: Any) -> str:
+    return f"{setting:.6g}" if isinstance(setting, float) else str(setting)
+
+
+def settings(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value(setting)}" for name, setting in values.items())
 
 
 def print_json(value: Any) -> None:

@@ -19,6 +19,10 @@ def number(text: str) -> int | float:
         return float(text)
 
 
+def count_or_all(text: str) -> int | float | str:
+    return text if text == "all" else number(text)
+
+
 class Settings:
     """The `--name value` pairs that are not a command's own flags, to be claimed by an environment."""
 

@@ -1,4 +1,4 @@
-"""A training run's progress: a bar on a terminal, plain lines elsewhere."""
+"""The progress of a run or a sweep: a bar on a terminal, plain lines elsewhere."""
 
 import contextlib
 import os
@@ -21,14 +21,7 @@ def _status(row: Mapping[str, Any]) -> str:
 
 
 @contextlib.contextmanager
-def training_progress(steps: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Gives the callback for `train`."""
-    if not sys.stderr.isatty():
-        started = time.monotonic()
-        yield lambda row: output.note(
-            f"{row['steps'] / steps:4.0%}  step {row['steps']:,}  {time.monotonic() - started:.0f} s  {_status(row)}"
-        )
-        return
+def _bar(total: int) -> Iterator[Callable[[float, str], None]]:
     columns = (
         progress.BarColumn(bar_width=20),
         progress.TaskProgressColumn(),
@@ -36,17 +29,49 @@ def training_progress(steps: int) -> Iterator[Callable[[Mapping[str, Any]], None
     )
     with progress.Progress(*columns, "{task.description}", console=Console(stderr=True)) as bar:
         task = bar.add_task("compiling", total=None)
-        yield lambda row: bar.update(task, total=steps, completed=row["steps"], description=_status(row))
+        yield lambda done, status: bar.update(task, total=total, completed=done, description=status)
 
 
 @contextlib.contextmanager
-def stop_on_signals(message: str) -> Iterator[None]:
+def training_progress(steps: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Gives the callback for `train`."""
+    if sys.stderr.isatty():
+        with _bar(steps) as show:
+            yield lambda row: show(row["steps"], _status(row))
+        return
+    started = time.monotonic()
+    yield lambda row: output.note(
+        f"{row['steps'] / steps:4.0%}  step {row['steps']:,}  {time.monotonic() - started:.0f} s  {_status(row)}"
+    )
+
+
+@contextlib.contextmanager
+def sweep_progress(members: int) -> Iterator[Callable[[float, str], None]]:
+    """Plain lines come with each hundredth of the work, and with each change of what is going on."""
+    if sys.stderr.isatty():
+        with _bar(members) as show:
+            yield lambda done, status: show(done, f"{int(done):,} of {members:,} members  {status}")
+        return
+    started, last = time.monotonic(), None
+
+    def note(done: float, status: str) -> None:
+        nonlocal last
+        if last != (last := (int(100 * done / members), status.endswith("steps/s") or status)):
+            elapsed = time.monotonic() - started
+            output.note(f"{done / members:4.0%}  {int(done):,} of {members:,} members  {elapsed:.0f} s  {status}")
+
+    yield note
+
+
+@contextlib.contextmanager
+def stop_on_signals(message: str, before: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Ends the process at once on Ctrl-C or SIGTERM, which is safe because a run's files are always whole.
 
     An exception would do less well: JAX runs Python inside garbage-collection hooks, which swallow it.
     """
 
     def stop(number: int, frame: Any) -> None:
+        before()
         show_cursor = "\x1b[?25h" if os.isatty(2) else ""
         os.write(2, f"{show_cursor}\n{message}\n".encode(errors="replace"))
         os._exit(128 + number)

@@ -11,13 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster import agents
+from jaxcluster.agents.devices import leads, together
+from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.cli import building, comparison, output, progress
-from jaxcluster.cli.parsing import Parser, Settings, flag, number
+from jaxcluster.cli import building, comparison, output, processes, progress
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
 from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.core import files
 from jaxcluster.core.evaluation import EPISODES, SEED
 from jaxcluster.core.settings import declarations
+
+_REPEATED = ("network", "reward", "callback", "devices", "coordinator", "num_processes", "process_id")
 
 
 def configure(parser: Parser) -> None:
@@ -34,6 +38,9 @@ def configure(parser: Parser) -> None:
         metavar="N",
         help="for the closing table, 0 for none",
     )
+    parser.add_argument("--devices", type=count_or_all, metavar="N|all", help="devices that share the run (default 1)")
+    processes.add_flags(parser)
+    building.add_logger_flags(parser)
     for name, declared in declarations(agents.TrainConfig).items():
         reading: dict[str, Any] = (
             {"metavar": "|".join(declared.choices)} if declared.choices else {"type": number, "metavar": "X"}
@@ -44,8 +51,8 @@ def configure(parser: Parser) -> None:
 @contextlib.contextmanager
 def _folder(typed: Path | None, id: str | None) -> Iterator[Path]:
     """`--out`, or else the next free runs/ID-N, which is made at once so that parallel commands get one each."""
-    if typed is not None:
-        yield typed
+    if typed is not None or not leads():
+        yield typed or Path()  # which only process 0 would write to
         return
     stem = re.sub(r"[^\w.-]", "-", id or "run")
     for n in itertools.count(1):
@@ -60,46 +67,61 @@ def _folder(typed: Path | None, id: str | None) -> Iterator[Path]:
 
 
 def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
-    own_code = [f"{flag(name)}={value}" for name in ("network", "reward") if (value := getattr(arguments, name))]
-    return shlex.join(["jaxcluster", "train", *filter(None, [arguments.id]), "--resume", f"--out={out}", *own_code])
+    repeated = [f"{flag(name)}={value}" for name in _REPEATED if (value := getattr(arguments, name)) is not None]
+    switches = [flag(name) for name in ("tensorboard", "distributed") if getattr(arguments, name)]
+    words = [*filter(None, [arguments.id]), "--resume", f"--out={out}", *repeated, *switches]
+    return shlex.join(["jaxcluster", "train", *words])
 
 
-def _train(plan: Plan, out: Path, resume: bool, episodes: int) -> dict[str, Any]:
+def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> dict[str, Any]:
     env, params, steps = plan.env, plan.params, plan.config.updates * plan.config.batch_size
-    with progress.training_progress(steps) as show:
+    with (
+        Loggers(arguments.tensorboard, arguments.callback).opened(out) as log,
+        progress.training_progress(steps) as show,
+    ):
+
+        def callback(row: dict[str, Any]) -> None:
+            log(row)
+            show(row)
+
         result = agents.train(
             env,
             plan.config,
             plan.network,
             params=params,
             out=out,
-            resume=resume,
+            resume=arguments.resume,
             init_from=plan.init_from,
-            callback=show,
+            callback=callback,
+            devices=arguments.devices,
         )
     report: dict[str, Any] = {}
-    if episodes:
-        policies = {"agent": result.policy, **env.baselines}
-        results = comparison.play(env, params, policies, episodes, SEED.default)
-        report = comparison.report(env, params, policies, results, SEED.default, against="agent")
-        files.write_json(RunFolder(out).evaluation, report)
+    with together():
+        if episodes and leads():
+            policies = {"agent": result.policy, **env.baselines}
+            results = comparison.play(env, params, policies, episodes, SEED.default)
+            report = comparison.report(env, params, policies, results, SEED.default, against="agent")
+            files.write_json(RunFolder(out).evaluation, report)
     return {"out": str(out), "steps": steps, **report}
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     episodes = arguments.eval_episodes and EPISODES.cast("eval_episodes", arguments.eval_episodes)
-    with output.working():
-        plan = make_plan(arguments, settings)
+    with output.working(), processes.joined(arguments):
+        with together():
+            plan = make_plan(arguments, settings)
         with (
             _folder(arguments.out, plan.env.id) as out,
             progress.stop_on_signals(f"stopped; go on with: {_resume_command(arguments, out)}"),
         ):
             try:
-                report = _train(plan, out, arguments.resume, episodes)
+                report = _train(plan, out, arguments, episodes)
             except agents.TrainingDiverged as error:
                 output.note(f"jaxcluster: error: {error}")
                 return 1
 
+    if not leads():
+        return 0
     if arguments.json:
         output.print_json(report)
         return 0

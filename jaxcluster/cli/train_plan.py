@@ -38,7 +38,9 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
         unchanged = "width" not in typed and stored["env"]["id"] == env.id
         if unchanged or recipe.has_own_network(stored):
             network = recipe.stored_network(stored, source)
-    return Plan(_with_reward(env, arguments.reward), params, config, network, _parent(arguments, stored or {}))
+    if arguments.reward:
+        env = CustomReward(env, registry.import_function(arguments.reward))
+    return Plan(env, params, config, network, _parent(arguments, stored or {}))
 
 
 def _earlier_run(arguments: argparse.Namespace) -> tuple[Path | None, dict[str, Any] | None]:
@@ -84,12 +86,3 @@ def _refuse_ignored(
             raise UsageError(
                 f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"
             )
-
-
-def _with_reward(env: Environment, name: str | None) -> Environment:
-    if name is None:
-        return env
-    reward = registry.import_object(name)
-    if not callable(reward):
-        raise UsageError(f"{name} is not a function")
-    return CustomReward(env, reward)

@@ -58,12 +58,22 @@ def test_the_value_scale_is_the_mean_and_variance_so_far():
     assert (scale.mean, scale.variance) == pytest.approx((batches.mean(), batches.var()), rel=1e-4)
 
 
+@pytest.mark.parametrize(("num_envs", "rollout_length", "minibatches"), [(4, 8, 4), (6, 4, 12), (5, 3, 15), (8, 6, 4)])
+def test_each_epoch_uses_every_sample_once(num_envs, rollout_length, minibatches):
+    config = TrainConfig(num_envs=num_envs, rollout_length=rollout_length, minibatches=minibatches, epochs=2)
+    numbered = jnp.arange(config.batch_size).reshape(rollout_length, num_envs)
+    draw = jax.jit(lambda key: jax.vmap(ppo.minibatch, (None, 0))(numbered, ppo.shuffled(key, config)))
+    first, second = np.reshape(draw(jax.random.key(0)), (2, -1))
+    assert sorted(first) == sorted(second) == list(range(config.batch_size)) and (first != second).any()
+
+
 def first_samples(env, network):
     learner = Learner(env, network)
     state = learner.init(0, env.default_params, SMALL)
     state = state.replace(weights=jax.tree.map(lambda weights: 3 * weights, state.weights))
     _, steps, _ = learner.collect(jax.random.key(1), state, env.default_params, SMALL)
-    return state.weights, ppo.to_samples(steps, jnp.zeros(4), state.value_scale, SMALL)[0], steps.done
+    samples = ppo.to_samples(steps, jnp.zeros(4), state.value_scale, SMALL)[0]
+    return state.weights, ppo.flat_batch(samples), steps.done
 
 
 def test_stored_and_recomputed_probabilities_agree_across_resets():

@@ -184,6 +184,7 @@ def test_a_stored_run_of_format_1_still_plays():
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_a_short_run_learns_to_schedule():
     env = jaxcluster.make("Trust-v0")
     result = train(env, {"steps": 800_000})

@@ -13,16 +13,6 @@ SMALL = "--num-jobs 6 --num-gpus 3 --num-workers 2 --max-steps 24"
 BRIEF = "--steps 512 --num-envs 8 --rollout-length 16 --minibatches 2 --eval-episodes 0"
 
 
-@pytest.fixture
-def run(capsys):
-    def run(line, code=0):
-        assert main(line.split()) == code
-        out, err = capsys.readouterr()
-        return json.loads(out) if "--json" in line and code == 0 else out if code == 0 else (out, err)
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "first"
@@ -30,16 +20,16 @@ def trained(tmp_path_factory):
     return out
 
 
-def test_envs(run):
-    listing = run("envs --json")["envs"]
+def test_envs(command):
+    listing = command("envs --json")["envs"]
     assert list(listing) == jaxcluster.env_ids()
     assert listing["Trust-v0"]["options"]["num_gpus"]["default"] == 16
-    assert all(text in run("envs") for text in ("SentinelTask2-v0", "--attack-probability", "oracle_lite"))
+    assert all(text in command("envs") for text in ("SentinelTask2-v0", "--attack-probability", "oracle_lite"))
 
 
-def test_evaluate_agrees_with_python_and_with_its_csv(run, tmp_path):
+def test_evaluate_agrees_with_python_and_with_its_csv(command, tmp_path):
     line = f"evaluate {SMALL} --policy blind --policy trust --episodes 50 --seed 4 --preset harsh --verify-cost 1"
-    report = run(f"{line} --json --csv {tmp_path}/new/rows.csv")
+    report = command(f"{line} --json --csv {tmp_path}/new/rows.csv")
     env = jaxcluster.make("Trust-v0", num_jobs=6, num_gpus=3, num_workers=2, max_steps=24)
     params = env.presets["harsh"].replace(verify_cost=1)
     blind, trust = (jaxcluster.evaluate(env, env.baselines[name], 50, 4, params).returns for name in ("blind", "trust"))
@@ -47,73 +37,73 @@ def test_evaluate_agrees_with_python_and_with_its_csv(run, tmp_path):
     assert report["differences"]["trust"]["return"]["mean"] == pytest.approx((trust - blind).mean(), abs=1e-6)
     with open(tmp_path / "new" / "rows.csv") as file:
         assert [float(row["return"]) for row in csv.DictReader(file)] == pytest.approx([*blind, *trust], abs=1e-6)
-    assert f"{trust.mean():.3f} ±" in run(line)
+    assert f"{trust.mean():.3f} ±" in command(line)
 
 
-def test_a_run_is_evaluated_at_its_own_size_unless_told_otherwise(run, trained):
-    report = run(f"evaluate --policy {trained} --episodes 1 --json")
+def test_a_run_is_evaluated_at_its_own_size_unless_told_otherwise(command, trained):
+    report = command(f"evaluate --policy {trained} --episodes 1 --json")
     assert (report["options"]["num_gpus"], report["actions"]) == (3, {str(trained): "sampled"})
-    assert "greedy actions" in run(f"evaluate --policy {trained} --episodes 2 --num-gpus 7 --greedy")
+    assert "greedy actions" in command(f"evaluate --policy {trained} --episodes 2 --num-gpus 7 --greedy")
 
 
-def test_names_stay_text(run, trained, tmp_path, monkeypatch):
+def test_names_stay_text(command, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained, "=[bold]x")
-    assert "=[bold]x" in run("evaluate --policy =[bold]x --episodes 1 --csv rows.csv")
+    assert "=[bold]x" in command("evaluate --policy =[bold]x --episodes 1 --csv rows.csv")
     assert (tmp_path / "rows.csv").read_text().splitlines()[1].startswith("'=[bold]x,0,")
 
 
-def test_config_repeats_a_run_and_the_table_holds_the_baselines(run, trained, tmp_path):
-    report = run(f"train --config {trained} --out {tmp_path} --eval-episodes 50 --json")
+def test_config_repeats_a_run_and_the_table_holds_the_baselines(command, trained, tmp_path):
+    report = command(f"train --config {trained} --out {tmp_path} --eval-episodes 50 --json")
     assert (tmp_path / "checkpoint.npz").read_bytes() == (trained / "checkpoint.npz").read_bytes()
     assert list(report["policies"]) == ["agent", *jaxcluster.make().baselines]
     assert report["params"]["verify_cost"] == 0.5
     assert json.loads((tmp_path / "evaluation.json").read_text())["policies"] == report["policies"]
 
 
-def test_fine_tuning_at_another_size(run, trained, tmp_path):
-    run(f"train --init-from {trained} --out {tmp_path} {BRIEF} --num-jobs 9 --learning-rate 0")
+def test_fine_tuning_at_another_size(command, trained, tmp_path):
+    command(f"train --init-from {trained} --out {tmp_path} {BRIEF} --num-jobs 9 --learning-rate 0")
     ours, theirs = (
         checkpoint.under(checkpoint.read(path / "checkpoint.npz"), "weights") for path in (tmp_path, trained)
     )
     assert all((ours[name] == theirs[name]).all() for name in theirs)
 
 
-def test_own_network_and_reward_must_be_named_again(run, tmp_path):
+def test_own_network_and_reward_must_be_named_again(command, tmp_path):
     network, reward = "--network tests.probes:LinearNetwork", "--reward tests.probes:doubled"
-    run(f"train --out {tmp_path} {SMALL} {BRIEF} {network} {reward}")
+    command(f"train --out {tmp_path} {SMALL} {BRIEF} {network} {reward}")
     rows = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
     assert max(row["return"] or 0 for row in rows) > 10
-    assert reward in run(f"train --out {tmp_path} --resume", 2)[1]
-    assert "--network" in run(f"train --out {tmp_path} --resume {reward}", 2)[1]
-    assert "--network" in run(f"evaluate --policy {tmp_path}", 2)[1]
-    run(f"train --out {tmp_path} --resume {network} {reward} --eval-episodes 0")
-    report = run(f"evaluate --policy {tmp_path} --policy tests.probes:Idle {network} --episodes 4 --json")
+    assert reward in command(f"train --out {tmp_path} --resume", 2)[1]
+    assert "--network" in command(f"train --out {tmp_path} --resume {reward}", 2)[1]
+    assert "--network" in command(f"evaluate --policy {tmp_path}", 2)[1]
+    command(f"train --out {tmp_path} --resume {network} {reward} --eval-episodes 0")
+    report = command(f"evaluate --policy {tmp_path} --policy tests.probes:Idle {network} --episodes 4 --json")
     assert report["policies"]["tests.probes:Idle"]["return"]["mean"] == 0
     assert load_policy(tmp_path, network=LinearNetwork()).network == LinearNetwork()
 
 
-def test_own_environment_in_the_default_folder(run, tmp_path, monkeypatch):
+def test_own_environment_in_the_default_folder(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     line = f"train tests.probes:Probe --rule match --max-steps 2 --cut --scale 3 {BRIEF} --json"
-    out = run(line)["out"]
+    out = command(line)["out"]
     assert out == "runs/tests.probes-Probe-1"
     stored = json.loads((tmp_path / out / "config.json").read_text())
     assert stored["env"]["options"] == {"rule": "match", "max_steps": 2, "cut": True, "elapsed": 1.0}
-    assert "never imports code" in run(f"evaluate --policy {out}", 2)[1]
-    assert run(f"evaluate tests.probes:Probe --policy {out} --json")["policies"][out]["return"]["mean"] == 1
+    assert "never imports code" in command(f"evaluate --policy {out}", 2)[1]
+    assert command(f"evaluate tests.probes:Probe --policy {out} --json")["policies"][out]["return"]["mean"] == 1
 
 
-def test_a_plain_class_keeps_its_options_and_its_keys(run, tmp_path):
-    run(f"train tests.probes:Plain --length 3 {BRIEF} --width 2 --out {tmp_path}/a")
-    assert "options.length was 3" in run(f"train tests.probes:Plain --length 4 --resume --out {tmp_path}/a", 2)[1]
+def test_a_plain_class_keeps_its_options_and_its_keys(command, tmp_path):
+    command(f"train tests.probes:Plain --length 3 {BRIEF} --width 2 --out {tmp_path}/a")
+    assert "options.length was 3" in command(f"train tests.probes:Plain --length 4 --resume --out {tmp_path}/a", 2)[1]
     for how in (f"--resume --out {tmp_path}/a", f"{BRIEF} --init-from {tmp_path}/a --out {tmp_path}/b"):
-        report = run(f"train tests.probes:Plain {how} --eval-episodes 2 --json")
+        report = command(f"train tests.probes:Plain {how} --eval-episodes 2 --json")
         assert report["policies"]["agent"]["length"]["mean"] == 3
 
 
-def test_bench(run):
-    result = run(f"bench {SMALL} --batch-sizes 3000 --seconds 0.01 --json")
+def test_bench(command):
+    result = command(f"bench {SMALL} --batch-sizes 3000 --seconds 0.01 --json")
     (row,) = result["envs"]["Trust-v0"]["batches"]
     assert row["batch_size"] == 3000 and min(row.values()) > 0 and "jax" in result["machine"]
 
@@ -161,15 +151,15 @@ def test_bench(run):
         ("bench --batch-sizes 0", "batch size must be between"),
     ],
 )
-def test_a_mistake_gets_one_line_and_leaves_nothing(run, trained, tmp_path, monkeypatch, line, message):
+def test_a_mistake_gets_one_line_and_leaves_nothing(command, trained, tmp_path, monkeypatch, line, message):
     monkeypatch.chdir(tmp_path)
-    out, err = run(line.format(run=trained), 2)
+    out, err = command(line.format(run=trained), 2)
     assert out == "" and err.count("\n") == 1 and message in err
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("line", ["evaluate --policy {}", "train --resume --out {}", "train --init-from {}"])
-def test_a_damaged_checkpoint(run, trained, tmp_path, line):
+def test_a_damaged_checkpoint(command, trained, tmp_path, line):
     copy = shutil.copytree(trained, tmp_path / "copy")
     (copy / "checkpoint.npz").write_bytes((trained / "checkpoint.npz").read_bytes()[:-500])
-    assert "is damaged" in run(line.format(copy), 2)[1]
+    assert "is damaged" in command(line.format(copy), 2)[1]

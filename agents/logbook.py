@@ -1,0 +1,30 @@
+"""How a run is cut into chunks, and the row that each adds to its log."""
+
+from typing import Any
+
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.learner import Report
+
+Row = dict[str, Any]
+
+_MAX_CHUNK_UPDATES = 16
+_MIN_CHUNKS = 20  # so that a short run has a learning curve too
+
+
+def next_count(config: TrainConfig, update: int) -> int:
+    """The updates in the chunk that follows `update`; 0 at the end of the run."""
+    return min(_MAX_CHUNK_UPDATES, -(-config.updates // _MIN_CHUNKS), config.updates - update)
+
+
+def row(config: TrainConfig, report: Report, count: int, seconds: float) -> Row:
+    update, finished = int(report.update), int(report.totals.finished)
+    return {
+        "update": update,
+        "steps": update * config.batch_size,
+        "episodes": finished,
+        **{name: float(total) / finished if finished else None for name, total in report.totals.episode.items()},
+        **{name: round(value.item(), 6) for name, value in report.curriculum.items()},
+        **{name: float(total) / count for name, total in report.totals.loss.items()},
+        "learning_rate": float(report.learning_rate),
+        "steps_per_second": count * config.batch_size / seconds,
+    }

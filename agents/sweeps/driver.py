@@ -1,0 +1,174 @@
+"""A sweep from its file to its results."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.logbook import Row
+from jaxcluster.agents.loggers import Loggers
+from jaxcluster.agents.sweeps import batching, launcher, search, spec
+from jaxcluster.agents.sweeps.folder import SweepFolder, members_of
+from jaxcluster.agents.sweeps.optuna_search import OptunaSearch
+from jaxcluster.agents.sweeps.results import Results, SweepResult
+from jaxcluster.agents.sweeps.runner import Progress, Runner
+from jaxcluster.agents.sweeps.tasks import Builder
+from jaxcluster.core import files
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.settings import Declaration, plain_values
+
+Location = str | os.PathLike[str]
+
+_COUNT = Declaration(1, low=1, high=spec.MAX_MEMBERS, static=True)
+
+
+def sweep(
+    file: Location | Mapping[str, Any],
+    out: Location,
+    *,
+    resume: bool = False,
+    devices: int | str = "all",
+    memory: float | None = None,
+    batch: int | None = None,
+    launcher: str | None = None,
+    jobs: int | None = None,
+    callback: Callable[[Row], None] | None = None,
+    study: Any = None,
+) -> SweepResult:
+    """Trains and ranks all that a sweep file asks for, in the folder `out`. A mapping may stand for the file.
+
+    The options are those of `jaxcluster sweep`. `callback` gets each row of each member's log, with its
+    `member`, `configuration` and `seed`. `study` is an Optuna study to ask and tell in place of the built-in one.
+    """
+    resources = batching.Resources(devices, memory, batch)
+    return Sweep(spec.load(file), out, resume, resources, launcher, jobs, study).run(Loggers(callback=callback))
+
+
+class Sweep:
+    """A sweep that has been checked. Nothing is written until `run`."""
+
+    def __init__(
+        self,
+        spec: spec.Spec,
+        out: Location,
+        resume: bool,
+        resources: batching.Resources,
+        launch: str | None = None,
+        jobs: int | None = None,
+        study: Any = None,
+    ) -> None:
+        self.spec, self.folder, self._resume, self._launch = spec, SweepFolder(out), resume, launch
+        self._resources, self._jobs = _checked(resources), jobs if jobs is None else _COUNT.cast("jobs", jobs)
+        self._launcher: launcher.Launcher | None = None
+        if launch is not None:
+            launcher.require_usable(launch, self.folder.path)
+        elif jobs is not None:
+            raise UsageError("jobs has no effect without a launcher")
+        record = self.folder.read_same(spec) if resume else {}
+        self._defaults = record.get("defaults") or plain_values(TrainConfig())
+        self._builder = Builder(spec, self._defaults)
+        whole = search.check_axes(self._builder)
+        self._optuna = None
+        if spec.search["search"] == "optuna":
+            self._optuna = OptunaSearch(spec, whole, study, str(self.folder.path.absolute()))
+        elif study is not None:
+            raise UsageError('a study has no effect without search = "optuna"')
+        self._configurations = record.get("configurations") or ([] if self._optuna else search.expand(spec, whole))
+        self.size = spec.configurations * len(spec.seeds)
+
+    def _layouts(self, configurations: list[search.Configuration]) -> list[dict[str, Any]]:
+        layouts = []
+        for group in batching.group(self._builder, members_of(configurations, self.spec.seeds)):
+            task = self._builder.task(group[0].varied)
+            layout = batching.lay_out(task, len(group), self._resources, batching.estimate_bytes(task))
+            shared = {
+                name: value
+                for name, value in group[0].varied.items()
+                if all(one.varied[name] == value for one in group)
+            }
+            layouts.append(
+                {
+                    "settings": shared,
+                    "members": len(group),
+                    "devices": layout.devices,
+                    "members_per_device": layout.each,
+                    "batches": -(-len(group) // layout.size),
+                    "bytes_per_device": layout.each * layout.member_bytes,
+                }
+            )
+        return layouts
+
+    def plan(self) -> dict[str, Any]:
+        """What `run` would do on this machine. Of an Optuna search, only the first round is known."""
+        known = self._configurations or (self._optuna.next_round([], []) if self._optuna else [])
+        groups = self._layouts(known)
+        return {
+            "members": self.size,
+            "compiles": len(groups),
+            "memory_bytes": max(group["bytes_per_device"] for group in groups),
+            "seeds": self.spec.seeds,
+            "configurations": known,
+            "groups": groups,
+        }
+
+    def run(self, loggers: Loggers, progress: Progress = lambda done, status: None) -> SweepResult:
+        folder, configurations = self.folder, self._configurations
+        if not self._resume:
+            files.require_unused(folder.path)
+        if self._launch is None and jax.process_count() > 1:
+            raise UsageError("a sweep does not span the processes of jax.distributed; use a launcher")
+        if self._launch is None and not self._resume:
+            self._layouts(configurations)  # refuses what cannot fit, before any work
+        else:
+            batching.group(self._builder, members_of(configurations, self.spec.seeds))
+
+        with loggers.opened(folder.path) as callback, folder.locked():
+            if self._resume:
+                configurations = folder.read()["configurations"]  # as they are now that the lock is ours
+            else:
+                files.require_unused(folder.path)
+                folder.write(self.spec, self._defaults, configurations)
+            runner = Runner(self._builder, folder, self._resources, callback, self._with_table(progress))
+            self._launcher = launcher.Launcher(self._launch, self._jobs, runner, loggers) if self._launch else None
+            worker = self._launcher or runner
+            worker.train(members_of(configurations, self.spec.seeds))
+            while self._optuna and (more := self._optuna.next_round(configurations, Results(folder).scores())):
+                configurations = [*configurations, *more]
+                members = members_of(configurations, self.spec.seeds)
+                batching.group(self._builder, members)
+                folder.write(self.spec, self._defaults, configurations)
+                worker.train(members)
+            results = Results(folder)
+            worker.score_afresh([one for one in results.winners() if not folder.member(one).fresh_scores.exists()])
+            return results.write_all()
+
+    def cancel(self) -> None:
+        """Stops the jobs of a launcher."""
+        if self._launcher is not None:
+            self._launcher.cancel()
+
+    def _with_table(self, progress: Progress) -> Progress:
+        """`progress`, which also keeps results.csv up to date, in at most a hundredth of the time."""
+        written, due = -1, 0.0
+
+        def report(done: float, status: str) -> None:
+            nonlocal written, due
+            if int(done) != written and (now := time.monotonic()) >= due:
+                Results(self.folder).write_members()
+                written, due = int(done), now + 100 * (time.monotonic() - now)
+            progress(done, status)
+
+        return report
+
+
+def _checked(resources: batching.Resources) -> batching.Resources:
+    devices, memory, batch = dataclasses.astuple(resources)
+    return batching.Resources(
+        devices if devices == "all" else _COUNT.cast("devices", devices),
+        memory if memory is None else float(Declaration(1.0, low=1e-6).cast("memory", memory)),
+        batch if batch is None else _COUNT.cast("batch", batch),
+    )

@@ -1,0 +1,103 @@
+"""A sweep folder: what was asked for, and a run folder for each member."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxcluster.agents import checkpoint, recipe
+from jaxcluster.agents.runs import RunFolder
+from jaxcluster.agents.sweeps.search import Configuration
+from jaxcluster.agents.sweeps.spec import Spec
+from jaxcluster.core import files
+from jaxcluster.core.errors import UsageError
+
+
+class MemberFolder(RunFolder):
+    """An ordinary run, with its scores."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.outcome = path / "outcome.json"  # written last: the member has ended when it exists
+        self.scores = path / "scores.npz"
+        self.fresh_scores = path / "fresh_scores.npz"
+
+    def read_outcome(self) -> dict[str, Any]:
+        if not self.outcome.exists():
+            return {"status": "pending"}
+        outcome = files.read_json(self.outcome)
+        status = outcome.get("status") if isinstance(outcome, dict) else None
+        if status != "diverged" and not (status == "finished" and outcome.keys() >= {"means", "scored_on"}):
+            raise UsageError(f"{self.outcome} is damaged; delete it, and --resume writes it again")
+        return outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    number: int
+    configuration: int
+    varied: Configuration
+    seed: int
+
+
+def members_of(configurations: Sequence[Configuration], seeds: Sequence[int]) -> list[Member]:
+    return [
+        Member(number * len(seeds) + place, number, varied, seed)
+        for number, varied in enumerate(configurations)
+        for place, seed in enumerate(seeds)
+    ]
+
+
+class SweepFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.record = self.path / "sweep.json"
+        self.results = self.path / "results.csv"
+        self.summary = self.path / "summary.json"
+        self.summary_table = self.path / "summary.csv"
+        self.jobs = self.path / "jobs"
+
+    def member(self, member: Member) -> MemberFolder:
+        return MemberFolder(self.path / "members" / f"{member.number:04d}")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        files.prepare_output(self.record)
+        with files.locked(self.path):
+            yield
+
+    def write(self, spec: Spec, defaults: dict[str, Any], configurations: Sequence[Configuration]) -> None:
+        """Draws and defaults are stored, so that a later version goes on with the same ones."""
+        record = {"sweep": spec.data(), "defaults": defaults, "configurations": configurations}
+        files.write_json(self.record, {"format": checkpoint.FORMAT, **record})
+
+    def read(self) -> dict[str, Any]:
+        if not self.record.is_file():
+            raise UsageError(f"there is no sweep in {self.path}: {self.record.name} is missing")
+        record = files.read_json(self.record)
+        if not isinstance(record, dict) or "format" not in record:
+            raise UsageError(f"{self.record} is not the record of a sweep: it has no format number")
+        checkpoint.require_format(record["format"], self.record)
+        for part, kind in (("sweep", dict), ("defaults", dict), ("configurations", list)):
+            if not isinstance(record.get(part), kind):
+                raise UsageError(f"{self.record} is damaged ({part!r} is missing)")
+        sweep = record["sweep"]
+        try:
+            axes = sweep["grid"].keys() | sweep["random"].keys()
+            whole = sweep["seeds"][0] is not None and sweep["score"].keys() >= {"metric", "goal", "episodes", "seed"}
+            whole &= all(configuration.keys() == axes for configuration in record["configurations"])
+        except (KeyError, IndexError, TypeError, AttributeError):
+            whole = False
+        if not whole:
+            raise UsageError(f"{self.record} is damaged (the sweep or its configurations are incomplete)")
+        return record
+
+    def read_same(self, spec: Spec) -> dict[str, Any]:
+        """The record, if it is of this very sweep."""
+        record, wanted = self.read(), spec.data()
+        if changes := recipe.differences({"": record["sweep"]}, {"": wanted}):
+            listed = "; ".join(change.removeprefix(".") for change in changes)
+            raise UsageError(f"{spec.source.name} is not the sweep in {self.path} ({listed}); choose another folder")
+        return record

@@ -1,0 +1,42 @@
+"""Scoring a member's agent, with the episodes that `jaxcluster evaluate` would play."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxcluster.agents import checkpoint
+from jaxcluster.agents.policy import Agent
+from jaxcluster.agents.sweeps.folder import MemberFolder
+from jaxcluster.agents.sweeps.tasks import Task
+from jaxcluster.core import files
+from jaxcluster.core.evaluation import evaluate
+from jaxcluster.core.registry import options_of
+from jaxcluster.core.settings import plain_values
+
+
+def _play(task: Task, folder: MemberFolder, episodes: int, seed: int) -> dict[str, np.ndarray]:
+    agent = Agent(checkpoint.under(checkpoint.read(folder.checkpoint), "weights"), task.learner.network)
+    return evaluate(task.scored_env, agent, episodes, seed, task.scored_params).columns()
+
+
+def score(task: Task, folder: MemberFolder, scoring: dict[str, Any]) -> None:
+    """Ends a member that has been trained."""
+    columns, env = _play(task, folder, scoring["episodes"], scoring["seed"]), task.scored_env
+    if not np.isfinite(columns[scoring["metric"]]).all():
+        return mark_diverged(folder, f"its {scoring['metric']} is not finite")
+    checkpoint.save(folder.scores, {"scores": columns})
+    outcome = {
+        "status": "finished",
+        "scored_on": {"env": env.id, "options": options_of(env), "params": plain_values(task.scored_params)},
+        "means": {name: float(values.mean(dtype=np.float64)) for name, values in columns.items()},
+    }
+    files.write_json(folder.outcome, outcome)
+
+
+def score_afresh(task: Task, folder: MemberFolder, scoring: dict[str, Any]) -> None:
+    """On episodes that played no part in the ranking."""
+    checkpoint.save(folder.fresh_scores, {"scores": _play(task, folder, scoring["episodes"], scoring["seed"] + 1)})
+
+
+def mark_diverged(folder: MemberFolder, reason: str) -> None:
+    files.write_json(folder.outcome, {"status": "diverged", "reason": reason})

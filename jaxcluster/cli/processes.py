@@ -1,0 +1,66 @@
+"""The flags that join one `train` to others through `jax.distributed`."""
+
+import argparse
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from jaxcluster.cli import output
+from jaxcluster.cli.parsing import Parser
+from jaxcluster.core.errors import UsageError
+
+_LAUNCHED_BY = {"OMPI_MCA_orte_hnp_uri": "ompi", "SLURM_STEP_NODELIST": "slurm"}  # a variable that each sets
+
+
+def add_flags(parser: Parser) -> None:
+    parser.add_argument("--distributed", action="store_true", help="one run across the tasks of srun or mpirun")
+    parser.add_argument("--coordinator", metavar="HOST:PORT", help="or across processes started by hand: process 0")
+    parser.add_argument("--num-processes", type=int, metavar="N", help="with --coordinator")
+    parser.add_argument("--process-id", type=int, metavar="I", help="with --coordinator, from 0")
+
+
+def _by_hand(address: str | None, count: int | None, index: int | None) -> dict[str, Any]:
+    if address is None or count is None or index is None:
+        raise UsageError("--coordinator, --num-processes and --process-id go together")
+    parts = re.fullmatch(r"(.+):(\d{1,5})", address)
+    if parts is None or not 0 < int(parts[2]) < 2**16:
+        raise UsageError(f"--coordinator must be HOST:PORT, not {address!r}")
+    if not 0 <= index < count:
+        raise UsageError(f"--process-id must be at least 0 and below --num-processes ({count}), not {index}")
+    loopback = parts[1] in ("localhost", "[::1]") or parts[1].startswith("127.")
+    return {
+        "coordinator_address": address,
+        "num_processes": count,
+        "process_id": index,
+        "cluster_detection_method": "deactivate",
+        "coordinator_bind_address": address if loopback else None,  # otherwise it listens on every interface
+    }
+
+
+@contextlib.contextmanager
+def joined(arguments: argparse.Namespace) -> Iterator[None]:
+    given = arguments.coordinator, arguments.num_processes, arguments.process_id
+    if not arguments.distributed and given == (None, None, None):
+        yield
+        return
+    if given != (None, None, None):
+        options = _by_hand(*given)
+    elif found := [kind for name, kind in _LAUNCHED_BY.items() if name in os.environ]:
+        options = {"cluster_detection_method": found[0]}
+    else:
+        raise UsageError(
+            "--distributed needs srun or mpirun; otherwise give --coordinator, --num-processes, --process-id"
+        )
+    output.note("waiting for the other processes")
+    saved = os.dup(1)
+    os.dup2(2, 1)  # Gloo, which connects CPUs, prints from C++
+    try:
+        jax.distributed.initialize(**options)
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
