@@ -37,7 +37,9 @@ def _shaped(name: str, value: Any, **sizes: int | None) -> Array:
     array = _array(name, value)
     if array.shape == (0,) and 0 in sizes.values():  # a plain [] stands for no jobs
         return array.reshape([size or 0 for size in sizes.values()])
-    fits = array.ndim == len(sizes) and all(size in (None, n) for size, n in zip(sizes.values(), array.shape, strict=True))
+    fits = array.ndim == len(sizes) and all(
+        size in (None, n) for size, n in zip(sizes.values(), array.shape, strict=True)
+    )
     if not fits:
         wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in sizes.items())
         raise UsageError(f"{name} must have the shape [{wanted}], not {list(array.shape)}")
@@ -56,7 +58,11 @@ class Inputs:
         empty = throughputs.shape == (0,)
         throughputs = _shaped("throughputs", throughputs, jobs=0 if empty else None, types=self.types)
         self.jobs = len(throughputs)
-        given = jnp.promote_types(throughputs.dtype, np.float32) if jnp.issubdtype(throughputs.dtype, jnp.floating) else np.float64
+        given = (
+            jnp.promote_types(throughputs.dtype, np.float32)
+            if jnp.issubdtype(throughputs.dtype, jnp.floating)
+            else np.float64
+        )
         self.dtype = jax.dtypes.canonicalize_dtype(given)
 
         ones = np.ones(self.jobs)
@@ -99,7 +105,9 @@ class Inputs:
             self._flags("entities.fifo", fifo, entities=weights.size),
         )
 
-    def _checked(self, name: str, array: Array, used: Array, rule: str, holds: Callable[[Array], Array], fill: int) -> Array:
+    def _checked(
+        self, name: str, array: Array, used: Array, rule: str, holds: Callable[[Array], Array], fill: int
+    ) -> Array:
         """`array`, with `fill` wherever it is unused or, if traced, breaks the rule."""
         good = holds(array)
         bad = used & ~good
@@ -135,4 +143,11 @@ class Inputs:
         if self.jobs and not count:
             raise UsageError(f"{table} is empty")
         rule = f"an index into {table}, from 0 to {count - 1}"
-        return self._checked(name, array.astype(np.int32) if _traced(array) else array, self._mask, rule, lambda x: (x >= 0) & (x < count), 0).astype(np.int32)
+        return self._checked(
+            name,
+            array.astype(np.int32) if _traced(array) else array,
+            self._mask,
+            rule,
+            lambda x: (x >= 0) & (x < count),
+            0,
+        ).astype(np.int32)

@@ -24,6 +24,11 @@ Solve = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 
 MOST_ITERATIONS = 100
 PATIENCE = 3
+START = 0.7
+REACH = 0.99
+RIDGE = 2
+STALL = 0.1
+GAP = 1.0
 
 
 class Columns(Protocol):
@@ -154,7 +159,7 @@ def solve(
         a, b = lengths(dx, dz, 1)
         predicted = (products * (1 + a * dx) * (1 + b * dz)).sum()
         centre = jnp.maximum((predicted / gap) ** 3, 1e-4) * gap / size
-        dx, dz, step, rise = direction(targets(centre) - products * dx * dz * SECOND(a, b))
+        dx, dz, step, rise = direction(targets(centre) - products * dx * dz)
         a, b = lengths(dx, dz, REACH)
         sound = jnp.isfinite(step.sum() + a + b)
         moved = Point(x + a * x * dx, z + b * z * dz, prices + b * programme.split(step)[1], level + a * rise)
@@ -178,11 +183,4 @@ def solve(
     _, first = judge(Iterate(point, jnp.zeros_like(primal), point.level, jnp.zeros_like(primal), point.level))
     error = jnp.where(programme.split(primal)[0].max() > 0, jnp.inf, jnp.zeros_like(eps))
     search = jax.lax.while_loop(unfinished, iterate, _Search(point, first, error, jnp.asarray(RIDGE * eps), zero, zero))
-    DEBUG.append(search.count)
     return search.error, search.best
-
-from jaxcluster.fairness.problem import least_level
-import os
-DEBUG = []; GAP=float(os.environ.get("GAP", 1)); START=float(os.environ.get("START", .7))
-REACH = float(os.environ.get("REACH", .99)); RIDGE = float(os.environ.get("RIDGE", 2)); STALL = float(os.environ.get("STALL", .1))
-SECOND = eval("lambda a,b: " + os.environ.get("SECOND", "1"))

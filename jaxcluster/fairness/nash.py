@@ -34,7 +34,6 @@ def solve(problem: Problem) -> Solution:
 
     present = runs & ~jnp.eye(jobs + 1, jobs, dtype=bool)  # without each job in turn, then with all
     errors, shares, gains = jax.vmap(greatest_product)(present)
-    interior.DEBUG.append(errors.max())
     losses = jnp.log(jnp.where(present, ratio(gains[-1], gains), 1))[:-1].sum(1)
     discounts = jnp.where(runs, jnp.exp(jnp.minimum(losses, 0)), 1)
     logs = jnp.log(jnp.where(runs, ratio(gains[-1], problem.rates), 1))

@@ -140,7 +140,9 @@ def max_min_job_type(
     `job_types` is [jobs], and `type_pair_throughputs[a, b, k]` is the throughput of type a beside type b on GPU type k.
     """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
-    return _run(_max_min_job_type, inputs, *inputs.job_types(job_types, type_pair_throughputs), square="pair_allocation")
+    return _run(
+        _max_min_job_type, inputs, *inputs.job_types(job_types, type_pair_throughputs), square="pair_allocation"
+    )
 
 
 def water_filling(

@@ -36,7 +36,9 @@ class Rise(NamedTuple):
             full = knees <= height
             left = height * flow - in_entity(jnp.where(full, need, 0))
             part = ratio(left * weights, in_entity(jnp.where(full, 0, weights)))
-            return jnp.where(full, room, jnp.clip(jnp.where(fifo, height * flow - queued, part) / problem.gangs, 0, room))
+            return jnp.where(
+                full, room, jnp.clip(jnp.where(fifo, height * flow - queued, part) / problem.gangs, 0, room)
+            )
 
         return cls(at, knees)
 

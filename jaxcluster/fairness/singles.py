@@ -38,7 +38,9 @@ class Singles(NamedTuple):
 
     def use(self, shares: jax.Array) -> jax.Array:
         shares = shares.reshape(self.gains.shape)
-        return jnp.concatenate(stored([-over_types(self.gains * shares), over_types(shares), (shares * self.problem.gangs).sum(1)]))
+        return jnp.concatenate(
+            stored([-over_types(self.gains * shares), over_types(shares), (shares * self.problem.gangs).sum(1)])
+        )
 
     def cost(self, prices: jax.Array) -> jax.Array:
         gain, time, gpus = split_rows(prices, self.problem.gangs.size)
@@ -67,7 +69,11 @@ class Singles(NamedTuple):
         def solve(rows: jax.Array, unpaid: jax.Array):
             gain, time, gpus = split_rows(rows, jobs)
             gain, time = (gain + mean * time) * per_gain, time * per_time
-            small = stored(solve_small(stored((by_gain * gain).sum(1) + jnp.concatenate([unpaid[None], gpus - (by_time * time).sum(1)]))))
+            small = stored(
+                solve_small(
+                    stored((by_gain * gain).sum(1) + jnp.concatenate([unpaid[None], gpus - (by_time * time).sum(1)]))
+                )
+            )
             gain, gpus = stored(gain + over_types(by_gain * small[:, None]) * per_gain), small[1:]
             relative = over_types(d[:, None] * (gpus - gpus[:, None])[..., None]) + idle * gpus[:, None]
             cost = time - centred * gain + gangs * per_time * relative

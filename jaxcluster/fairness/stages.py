@@ -16,9 +16,6 @@ from jaxcluster.fairness.interior import Columns, Iterate, Programme, split_rows
 from jaxcluster.fairness.problem import ratio
 from jaxcluster.fairness.rise import Rise
 from jaxcluster.fairness.types import Entities, Solution
-import os
-AIM,TINY,TOL=eval(os.environ.get("WF","1e-10,1e-9,1e-7"))
-AIM32,TINY32,TOL32=eval(os.environ.get("WF32","1e-5,1e-5,1e-4"))
 
 MOST_TRIES = 16
 
@@ -31,13 +28,12 @@ class _Filling(NamedTuple):
     objective: jax.Array
     error: jax.Array
     n: jax.Array
-    its: jax.Array
 
 
 def solve(columns: Columns, entities: Entities | None) -> Solution:
     problem = columns.problem
     jobs, zero = problem.gangs.size, jnp.zeros((), problem.gangs.dtype)
-    aim, tiny, tolerance = (AIM32, TINY32, TOL32) if zero.dtype == jnp.float32 else (AIM, TINY, TOL)
+    aim, tiny, tolerance = (1e-5, 1e-5, 1e-4) if zero.dtype == jnp.float32 else (1e-10, 1e-9, 1e-7)
     start = interior.interior_start(columns, problem.equal_time)
     whole = Programme(columns, jnp.zeros_like(problem.gangs), interior.limits(problem))
     per_unit = ratio(1, start)
@@ -81,12 +77,11 @@ def solve(columns: Columns, entities: Entities | None) -> Solution:
             tries=jnp.where(over, 0, now.tries + 1),
             objective=jnp.where(first, jnp.minimum(level * height, rise.first_knee), now.objective),
             error=jnp.where(over, jnp.maximum(now.error, jnp.where(on_path, error, jnp.inf)), now.error),
-            n=now.n+1, its=now.its+interior.DEBUG[-1],
+            n=now.n + 1,
         )
 
-    before = _Filling(start, whole.rates, zero, jnp.int32(0), zero - 1, zero, jnp.int32(0), jnp.int32(0))
+    before = _Filling(start, whole.rates, zero, jnp.int32(0), zero - 1, zero, jnp.int32(0))
     after = jax.lax.while_loop(lambda now: (surplus(now.variables).max() > 0) & (now.n < 300), attempt, before)
-    interior.DEBUG.append((after.n, after.its, after.error))
     shares = whole.split(after.variables)[0]
     shares /= interior.overuse(problem, columns.use(shares))
     return columns.solution(shares, jnp.maximum(after.objective, 0), after.error <= tolerance)
