@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import submitit  # noqa: F401  (its import closes logging's streams, which within a test would be pytest's own)
 from tensorboardX.proto.event_pb2 import Event
 
 from tests.probes import TINY_SWEEP
@@ -175,7 +176,9 @@ def test_a_killed_sweep_and_a_preempted_job_end_as_an_unbroken_sweep(command, wr
     write(TINY.replace("steps = 640", "steps = 32000").replace("seeds = 2", "seeds = 4"))
     command("sweep s.toml --out whole --batch 2")
 
-    with subprocess.Popen([sys.executable, "-m", "jaxcluster", *["sweep", "s.toml", "--out", "out", "--batch", "2"]]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "jaxcluster", *["sweep", "s.toml", "--out", "out", "--batch", "2"]]
+    ) as process:
         while process.poll() is None and not Path("out/members/0002/checkpoint.npz").exists():
             time.sleep(0.01)
         process.kill()

@@ -21,5 +21,6 @@ def test_an_unusable_output_path_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("text", "cell"), [("=1+1", "'=1+1"), (" @x", "' @x"), ("-2", "'-2"), ("runs/a", "runs/a")])
-def test_spreadsheet_text(text, cell):
-    assert files.spreadsheet_text(text) == cell
+def test_text_in_a_csv_is_no_formula(text, cell, tmp_path):
+    files.write_csv(tmp_path / "table.csv", [text, "n"], [[text, -2]])
+    assert (tmp_path / "table.csv").read_text().splitlines() == [f"{cell},n", f"{cell},-2"]

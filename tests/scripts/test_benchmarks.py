@@ -5,8 +5,8 @@ import pytest
 import jaxcluster
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.testing import speed
-from scripts import bench_sentinel, compare_curricula
-from tests.probes import Probe
+from scripts import bench_sentinel, bench_sweep, compare_curricula
+from tests.probes import TINY_TRAINING, Probe
 
 
 def test_a_workload_counts_the_steps_that_it_takes():
@@ -19,6 +19,14 @@ def test_bench_sentinel_says_when_it_has_no_original(capsys):
     bench_sentinel.main(["--rounds", "1", "--batch-sizes", "64"])
     out = capsys.readouterr().out
     assert "estimated from a yardstick" in out and out.count("64 episodes") == 2
+
+
+@pytest.mark.slow
+def test_bench_sweep_counts_the_compiles_of_its_commands(monkeypatch, capsys):
+    monkeypatch.setattr(bench_sweep, "SHORT", TINY_TRAINING | {"env": "tests.probes:Probe"})
+    bench_sweep.main(["time", "--members", "3", "--commands", "1"])
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
+    assert [(row[0], row[3]) for row in rows] == [("| `train` commands, scaled from 1", "3"), ("| one sweep", "1")]
 
 
 def test_compare_curricula_trains_under_each(tmp_path, monkeypatch, capsys):

@@ -13,7 +13,7 @@ from jaxcluster.agents.sweeps import batching, runner
 from jaxcluster.agents.sweeps.folder import MemberFolder
 from tests.probes import TINY_SWEEP, TINY_TRAINING
 
-SPEC = TINY_SWEEP | {"seeds": 3, "grid": {"learning_rate": [0.0, 0.03, 1e38], "scale": [1.0, 2.0]}}
+SPEC = TINY_SWEEP | {"seeds": 3, "grid": {"learning_rate": [0.0, 0.03, 1e38], "scale": [1.0, 1.5]}}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_a_member_that_diverges_is_marked_and_keeps_its_last_checkpoint(finished
 
 def test_a_member_is_an_ordinary_run_and_the_winner_meets_fresh_episodes(finished, tmp_path):
     env, member = jaxcluster.make(SPEC["env"], rule="match", max_steps=2), finished.members[10]
-    params, config = env.default_params.replace(scale=2), TINY_TRAINING | {"learning_rate": 0.03, "seed": 1}
+    params, config = env.default_params.replace(scale=1.5), TINY_TRAINING | {"learning_rate": 0.03, "seed": 1}
     alone = train(env, config, params=params, out=tmp_path / "alone")
     np.testing.assert_allclose(weights(finished.path / member["run"]), weights(tmp_path / "alone"), atol=1e-4)
     history = train(env, config, params=params, out=finished.path / member["run"], resume=True).history
@@ -85,14 +85,14 @@ def test_comparing(finished):
 
 
 def test_one_compile_for_each_static_group_whatever_the_batch(finished, tmp_path, compiles):
-    grid = {"learning_rate": [0.03], "scale": [1.0, 2.0], "width": [2, 3], "steps": [640, 100]}
+    grid = {"learning_rate": [0.03], "scale": [1.0, 1.5], "width": [2, 3], "steps": [640, 100]}
     spec = {name: value for name, value in SPEC.items() if name not in grid} | {"grid": grid}
     result = sweep(spec | {"score": {"episodes": 64, "scale": 5, "goal": "min"}}, tmp_path, batch=5)
     assert compiles.count("chunk") == compiles.count("init") == 2
     for row in result.members:
         assert checkpoint.read(tmp_path / row["run"] / "checkpoint.npz")["update"] == -(-row["steps"] // 32)
         if (row["width"], row["steps"]) == (2, 640):
-            same = finished.members[3 * (1 + int(row["scale"])) + row["seed"]]
+            same = finished.members[3 * int(2 * row["scale"]) + row["seed"]]
             np.testing.assert_allclose(weights(tmp_path / row["run"]), weights(finished.path / same["run"]), atol=1e-4)
             assert row["return"] == pytest.approx(same["return"] * 5 / row["scale"])
     assert result.winner["settings"]["steps"] == 100
@@ -138,7 +138,7 @@ def test_nothing_is_overwritten_unasked(copy):
         sweep(SPEC, copy)
     changed = SPEC | {"seeds": 4, "clip": 0.1, "grid": SPEC["grid"] | {"scale": [1.0]}}
     with pytest.raises(
-        ValueError, match=r"clip was not set and is now 0.1; grid.scale was \[1.0, 2.0\] and is now.*seeds"
+        ValueError, match=r"clip was not set and is now 0.1; grid.scale was \[1.0, 1.5\] and is now.*seeds"
     ):
         sweep(changed, copy, resume=True)
 
