@@ -6,7 +6,6 @@ import ast
 import dataclasses
 import functools
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -26,7 +25,8 @@ Peer = Callable[[Case], tuple[np.ndarray, float]]  # gives its answer, and the C
 
 GANGS = {1: 0.7, 2: 0.1, 4: 0.15, 8: 0.05}
 JOBS_IN_A_BATCH = 2048
-PACKING_BATCH = 8
+LEAST_BATCH = 4
+HIGHS_SETTINGS = [{"method": method, "presolve": on} for method in ("highs-ds", "highs-ipm") for on in (True, False)]
 THROUGHPUT_FILE = Path("scheduler", "simulation_throughputs.json")
 
 # Run by the interpreter that has cvxpy. It reads a problem, and prints the discounts and the CPU time of the solve.
@@ -46,13 +46,15 @@ print(json.dumps([discounts.tolist(), time.process_time() - started]))
 class Highs:
     """A case as sparse linear programmes. `seconds` counts only the calls to `linprog`, not building its input."""
 
-    def __init__(self, case: Case, **options: float) -> None:
+    def __init__(self, case: Case, method: str = "highs", **options: float) -> None:
         throughputs, capacity, gangs = case["throughputs"], case["capacity"], case["scale_factors"]
-        self.options, self.seconds, self.rates = options, 0.0, case["weights"] / gangs
+        self.method, self.options, self.seconds, self.rates = method, options, 0.0, case["weights"] / gangs
         jobs, types = throughputs.shape
         alone = np.eye(jobs, dtype=bool)[..., None]
         beside = np.where(alone, throughputs[:, None], case.get("pair_throughputs", 0.0))
-        beside = beside * (gangs == gangs[:, None])[..., None] / (throughputs @ capacity / capacity.sum())[:, None, None]
+        beside = (
+            beside * (gangs == gangs[:, None])[..., None] / (throughputs @ capacity / capacity.sum())[:, None, None]
+        )
         self.columns = i, j, k = np.nonzero((beside + beside.swapaxes(0, 1) > 0) & np.tri(jobs, dtype=bool)[..., None])
 
         def matrix(rows: int, row: np.ndarray, values: np.ndarray) -> Any:
@@ -68,7 +70,7 @@ class Highs:
         rows = sparse.hstack([self.rows, sparse.csc_array(np.pad(rates, (0, self.limits.size))[:, None])], "csc")
         costs, limits = -np.eye(1, rows.shape[1], rows.shape[1] - 1)[0], np.concatenate([-floors, self.limits])
         started = time.process_time()
-        result = optimize.linprog(costs, rows, limits, method="highs", options=self.options, **equalities)
+        result = optimize.linprog(costs, rows, limits, method=self.method, options=self.options, **equalities)
         self.seconds += time.process_time() - started
         if not result.success:
             raise ArithmeticError(f"HiGHS failed: {result.message}")
@@ -89,8 +91,20 @@ class Highs:
 
 
 def highs_peer(solve: Callable[[Highs], Any]) -> Peer:
+    """HiGHS, under whichever of its settings is quickest on the first programme of each size."""
+    quickest: dict[int, dict[str, Any]] = {}
+
+    def trial(case: Case, settings: dict[str, Any]) -> float:
+        highs = Highs(case, **settings)
+        for _ in range(3):
+            highs.max_min()
+        return highs.seconds
+
     def peer(case: Case) -> tuple[np.ndarray, float]:
-        highs = Highs(case)
+        jobs = len(case["weights"])
+        if jobs not in quickest:
+            quickest[jobs] = min(HIGHS_SETTINGS, key=functools.partial(trial, case))
+        highs = Highs(case, **quickest[jobs])
         return np.asarray(solve(highs)), highs.seconds
 
     return peer
@@ -170,20 +184,23 @@ class Contest:
                     mine = self.answer(cases[index], jax.tree.map(lambda leaf, row=index: leaf[row], solutions))
                     errors.append(np.abs(mine - answer).max() / answer.max())
                     theirs.append(seconds)
-                ours.append(cpu_seconds(lambda: jax.block_until_ready(compiled(batch))) / len(cases))
-        mine, beside = statistics.mean(ours), "| | |"
+                ours.append(cpu_and_wall_seconds(lambda: jax.block_until_ready(compiled(batch))) / len(cases))
+        (cpu, wall), beside = np.mean(ours, axis=0), "| | |"
         if theirs:
-            beside = f"{1e3 * np.mean(theirs):,.1f} ({self.peer_name}) | {np.mean(theirs) / mine:,.1f} | {max(errors):.0e} |"
+            beside = (
+                f"{1e3 * np.mean(theirs):,.1f} ({self.peer_name}) | {np.mean(theirs) / cpu:,.1f} | {max(errors):.0e} |"
+            )
         what = f"`{self.policy.__name__}` | {self.dtype} | {len(cases[0]['weights'])} | {len(cases)}"
-        return mine, f"| {what} | {1e3 * mine:.3f} | {beside} {solutions.converged.sum()} | {compile_seconds:.1f} |"
+        times = f"{1e3 * wall:.3f} | {1e3 * cpu:.3f}"
+        return cpu, f"| {what} | {times} | {beside} {solutions.converged.sum()} | {compile_seconds:.1f} |"
 
 
-def cpu_seconds(call: Callable[[], object], least: float = 0.1) -> float:
-    started, calls = time.process_time(), 0
+def cpu_and_wall_seconds(call: Callable[[], object], least: float = 0.1) -> np.ndarray:
+    started, wall, calls = time.process_time(), time.perf_counter(), 0
     while (spent := time.process_time() - started) < least:
         call()
         calls += 1
-    return spent / calls
+    return np.array([spent, time.perf_counter() - wall]) / calls
 
 
 def main(words: list[str] | None = None) -> None:
@@ -204,23 +221,26 @@ def main(words: list[str] | None = None) -> None:
         print("No checkout was given, so the throughputs are synthetic and `strategy_proof` is timed without a peer.")
     models = Models.measured(arguments.checkout) if arguments.checkout else Models.synthetic()
     original = functools.partial(original_peer, arguments.checkout, arguments.python) if arguments.checkout else None
-    one_programme, by_stages = highs_peer(Highs.max_min), highs_peer(Highs.water_filling)
+    alone, by_stages, in_pairs = map(highs_peer, (Highs.max_min, Highs.water_filling, Highs.max_min))
     contests = [
-        (Contest(fairness.max_min, "float32", least_level, "HiGHS", one_programme), [32, 128, 512]),
+        (Contest(fairness.max_min, "float32", least_level, "HiGHS", alone), [32, 128, 512]),
         (Contest(fairness.water_filling, "float64", normalised, "HiGHS", by_stages), [32, 128, 512]),
         (Contest(fairness.strategy_proof, "float32", lambda _, x: x.discount_factors, "Gavel", original), [32]),
-        (Contest(fairness.max_min_packing, "float32", least_level, "HiGHS", one_programme), [16, 32, 64, 128]),
+        (Contest(fairness.max_min_packing, "float32", least_level, "HiGHS", in_pairs), [16, 32, 64, 128]),
     ]
 
     machine.step_on_one_thread()
     print(", ".join(f"{name} {value}" for name, value in machine.describe().items()), end="\n\n")
-    print("| policy | dtype | jobs | batch | CPU ms | peer's CPU ms | times the peer | worst error | converged | compile s |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| policy | dtype | jobs | batch | wall ms | CPU ms | peer's CPU ms | times the peer "
+        "| worst error | converged | compile s |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
     for contest, sizes in contests:
         name, costs = contest.policy.__name__, {}
         for jobs in (arguments.jobs or sizes) if name in arguments.policies else ():
             rng, packing = np.random.default_rng(jobs), name == "max_min_packing"
-            batch = arguments.batch or (max(JOBS_IN_A_BATCH // jobs, 8) if name in names[:2] else PACKING_BATCH)
+            batch = arguments.batch or max(JOBS_IN_A_BATCH // jobs if name in names[:2] else 0, LEAST_BATCH)
             costs[jobs], row = contest.run([models.draw(rng, jobs, packing) for _ in range(batch)], arguments.rounds)
             print(row, flush=True)
     if len(costs) > 1:

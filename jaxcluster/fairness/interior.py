@@ -5,7 +5,7 @@
         time(shares) + idle = 1                            for each job
         gpus(shares) + spare = capacity                    for each type
 
-Rows are one vector, in that order. Variables are one vector too: the shares, a slack for each row, the level.
+Rows are one vector, in that order. Variables are one vector too: the shares, then a slack for each row.
 A variable that starts at 0 stays there, which is how padding, empty types and frozen jobs are left out.
 """
 
@@ -23,12 +23,11 @@ T = TypeVar("T")
 Solve = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 
 MOST_ITERATIONS = 100
-PATIENCE = 3
-START = 0.7
-REACH = 0.99
-RIDGE = 2
-STALL = 0.1
-GAP = 1.0
+PATIENCE = 3  # stalled iterations before giving up
+PROGRESS = 0.7  # an error must fall below this part of the best, or the iteration has stalled
+START = 0.7  # the part of its time that a job starts with
+REACH = 0.99  # of the way to the boundary
+LEAST_CENTRING = 1e-4
 
 
 class Columns(Protocol):
@@ -47,7 +46,11 @@ class Columns(Protocol):
         """Its transpose times `prices`."""
 
     def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
-        """A solver for A diag(scales) A', with the diagonal raised by the fraction `ridge`."""
+        """Solves `A diag(scales) A' step - rates * rise = rows` and `rates . step = unpaid`.
+
+        The scales are those of the shares and the slacks, and the diagonal is raised by the fraction `ridge`.
+        The solver takes `rows` and `unpaid`, and returns `A' step` and `rise`.
+        """
 
     def fastest(self, shares: jax.Array) -> jax.Array:
         """Each job's highest gain among the shares that are positive."""
@@ -74,6 +77,13 @@ class Programme(NamedTuple):
     def cost(self, prices: jax.Array) -> jax.Array:
         return stored(jnp.concatenate([stored(self.columns.cost(prices)), prices]))
 
+    def worth(self, iterate: "Iterate", start: jax.Array) -> jax.Array:
+        """At the iterate's prices, an upper bound on what any feasible shares pay for the jobs' gains."""
+        shares, _ = self.split(start)
+        most = self.limits.at[: self.rates.size].set(self.columns.fastest(shares))
+        most = jnp.where(start > 0, jnp.concatenate([jnp.ones_like(shares), most]), 0)
+        return (iterate.point.prices * self.limits).sum() + (jnp.maximum(-iterate.cost, 0) * most).sum()
+
 
 class Point(NamedTuple):
     primal: jax.Array  # by variable
@@ -87,7 +97,6 @@ class Iterate(NamedTuple):
 
     point: Point
     cost: jax.Array  # of each variable at these prices
-    gap: jax.Array  # the complementarity that is still to go
     change: jax.Array  # of each variable, as a fraction of itself, in a full step towards the optimum
     rise: jax.Array  # of the level, in that step
 
@@ -113,74 +122,77 @@ class _Search(NamedTuple):
     point: Point
     best: Any
     error: jax.Array
-    ridge: jax.Array
-    stalls: jax.Array
+    ridge: jax.Array  # grows whenever rounding breaks a factorisation
+    stalls: jax.Array  # iterations in a row that had no gap left to close, and made no progress
     count: jax.Array
 
 
 def solve(
     programme: Programme,
-    primal: jax.Array,
+    start: jax.Array,
     judge: Callable[[Iterate], tuple[jax.Array, T]],
+    fallback: T,
     aim: float,
     pinned: jax.Array | None = None,
 ) -> tuple[jax.Array, T]:
-    """The least error that `judge` gave to an iterate, and what it returned beside it."""
-    primal = stored(primal)
-    eps = jnp.finfo(primal.dtype).eps
-    free = primal > 0 if pinned is None else (primal > 0) & ~pinned
-    size = jnp.maximum(free.sum(dtype=primal.dtype), 1)
+    """The least error that `judge` gave to an iterate, and what it returned beside it.
 
-    def targets(value: jax.Array | float) -> jax.Array:
-        return jnp.where(free, value, jnp.zeros_like(primal) if pinned is None else pinned.astype(primal.dtype))
+    The search ends once that error is within `aim`, or rounding keeps it from falling. The result is `fallback` if no
+    iterate had a finite error, and also, with an error of 0, if there is nothing to maximise.
+    """
+    start, rates, eps = stored(start), programme.rates, jnp.finfo(start.dtype).eps
+    free = start > 0 if pinned is None else (start > 0) & ~pinned
+    size = jnp.maximum(free.sum(dtype=start.dtype), 1)
+
+    def targets(product: jax.Array | float) -> jax.Array:
+        """For each variable times its dual. Holding that at 1 is what maximises a logarithm."""
+        return jnp.where(free, product, jnp.zeros_like(start) if pinned is None else pinned.astype(start.dtype))
+
+    def lengths(slopes: jax.Array, reach: float) -> jax.Array:
+        """Of the primal and the dual step. With logarithms they must be equal."""
+        return reach / jnp.maximum(slopes if pinned is None else jnp.full(2, slopes.max()), reach)
 
     def iterate(search: _Search) -> _Search:
         x, z, prices, level = search.point
-        cost, scales = programme.cost(prices), x / z
-        residual = z - cost
-        unpaid = 1 - (programme.rates * prices[: programme.rates.size]).sum()
-        solve_normal = programme.columns.factor(*programme.split(scales), programme.rates, search.ridge)
+        cost, products = programme.cost(prices), jnp.where(free, x * z, 0)
+        residual, unpaid, gap = z - cost, 1 - (rates * prices[: rates.size]).sum(), products.sum()
+        solve_normal = programme.columns.factor(*programme.split(x / z), rates, search.ridge)
 
-        def direction(products: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-            unpriced = (products + x * residual) / z
+        def direction(wanted: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+            """The products for a corrector, and Newton's step to those `wanted`. `dx` and `dz` are relative."""
+            unpriced = (wanted + x * residual) / z
             step, rise = stored(solve_normal(stored(programme.use(unpriced, level) - programme.limits), unpaid))
             dz = jnp.where(x > 0, step - residual, 0) / z
-            dx = jnp.where(x > 0, products / (x * z) - 1 - dz, 0)
-            return *stored((dx, dz)), step, rise
+            dx, dz = stored((jnp.where(x > 0, wanted / (x * z) - 1 - dz, 0), dz))
+            slopes = -jnp.stack([dx.min(), dz.min()])
+            a, b = lengths(slopes, 1)
+            shrunk = (products * (1 + a * dx) * (1 + b * dz)).sum() / gap
+            wanted = targets(jnp.maximum(shrunk**3, LEAST_CENTRING) * gap / size) - products * dx * dz
+            return wanted, (dx, dz, programme.split(step)[1], rise, slopes)
 
-        def lengths(dx: jax.Array, dz: jax.Array, reach: float) -> tuple[jax.Array, jax.Array]:
-            a, b = (reach / jnp.maximum(-change.min(), reach) for change in (dx, dz))
-            return (a, b) if pinned is None else (jnp.minimum(a, b),) * 2
-
-        products = jnp.where(free, x * z, 0)
-        gap = products.sum()
-        dx, dz, _, rise = direction(targets(0))
-        error, result = judge(Iterate(search.point, cost, gap, dx, rise))
-        a, b = lengths(dx, dz, 1)
-        predicted = (products * (1 + a * dx) * (1 + b * dz)).sum()
-        centre = jnp.maximum((predicted / gap) ** 3, 1e-4) * gap / size
-        dx, dz, step, rise = direction(targets(centre) - products * dx * dz)
-        a, b = lengths(dx, dz, REACH)
-        sound = jnp.isfinite(step.sum() + a + b)
-        moved = Point(x + a * x * dx, z + b * z * dz, prices + b * programme.split(step)[1], level + a * rise)
-        better = error < search.error
+        # The predictor, then the corrector. As a loop they are compiled once.
+        _, (dx, dz, step, rise, slopes) = jax.lax.scan(direction, targets(0), length=2)
+        error, result = judge(Iterate(search.point, cost, dx[0], rise[0]))
+        a, b = lengths(slopes[1], REACH)
+        sound, better = jnp.isfinite(step[1].sum() + a + b), error < search.error
+        moved = Point(x + a * x * dx[1], z + b * z * dz[1], prices + b * step[1], level + a * rise[1])
         return _Search(
             point=jax.tree.map(lambda new, old: jnp.where(sound, new, old), moved, search.point),
             best=jax.tree.map(lambda new, old: jnp.where(better, new, old), result, search.best),
             error=jnp.where(better, error, search.error),
             ridge=jnp.where(sound, search.ridge, 8 * search.ridge),
-            stalls=search.stalls + (gap < aim * STALL),
+            stalls=jnp.where(error < PROGRESS * search.error, 0, search.stalls + (gap < aim)),
             count=search.count + 1,
         )
 
     def unfinished(search: _Search) -> jax.Array:
         return (search.error > aim) & (search.stalls < PATIENCE) & (search.count < MOST_ITERATIONS)
 
-    rates = programme.rates
-    product = ratio(GAP, ratio(rates, programme.split(primal)[1][: rates.size]).sum()) if pinned is None else GAP
-    dual = jnp.where(primal > 0, ratio(targets(product), primal), 1)
-    point, zero = Point(primal, dual, jnp.zeros_like(programme.limits), jnp.zeros_like(eps)), jnp.int32(0)
-    _, first = judge(Iterate(point, jnp.zeros_like(primal), point.level, jnp.zeros_like(primal), point.level))
-    error = jnp.where(programme.split(primal)[0].max() > 0, jnp.inf, jnp.zeros_like(eps))
-    search = jax.lax.while_loop(unfinished, iterate, _Search(point, first, error, jnp.asarray(RIDGE * eps), zero, zero))
+    # The first products are such that the jobs' duals, times their rates, add up to 1, as they do at the optimum.
+    surplus = programme.split(start)[1][: rates.size]
+    product = ratio(1, ratio(rates, surplus).sum()) if pinned is None else pinned.any().astype(start.dtype)
+    dual, zero = jnp.where(start > 0, ratio(targets(product), start), 1), jnp.zeros_like(eps)
+    point, error = Point(start, dual, jnp.zeros_like(programme.limits), zero), jnp.where(product == 0, zero, jnp.inf)
+    search = _Search(point, fallback, error, jnp.asarray(2 * eps), jnp.int32(0), jnp.int32(0))
+    search = jax.lax.while_loop(unfinished, iterate, search)
     return search.error, search.best

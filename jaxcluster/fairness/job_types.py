@@ -10,9 +10,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.fairness.interior import Solve
-from jaxcluster.fairness.pairs import Pairs, dense_solver
-from jaxcluster.fairness.problem import Problem, ratio
+from jaxcluster.fairness import dense
+from jaxcluster.fairness.interior import Solve, split_rows
+from jaxcluster.fairness.pairs import Pairs
+from jaxcluster.fairness.problem import Problem, over_types, ratio
 from jaxcluster.fairness.types import Solution
 
 
@@ -23,7 +24,6 @@ class JobTypes(NamedTuple):
     alike: jax.Array  # [jobs, jobs]: two different jobs of one group
     members: jax.Array  # [group, job]
     gains: jax.Array  # [types, jobs], normalised, beside a like job
-    matrix: jax.Array  # [the groups' shares, rows]
 
     @classmethod
     def of(cls, problem: Problem, job_types: jax.Array, beside: jax.Array) -> "JobTypes":
@@ -32,12 +32,16 @@ class JobTypes(NamedTuple):
         alike = (job_types == job_types[:, None]) & (gangs == gangs[:, None]) & runs & runs[:, None]
         leads = ~jnp.tril(alike, -1).any(1) & jnp.triu(alike, 1).any(1)
         members = alike & leads[:, None]
-        gains, time = problem.normalised(beside[job_types, job_types].T), members.astype(gangs.dtype)
-        types = problem.capacity.size
-        gpus = jnp.eye(types, dtype=gangs.dtype)[:, None] * (time * gangs / 2).sum(1, keepdims=True)
-        matrix = jnp.concatenate([-gains[:, None] * time, jnp.broadcast_to(time, (types, *time.shape)), gpus], axis=2)
         pairs = Pairs.of(problem, beside[job_types[:, None], job_types])
-        return cls(pairs, alike & ~pairs.alone, members, gains, matrix.reshape(gains.size, -1))
+        return cls(pairs, alike & ~pairs.alone, members, problem.normalised(beside[job_types, job_types].T))
+
+    @property
+    def matrix(self) -> jax.Array:
+        """[the groups' shares, rows]."""
+        types, time = len(self.gains), self.members.astype(self.gains.dtype)
+        gpus = jnp.eye(types, dtype=time.dtype)[:, None] * (time * self.problem.gangs / 2).sum(1, keepdims=True)
+        rows = [-self.gains[:, None] * time, jnp.broadcast_to(time, (types, *time.shape)), gpus]
+        return jnp.concatenate(rows, axis=2).reshape(self.gains.size, -1)
 
     @property
     def problem(self) -> Problem:
@@ -59,15 +63,24 @@ class JobTypes(NamedTuple):
 
     def use(self, shares: jax.Array) -> jax.Array:
         pairs, groups = self.split(shares)
-        return self.pairs.use(pairs) + (self.matrix * groups[:, None]).sum(0)
+        each = self.of_members(groups)
+        own = [-over_types(each * self.gains), over_types(each), (each * self.problem.gangs / 2).sum(1)]
+        return self.pairs.use(pairs) + jnp.concatenate(own)
 
     def cost(self, prices: jax.Array) -> jax.Array:
-        return jnp.concatenate([self.pairs.cost(prices), (self.matrix * prices).sum(1)])
+        gain, time, gpus = split_rows(prices, self.problem.gangs.size)
+        each = time - self.gains * gain + gpus[:, None] * self.problem.gangs / 2
+        return jnp.concatenate([self.pairs.cost(prices), jnp.where(self.members, each[:, None], 0).sum(2).ravel()])
+
+    def centred(self, means: jax.Array) -> "JobTypes":
+        return self._replace(pairs=self.pairs.centred(means), gains=dense.less(self.gains, means))
+
+    def normal(self, shares: jax.Array) -> jax.Array:
+        pairs, groups = self.split(shares)
+        return self.pairs.normal(pairs) + jnp.matmul(self.matrix.T * groups, self.matrix, precision="highest")
 
     def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
-        pairs, groups = self.split(shares)
-        normal = self.pairs.normal(pairs) + jnp.matmul(self.matrix.T * groups, self.matrix, precision="highest")
-        return dense_solver(self, normal, shares, slacks, rates, ridge)
+        return dense.factor(self, shares, slacks, rates, ridge)
 
     def fastest(self, shares: jax.Array) -> jax.Array:
         pairs, groups = self.split(shares)

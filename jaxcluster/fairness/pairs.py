@@ -1,4 +1,4 @@
-"""Jobs that may share GPUs in pairs. Pairs couple the jobs, so the normal equations are dense: cubic in their number."""
+"""Jobs that may share GPUs in pairs. Pairs couple the jobs, so the normal equations are dense."""
 
 from typing import NamedTuple
 
@@ -7,38 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.fairness.interior import Columns, Solve, split_rows
-from jaxcluster.fairness.problem import Problem, over_types, ratio
+from jaxcluster.fairness import dense
+from jaxcluster.fairness.interior import Solve, split_rows
+from jaxcluster.fairness.problem import Problem, over_types
 from jaxcluster.fairness.types import Solution
-
-
-def dense_solver(
-    columns: Columns, normal: jax.Array, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array
-) -> Solve:
-    """`Columns.factor`, given the shares' part of the normal matrix."""
-    diagonal = jnp.diagonal(normal) + slacks
-    raised = jnp.where(diagonal > 0, diagonal * (1 + ridge), 1)
-    lower = jax.lax.linalg.cholesky(jnp.where(jnp.eye(slacks.size, dtype=bool), raised, normal), symmetrize_input=False)
-
-    def inverse(rows: jax.Array) -> jax.Array:
-        return jax.scipy.linalg.cho_solve((lower, True), jnp.where(diagonal > 0, rows, 0))
-
-    rates = jnp.pad(rates, (0, slacks.size - rates.size))
-    per_rise = inverse(rates)
-
-    def roughly(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        prices = inverse(rows)
-        rise = ratio(unpaid - (rates * prices).sum(), (rates * per_rise).sum())
-        prices = stored(prices + rise * per_rise)
-        return stored(columns.cost(prices)), prices, rise
-
-    def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
-        cost, prices, rise = first = roughly(rows, unpaid)
-        missed = rows - columns.use(shares * cost) - slacks * prices + rates * rise
-        cost, prices, rise = map(jnp.add, first, roughly(missed, unpaid - (rates * prices).sum()))
-        return jnp.concatenate([cost, prices]), rise
-
-    return solve
 
 
 class Pairs(NamedTuple):
@@ -97,6 +69,9 @@ class Pairs(NamedTuple):
         each = time - self.gains * gain + gpus[:, None, None] * self.gpus
         return jnp.add(*self.members(jnp.where(self.alone, each / 2, each)))
 
+    def centred(self, means: jax.Array) -> "Pairs":
+        return self._replace(gains=stored(dense.less(self.gains, means)))
+
     def normal(self, shares: jax.Array) -> jax.Array:
         d, gangs = self.square(shares), self.problem.gangs
         gained = -d * self.gains
@@ -112,7 +87,7 @@ class Pairs(NamedTuple):
         return jnp.block(stored([[gain, mixed.T, by_gain.T], [mixed, time, by_time.T], [by_gain, by_time, by_gpus]]))
 
     def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
-        return dense_solver(self, self.normal(shares), shares, slacks, rates, ridge)
+        return dense.factor(self, shares, slacks, rates, ridge)
 
     def fastest(self, shares: jax.Array) -> jax.Array:
         return jnp.where(self.square(shares) > 0, self.gains, 0).max((0, 1))

@@ -20,15 +20,15 @@ _SQUARE_ARRAYS = 64  # about how many of [jobs, jobs, types] the solvers that ne
 
 
 def _max_min(problem: Problem) -> Solution:
-    return maximin.solve(Singles.of(problem))
+    return maximin.solve(Singles.of(problem), maximin.TOLERANCE)
 
 
 def _max_min_packing(problem: Problem, beside: jax.Array) -> Solution:
-    return maximin.solve(Pairs.of(problem, beside))
+    return maximin.solve(Pairs.of(problem, beside), maximin.PACKING_TOLERANCE)
 
 
 def _max_min_job_type(problem: Problem, job_types: jax.Array, beside: jax.Array) -> Solution:
-    return maximin.solve(JobTypes.of(problem, job_types, beside))
+    return maximin.solve(JobTypes.of(problem, job_types, beside), maximin.PACKING_TOLERANCE)
 
 
 def _water_filling(problem: Problem, entities: Entities | None) -> Solution:

@@ -1,9 +1,11 @@
 """Jobs that run alone. Each is a small block of the normal equations, so an iteration is linear in their number."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.fairness.interior import Solve, split_rows
@@ -11,7 +13,7 @@ from jaxcluster.fairness.problem import Problem, over_types, ratio
 from jaxcluster.fairness.types import Solution
 
 
-def _eliminate(matrix: jax.Array, floors: jax.Array):
+def _eliminate(matrix: jax.Array, floors: jax.Array) -> Callable[[jax.Array], jax.Array]:
     """Solves by symmetric elimination. The first pivot is negative; the others are held at or above `floors`."""
     size = len(matrix)
     rows, pivots = jnp.concatenate([matrix, jnp.eye(size, dtype=matrix.dtype)], axis=1), []
@@ -47,38 +49,41 @@ class Singles(NamedTuple):
         return (time - self.gains * gain + gpus[:, None] * self.problem.gangs).ravel()
 
     def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
-        gains, gangs = self.gains, self.problem.gangs
-        types, jobs = gains.shape
-        d = shares.reshape(types, jobs)
+        """Eliminates each job's two rows, which leaves a system in the level and the GPUs' prices.
+
+        Being idle counts as one more type, the last, with no gain and no price. Near an optimum the scales span many
+        orders of magnitude, so all that follows is in differences of gains and of prices, where large terms never meet.
+        """
+        gangs, (types, jobs) = self.problem.gangs, self.gains.shape
         surplus, idle, spare = split_rows(slacks, jobs)
+        gains, scales = jnp.pad(self.gains, ((0, 1), (0, 0))), stored(jnp.vstack([shares.reshape(types, jobs), idle]))
+        apart, same = gains - gains[:, None], np.eye(types + 1, dtype=bool)[..., None]  # [from, to, jobs]
 
-        per_time = stored(ratio(1, over_types(d) + idle))
-        mean = over_types(d * gains) * per_time
-        centred = stored((over_types(d[:, None] * (gains - gains[:, None])) + idle * gains) * per_time)
-        per_gain = stored(ratio(1, surplus + over_types(d * centred**2) + idle * mean**2))
-        by_time = gangs * d
-        by_gain = stored(jnp.concatenate([-rates[None], by_time * centred]))
+        per_time = stored(ratio(1, over_types(scales)))
+        parts = scales * per_time
+        centred = stored(over_types(parts[:, None] * apart))  # each gain, less the job's mean gain
+        per_gain = stored(ratio(1, surplus + over_types(scales * centred**2)))
+        slack = surplus + over_types(scales[:, None, None] * apart[:, None] * apart[:, :, None])
+        # [from, to, jobs]: how readily a job trades one type for another while its gain and its time stay put
+        trades = stored(jnp.where(same, 0, gangs * parts[:, None] * jnp.where(per_gain > 0, slack * per_gain, 1)))
+        by_gain = stored(jnp.vstack([-rates, gangs * scales[:-1] * centred[:-1]]))
 
-        others = over_types(jnp.where(jnp.eye(types, dtype=bool)[..., None], 0, d[:, None])) + idle
-        diagonal = (gangs * by_time * others * per_time).sum(1) + spare
-        shared = (by_time[:, None] * by_time * per_time).sum(2)
-        coupling = jnp.where(jnp.eye(types, dtype=bool), diagonal * (1 + ridge), -shared)
-        matrix = jnp.pad(coupling, (1, 0)) - (by_gain[:, None] * by_gain * per_gain).sum(2)
-        solve_small = _eliminate(stored(matrix), ridge * diagonal)
+        flows = stored((trades[:, :-1] * gangs * scales[:-1]).sum(2))
+        diagonal = jnp.abs(over_types(flows)) + spare
+        edge = (by_gain * rates * per_gain).sum(1)
+        coupling = jnp.diag(diagonal * (1 + ridge)) - flows[:-1]
+        solve_small = _eliminate(stored(jnp.block([[edge[None]], [edge[1:, None], coupling]])), ridge * diagonal)
 
-        def solve(rows: jax.Array, unpaid: jax.Array):
+        def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
             gain, time, gpus = split_rows(rows, jobs)
-            gain, time = (gain + mean * time) * per_gain, time * per_time
-            small = stored(
-                solve_small(
-                    stored((by_gain * gain).sum(1) + jnp.concatenate([unpaid[None], gpus - (by_time * time).sum(1)]))
-                )
-            )
-            gain, gpus = stored(gain + over_types(by_gain * small[:, None]) * per_gain), small[1:]
-            relative = over_types(d[:, None] * (gpus - gpus[:, None])[..., None]) + idle * gpus[:, None]
-            cost = time - centred * gain + gangs * per_time * relative
-            time += mean * gain - over_types(by_time * gpus[:, None]) * per_time
-            return jnp.concatenate(stored([cost.ravel(), gain, time, gpus])), -small[0]
+            gain = stored((gain - centred[-1] * time) * per_gain)
+            right = (by_gain * gain).sum(1) + jnp.append(unpaid, gpus - (gangs * parts[:-1] * time).sum(1))
+            small = stored(solve_small(stored(right)))
+            rise, prices = -small[0], jnp.append(small[1:], 0)
+            traded = over_types(trades * (prices - prices[:, None])[..., None])
+            cost = time * per_time - centred * (gain + rates * rise * per_gain) + traded
+            cost, gain = stored((cost, gain + over_types(by_gain * small[:, None]) * per_gain))
+            return jnp.concatenate([cost[:-1].ravel(), gain, cost[-1], small[1:]]), rise
 
         return solve
 

@@ -18,6 +18,8 @@ from jaxcluster.fairness.rise import Rise
 from jaxcluster.fairness.types import Entities, Solution
 
 MOST_TRIES = 16
+# By bytes in a float: a stage's error that is aimed at, what counts as 0, and the most error that counts as converged.
+THRESHOLDS = {4: (1e-5, 1e-5, 1e-4), 8: (1e-10, 1e-9, 1e-7)}
 
 
 class _Filling(NamedTuple):
@@ -27,13 +29,12 @@ class _Filling(NamedTuple):
     tries: jax.Array  # in this stage
     objective: jax.Array
     error: jax.Array
-    n: jax.Array
 
 
 def solve(columns: Columns, entities: Entities | None) -> Solution:
     problem = columns.problem
     jobs, zero = problem.gangs.size, jnp.zeros((), problem.gangs.dtype)
-    aim, tiny, tolerance = (1e-5, 1e-5, 1e-4) if zero.dtype == jnp.float32 else (1e-10, 1e-9, 1e-7)
+    aim, tiny, tolerance = THRESHOLDS[zero.dtype.itemsize]
     start = interior.interior_start(columns, problem.equal_time)
     whole = Programme(columns, jnp.zeros_like(problem.gangs), interior.limits(problem))
     per_unit = ratio(1, start)
@@ -56,19 +57,24 @@ def solve(columns: Columns, entities: Entities | None) -> Solution:
         programme = Programme(columns, rise.at(height), limits)
 
         def judge(iterate: Iterate) -> tuple[jax.Array, tuple[jax.Array, jax.Array, jax.Array]]:
+            """Near the optimal face, a full step keeps each variable or takes it to 0. The error is how far it doesn't.
+
+            Rounding moves the kept ones about inside the face, which does no harm, so their change counts squared.
+            """
             x, z, _, level = iterate.point
             kept, level = 1 + iterate.change, level + iterate.rise
-            doubt = (jnp.minimum(jnp.abs(iterate.change), jnp.abs(kept)) * x * per_unit).max()
+            doubt = (jnp.minimum(iterate.change**2, jnp.abs(kept)) * x * per_unit).max()
             landed = jnp.where(kept > 0.5, x * kept, 0)
             missed = jnp.abs(programme.use(landed, level) - limits) * whole.split(per_unit)[1]
             prices = jnp.where(surplus(kept) > 0.5, 0, surplus(z) * (1 - surplus(kept)))
-            error = jnp.maximum(doubt, missed.max())
-            return jnp.where(prices.max() > 0, error, jnp.inf), (landed, prices, level)
+            return jnp.where(prices.max() > 0, jnp.maximum(doubt, missed.max()), jnp.inf), (landed, prices, level)
 
-        error, (landed, prices, level) = interior.solve(programme, now.variables, judge, aim)
-        on_path = (level >= 1 - tiny) | (height <= rise.first_knee)
-        over = on_path | (now.tries == MOST_TRIES)
-        landed = jnp.where((landed * per_unit > tiny) & (error < jnp.inf), landed, 0)
+        stuck = jnp.concatenate([shares, jnp.zeros_like(slacks)]), whole.rates, zero  # freezes all jobs where they are
+        error, (landed, prices, level) = interior.solve(programme, now.variables, judge, stuck, aim)
+        failed = prices.max() == 0
+        on_path = ~failed & ((level >= 1 - tiny) | (height <= rise.first_knee))
+        over = on_path | failed | (now.tries == MOST_TRIES)
+        landed = jnp.where(landed * per_unit > tiny, landed, 0)
         first = over & (now.objective < 0)
         return _Filling(
             variables=jnp.where(over, landed, now.variables),
@@ -77,11 +83,10 @@ def solve(columns: Columns, entities: Entities | None) -> Solution:
             tries=jnp.where(over, 0, now.tries + 1),
             objective=jnp.where(first, jnp.minimum(level * height, rise.first_knee), now.objective),
             error=jnp.where(over, jnp.maximum(now.error, jnp.where(on_path, error, jnp.inf)), now.error),
-            n=now.n + 1,
         )
 
-    before = _Filling(start, whole.rates, zero, jnp.int32(0), zero - 1, zero, jnp.int32(0))
-    after = jax.lax.while_loop(lambda now: (surplus(now.variables).max() > 0) & (now.n < 300), attempt, before)
+    before = _Filling(start, whole.rates, zero, jnp.int32(0), zero - 1, zero)
+    after = jax.lax.while_loop(lambda now: surplus(now.variables).max() > 0, attempt, before)
     shares = whole.split(after.variables)[0]
     shares /= interior.overuse(problem, columns.use(shares))
     return columns.solution(shares, jnp.maximum(after.objective, 0), after.error <= tolerance)

@@ -1,0 +1,69 @@
+"""The normal equations as one matrix, for shares that couple the jobs. The cost is cubic in their number."""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.fairness.interior import Columns, Solve, split_rows
+from jaxcluster.fairness.problem import ratio
+
+PASSES = 2  # a solve, and one more for what rounding left
+
+
+class Coupled(Columns, Protocol):
+    def centred(self, means: jax.Array) -> "Coupled":
+        """The same columns, with each job's gains lowered by its mean."""
+
+    def normal(self, scales: jax.Array) -> jax.Array:
+        """`A diag(scales) A'` for the shares alone."""
+
+
+def less(gains: jax.Array, means: jax.Array) -> jax.Array:
+    """`gains - means`, and 0 where that is only rounding, so that a row which says nothing is exactly empty."""
+    return jnp.where(jnp.abs(gains - means) > 8 * jnp.finfo(means.dtype).eps * means, gains - means, 0)
+
+
+def factor(columns: Coupled, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
+    """`Columns.factor`, by Cholesky's method.
+
+    A job that ends up running in one way only has two parallel rows, and what tells them apart would be lost to
+    rounding. So each job's time, times its mean gain, is first added to the row of its gain.
+    """
+    jobs = rates.size
+    (gained, time, _), (_, idle, _) = split_rows(columns.use(shares), jobs), split_rows(slacks, jobs)
+    means = stored(ratio(-gained, time + idle))
+    columns = columns.centred(means)
+    rates, means = (jnp.pad(values, (0, slacks.size - jobs)) for values in (rates, means))
+
+    def to_centred(rows: jax.Array) -> jax.Array:
+        return rows + means * jnp.roll(rows, -jobs)
+
+    def from_centred(prices: jax.Array) -> jax.Array:
+        return prices + jnp.roll(means * prices, jobs)
+
+    mixed, own = means * jnp.roll(slacks, -jobs), jnp.eye(slacks.size, dtype=bool)
+    normal = columns.normal(shares) + jnp.where(jnp.eye(slacks.size, k=-jobs, dtype=bool), mixed, 0)
+    diagonal = stored(jnp.diagonal(normal) + slacks + means * mixed)
+    normal = jnp.where(own, jnp.where(diagonal > 0, diagonal * (1 + ridge), 1), normal)
+    lower = jax.lax.linalg.cholesky(normal, symmetrize_input=False)  # only the lower triangle is right
+
+    def inverse(rows: jax.Array) -> jax.Array:
+        return jax.scipy.linalg.cho_solve((lower, True), jnp.where(diagonal > 0, rows, 0))
+
+    per_rise = inverse(rates)
+
+    def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def refine(_: int, guess: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+            cost, prices, rise = guess
+            step = inverse(to_centred(rows - slacks * prices) - columns.use(shares * cost) + rates * rise)
+            more = ratio(unpaid - (rates * (prices + step)).sum(), (rates * per_rise).sum())
+            step = stored(step + more * per_rise)
+            return cost + columns.cost(step), prices + from_centred(step), rise + more
+
+        nothing = jnp.zeros_like(shares), jnp.zeros_like(slacks), jnp.zeros_like(unpaid)
+        cost, prices, rise = jax.lax.fori_loop(0, PASSES, refine, nothing)
+        return jnp.concatenate([cost, prices]), rise
+
+    return solve
