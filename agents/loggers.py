@@ -1,12 +1,12 @@
 """Passing the rows of a log on: to TensorBoard, and to a user's own function."""
 
-import contextlib
 import dataclasses
 import os
+import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from jaxcluster.agents.logbook import Row
 from jaxcluster.core import registry
@@ -18,42 +18,33 @@ _LABELS = ("steps", "member", "configuration", "seed")
 class TensorBoard:
     """A callback that writes each row as TensorBoard scalars, with a subfolder for each member of a sweep.
 
-    Every row is on disk when the call returns. It needs the `tensorboard` extra.
+    Every row is written when the call returns. It needs the `tensorboard` extra.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         import_extra("tensorboardX", "tensorboard")
-        self._root = Path(folder).absolute()
-        self._folder: Path | None = None
-        self._writer: Any = None
+        self._root, self._name = Path(folder).absolute(), f"events.out.tfevents.{time.time_ns()}"
 
     def __call__(self, row: Row) -> None:
-        from tensorboardX import RecordWriter
         from tensorboardX.proto.event_pb2 import Event
 
-        folder = self._root / f"{row['member']:04d}" if "member" in row else self._root
-        if folder != self._folder:  # one open file, however many members there are
-            self.close()
-            folder.mkdir(parents=True, exist_ok=True)
-            self._folder, self._writer = folder, RecordWriter(str(folder / f"events.out.tfevents.{time.time_ns()}"))
-            self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         event = Event(wall_time=time.time(), step=row["steps"])
         for name, value in row.items():
             if value is not None and name not in _LABELS:
                 event.summary.value.add(tag=name, simple_value=value)
-        self._writer.write(event.SerializeToString())
-        self._writer.flush()
+        folder = self._root / f"{row['member']:04d}" if "member" in row else self._root
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(folder / self._name, "ab") as file:  # tensorboardX's own writers cannot append
+            if not file.tell():
+                file.write(_record(Event(wall_time=time.time(), file_version="brain.Event:2")))
+            file.write(_record(event))
 
-    def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-        self._folder = self._writer = None
 
-    def __enter__(self) -> Self:
-        return self
+def _record(event: Any) -> bytes:
+    from tensorboardX.record_writer import masked_crc32c
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    data = event.SerializeToString()
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(data)), data))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,16 +54,14 @@ class Loggers:
     tensorboard: bool = False
     callback: str | Callable[[Row], None] | None = None  # a function, or its "module:function"
 
-    @contextlib.contextmanager
-    def opened(self, folder: Path) -> Iterator[Callable[[Row], None]]:
+    def joined(self, folder: Path) -> Callable[[Row], None]:
         """One callback that feeds them all. Nothing is written before the first row."""
-        with contextlib.ExitStack() as stack:
-            own = registry.import_function(self.callback) if isinstance(self.callback, str) else self.callback
-            board = stack.enter_context(TensorBoard(folder / "tensorboard")) if self.tensorboard else None
+        own = registry.import_function(self.callback) if isinstance(self.callback, str) else self.callback
+        board = TensorBoard(folder / "tensorboard") if self.tensorboard else None
 
-            def feed(row: Row) -> None:
-                for logger in (board, own):
-                    if logger is not None:
-                        logger(dict(row))
+        def feed(row: Row) -> None:
+            for logger in (board, own):
+                if logger is not None:
+                    logger(dict(row))
 
-            yield feed
+        return feed

@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""Times a sweep beside separate `train` commands, and measures its peak memory at two sizes. For Linux."""
+"""Times a sweep beside separate `train` commands, and measures its peak memory at two sizes. On a Linux CPU."""
 
 import argparse
 import dataclasses
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import jaxcluster
 
 SHORT: dict[str, Any] = {"env": "Trust-v0", "steps": 50_000}
 SMALL: dict[str, Any] = {"env": "Trust-v0", "steps": 256, "num_envs": 8, "rollout_length": 16}
@@ -81,13 +82,20 @@ def train(learning_rate: float) -> Measured:
     return run("train", SHORT["env"], *flags, "--learning-rate", learning_rate, "--eval-episodes", 0)
 
 
-def single_rate(one: Measured) -> float:
-    (_, first_steps, first), (_, last_steps, last) = one.stamps[0], one.stamps[-1]
-    return (last_steps - first_steps) / (last - first)
+def single_rate() -> float:
+    """Of one run at its best: in this process, with no files to write, from its first row to its last."""
+    stamps: list[tuple[int, float]] = []
+    config = {name: value for name, value in SHORT.items() if name != "env"} | {"steps": 5 * SHORT["steps"]}
+    env = jaxcluster.make(SHORT["env"])
+    jaxcluster.agents.train(env, config, callback=lambda row: stamps.append((row["steps"], time.process_time())))
+    return (stamps[-1][0] - stamps[0][0]) / (stamps[-1][1] - stamps[0][1])
 
 
 def sweep_rate(whole: Measured) -> float:
-    """From the end of the second member, when all has been compiled, to that of the last; files included."""
+    """From the end of the second member, when all has been compiled, to that of the last; files included.
+
+    A CPU takes members of 256 episodes one at a time.
+    """
     ends = list({member: (steps, cpu) for member, steps, cpu in whole.stamps}.values())
     return sum(steps for steps, _ in ends[2:]) / (ends[-1][1] - ends[1][1])
 
@@ -97,7 +105,7 @@ def compare_time(members: int, commands: int) -> None:
     before, whole, after = list(map(train, rates[::2])), sweep(SHORT, members), list(map(train, rates[1::2]))
     singles = before + after
     seconds, cpu = (members * np.mean([getattr(one, name) for one in singles]) for name in ("seconds", "cpu_seconds"))
-    rate, compiles = statistics.median(map(single_rate, singles)), members * singles[0].compiles
+    rate, compiles = single_rate(), members * singles[0].compiles
     scaled = "" if commands == members else f", scaled from {commands}"
     print(f"| {members} runs of {SHORT['steps']:,} steps | s | CPU-s | compiles | steps/CPU-s |\n|---|--:|--:|--:|--:|")
     print(f"| `train` commands{scaled} | {seconds:,.0f} | {cpu:,.0f} | {compiles} | {rate:,.0f} |")
@@ -120,6 +128,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--members", type=int, help="default: 32 for time; 100, and ten times that, for memory")
     parser.add_argument("--commands", type=int, help="time only this many `train` commands, and scale their mean")
     arguments = parser.parse_args(words)
+    os.environ["JAX_PLATFORMS"] = "cpu"
     members = arguments.members or {"time": 32, "memory": 100}[arguments.what]
     commands = arguments.commands or members
     if arguments.what == "memory" and members >= 1:

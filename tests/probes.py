@@ -58,6 +58,20 @@ class Probe(jaxcluster.Environment):
         return state, jaxcluster.TimeStep(self._observe(state), reward, elapsed=jnp.float32(self.elapsed), **ends)
 
 
+@dataclasses.dataclass(frozen=True)
+class Wide(Probe):
+    """Its observation, and so the first layer of its network, grows with `size`."""
+
+    size: int = 2
+
+    @property
+    def observation_space(self):
+        return spaces.Box(0, 1, (self.size,))
+
+    def _observe(self, state):
+        return jnp.resize(super()._observe(state), self.size)
+
+
 class Plain(jaxcluster.wrappers.Wrapper):
     """Not a dataclass, has an option with no default, and keeps a random key in its state."""
 

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.sweeps import batching, launcher, search, spec
 from jaxcluster.agents.sweeps.folder import SweepFolder, members_of
 from jaxcluster.agents.sweeps.optuna_search import OptunaSearch
-from jaxcluster.agents.sweeps.results import Results, SweepResult
+from jaxcluster.agents.sweeps.results import UNEQUAL_TASKS, Results, SweepResult
 from jaxcluster.agents.sweeps.runner import Progress, Runner
 from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core import files
@@ -45,7 +46,10 @@ def sweep(
     `member`, `configuration` and `seed`. `study` is an Optuna study to ask and tell in place of the built-in one.
     """
     resources = batching.Resources(devices, memory, batch)
-    return Sweep(spec.load(file), out, resume, resources, launcher, jobs, study).run(Loggers(callback=callback))
+    checked = Sweep(spec.load(file), out, resume, resources, launcher, jobs, study)
+    for caution in checked.cautions:
+        warnings.warn(caution, stacklevel=2)
+    return checked.run(Loggers(callback=callback))
 
 
 class Sweep:
@@ -71,20 +75,25 @@ class Sweep:
         record = self.folder.read_same(spec) if resume else {}
         self._defaults = record.get("defaults") or plain_values(TrainConfig())
         self._builder = Builder(spec, self._defaults)
-        whole = search.check_axes(self._builder)
+        axes = search.check_axes(self._builder)
         self._optuna = None
         if spec.search["search"] == "optuna":
-            self._optuna = OptunaSearch(spec, whole, study, str(self.folder.path.absolute()))
+            self._optuna = OptunaSearch(self._builder, axes.whole, study, str(self.folder.path.absolute()))
         elif study is not None:
             raise UsageError('a study has no effect without search = "optuna"')
-        self._configurations = record.get("configurations") or ([] if self._optuna else search.expand(spec, whole))
+        self._configurations = record.get("configurations") or ([] if self._optuna else search.expand(spec, axes.whole))
         self.size = spec.configurations * len(spec.seeds)
+        self._round = min(self.size, spec.search["round_size"] * len(spec.seeds)) if self._optuna else None
+        self.cautions = [] if axes.same_task else [UNEQUAL_TASKS]
+        distinct = {tuple(one.values()) for one in self._configurations}
+        if not self._optuna and (repeats := len(self._configurations) - len(distinct)):
+            self.cautions.append(f"{repeats:,} draw(s) repeat an earlier one; to try each value once, use [grid]")
 
     def _layouts(self, configurations: list[search.Configuration]) -> list[dict[str, Any]]:
         layouts = []
         for group in batching.group(self._builder, members_of(configurations, self.spec.seeds)):
             task = self._builder.task(group[0].varied)
-            layout = batching.lay_out(task, len(group), self._resources, batching.estimate_bytes(task))
+            layout = batching.lay_out(task, self._round or len(group), self._resources, batching.estimate_bytes(task))
             shared = {
                 name: value
                 for name, value in group[0].varied.items()
@@ -126,13 +135,14 @@ class Sweep:
         else:
             batching.group(self._builder, members_of(configurations, self.spec.seeds))
 
-        with loggers.opened(folder.path) as callback, folder.locked():
+        callback = loggers.joined(folder.path)
+        with folder.locked():
             if self._resume:
                 configurations = folder.read()["configurations"]  # as they are now that the lock is ours
             else:
                 files.require_unused(folder.path)
                 folder.write(self.spec, self._defaults, configurations)
-            runner = Runner(self._builder, folder, self._resources, callback, self._with_table(progress))
+            runner = Runner(self._builder, folder, self._resources, callback, self._with_table(progress), self._round)
             self._launcher = launcher.Launcher(self._launch, self._jobs, runner, loggers) if self._launch else None
             worker = self._launcher or runner
             worker.train(members_of(configurations, self.spec.seeds))

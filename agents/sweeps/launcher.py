@@ -24,6 +24,7 @@ from jaxcluster.core.settings import refuse_unknown
 _MEMBERS_PER_JOB = 64
 _MINUTES = 60  # of a Slurm job, unless the file says; at the limit it is requeued
 _REQUEUES = 100  # for the time limit; preemptions are not counted
+_LAG_SECONDS = 60  # for which a network file system may hide a file that a node has written
 
 
 class JobsFailed(RuntimeError):
@@ -45,10 +46,9 @@ class _Job:
             os.environ.setdefault("PJRT_NPROC", str(self.threads))
             jax.config.update("jax_platforms", "cpu")
         folder, say = SweepFolder(self.folder), functools.partial(print, flush=True)
-        with self.loggers.opened(folder.path) as callback:
-            builder = Builder(self.spec, folder.read()["defaults"])
-            runner = Runner(builder, folder, self.resources, callback, lambda done, text: say(f"{done:.2f} {text}"))
-            (runner.score_afresh if self.afresh else runner.train)(self.members)
+        builder, callback = Builder(self.spec, folder.read()["defaults"]), self.loggers.joined(folder.path)
+        runner = Runner(builder, folder, self.resources, callback, lambda done, text: say(f"{done:.2f} {text}"))
+        (runner.score_afresh if self.afresh else runner.train)(self.members)
 
     def checkpoint(self) -> Any:
         """Tells submitit to requeue this job when it is preempted or out of time. It goes on from the folder."""
@@ -58,8 +58,10 @@ class _Job:
 def require_usable(kind: str, folder: Path) -> None:
     refuse_unknown("launcher", [kind], ("slurm", "local"))
     import_extra("submitit", "slurm")
-    if kind == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
-        raise UsageError("sbatch and srun were not found; on a machine without Slurm, use --launcher local or none")
+    if kind == "slurm" and not (all(map(shutil.which, ("sbatch", "srun", "squeue")))):
+        raise UsageError(
+            "sbatch, srun or squeue was not found; on a machine without Slurm, use --launcher local or none"
+        )
     if set("%\\\n") & set(str(folder.absolute())):
         raise UsageError(f"a launcher would misread the % or backslash in {folder.absolute()}; choose another folder")
 
@@ -76,6 +78,7 @@ class Launcher:
         self._count = jobs or (in_file if kind == "slurm" else cores)
         threads = max(1, cores // self._count) if kind == "local" else None
         self._job = _Job(self._builder.spec, self._folder.path.absolute(), runner.resources, loggers, threads)
+        self._submitted: list[Any] = []
         self._running: list[Any] = []
 
     def train(self, members: Sequence[Member]) -> None:
@@ -92,6 +95,19 @@ class Launcher:
     def cancel(self) -> None:
         for job in self._running:
             job.cancel(check=False)
+        for job in self._submitted:  # submitit's messages to and from its jobs; they are never read here
+            for message in (job.paths.submitted_pickle, job.paths.result_pickle):
+                message.unlink(missing_ok=True)
+
+    def _still_running(self) -> list[Any]:
+        """Asks squeue, since submitit needs accounting and takes a suspended job for one that has ended."""
+        if self._kind == "local":
+            return [job for job in self._running if not job.done()]
+        unfiltered = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+        words = ["squeue", "--all", "--array", "--noheader", "--format=%i", f"--user={os.getuid()}"]
+        queue = subprocess.run(words, env=unfiltered, capture_output=True, text=True)
+        listed = set(queue.stdout.split())
+        return [job for job in self._running if queue.returncode or job.job_id in listed]
 
     def _is_done(self, member: Member, afresh: bool) -> bool:
         folder = self._folder.member(member)
@@ -114,21 +130,22 @@ class Launcher:
     def _run(self, shares: list[Sequence[Member]], members: Sequence[Member], afresh: bool) -> None:
         if not shares:
             return
-        submitted = self._submit([dataclasses.replace(self._job, members=share, afresh=afresh) for share in shares])
-        self._running, waiting, started = list(submitted), members, time.monotonic()
+        jobs = [dataclasses.replace(self._job, members=share, afresh=afresh) for share in shares]
+        self._running = self._submitted = self._submit(jobs)
+        pause, lag = (2.0, _LAG_SECONDS) if self._kind == "slurm" else (0.2, 0)
+        started = last_seen = time.monotonic()
+        waiting = members
         try:
-            while self._running:
-                time.sleep(min(0.2 + (time.monotonic() - started) / 50, 10))
-                self._running = [job for job in self._running if not job.done()]
+            while self._running or (waiting and time.monotonic() < last_seen + lag):
+                time.sleep(min(pause + (time.monotonic() - started) / 50, 30))
+                last_seen = time.monotonic() if self._running else last_seen
+                self._running = self._still_running()
                 waiting = [member for member in waiting if not self._is_done(member, afresh)]
                 if not afresh:
                     self._progress(len(members) - len(waiting), f"{len(self._running)} job(s) queued or running")
         finally:
             self.cancel()
-            for job in submitted:  # submitit's messages to and from its jobs; they are never read here
-                for message in (job.paths.submitted_pickle, job.paths.result_pickle):
-                    message.unlink(missing_ok=True)
-        for job, share in zip(submitted, shares, strict=True):
+        for job, share in zip(self._submitted, shares, strict=True):
             if not all(self._is_done(member, afresh) for member in share):
                 said = (job.stderr() or "").strip().rpartition("\n")[2] or "nothing"
                 raise JobsFailed(

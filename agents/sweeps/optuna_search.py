@@ -3,18 +3,22 @@
 The sweep folder is the record. A study is brought up to date from it, so a stopped sweep needs no database.
 """
 
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxcluster.agents.sweeps.search import Configuration
-from jaxcluster.agents.sweeps.spec import Spec
+from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core.errors import UsageError, import_extra
+
+_ATTEMPTS = 200  # at one valid draw
 
 
 class OptunaSearch:
-    def __init__(self, spec: Spec, whole: Collection[str], study: Any, label: str) -> None:
+    def __init__(self, builder: Builder, whole: Collection[str], study: Any, label: str) -> None:
         """`study` is the user's own, or None. `label` marks this sweep's trials within it."""
         self._optuna = import_extra("optuna", "optuna")
+        spec, self._builder = builder.spec, builder
         self._spec, self._study, self._label = spec, study, label
         self._direction = f"{spec.score['goal']}imize"
         if study is not None and [one.name.lower() for one in study.directions] != [self._direction]:
@@ -32,11 +36,24 @@ class OptunaSearch:
         study = self._new_study(len(tried)) if self._study is None else self._study
         self._tell(study, tried, scores)
         last = min(len(tried) + self._spec.search["round_size"], self._spec.search["samples"])
-        trials = [study.ask(self._space) for _ in range(len(tried), last)]
+        trials = [self._ask(study) for _ in range(len(tried), last)]
         for number, trial in enumerate(trials, len(tried)):
             trial.set_user_attr("sweep", self._label)
             trial.set_user_attr("configuration", number)
         return [trial.params for trial in trials]
+
+    def _ask(self, study: Any) -> Any:
+        """Values that are each valid may not go together. Such a draw is pruned, and another takes its place."""
+        for _ in range(_ATTEMPTS):
+            trial = study.ask(self._space)
+            try:
+                self._builder.task(trial.params)
+                return trial
+            except UsageError as error:
+                study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+                reason = str(error)
+                warnings.warn(f"Optuna's draw {trial.params} was replaced: {reason}", stacklevel=1)
+        raise UsageError(f"{_ATTEMPTS} of Optuna's draws in a row were invalid; the last: {reason}")
 
     def _new_study(self, tried: int) -> Any:
         optuna, search = self._optuna, self._spec.search

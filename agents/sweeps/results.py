@@ -17,6 +17,7 @@ from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import Declaration
 
 FEW_SEEDS = 5
+UNEQUAL_TASKS = "each member is scored on its own environment settings, so easy ones win; see [score]"
 
 
 class Results:
@@ -83,9 +84,9 @@ class Results:
         ]
         winner, runs = None, [self.folder.member(member) for member in self.winners()]
         if runs:
-            fresh = [_column(run.fresh_scores, self.scoring["metric"]).mean(dtype=np.float64) for run in runs]
+            fresh = np.stack([_column(run.fresh_scores, self.scoring["metric"]) for run in runs])
             paths = [run.path.relative_to(self.folder.path).as_posix() for run in runs]
-            winner = ranking[0] | {"runs": paths, "fresh": _figures(np.array(fresh))}
+            winner = ranking[0] | {"runs": paths, "fresh": statistics.bootstrap_difference(fresh, 0 * fresh)}
         same = self._same_task(self._members)
         return {"score": self.scoring, "same_task": same, "ranking": ranking, "winner": winner}
 

@@ -43,7 +43,8 @@ class _Run:
 
     @property
     def share_done(self) -> float:
-        return 1 if self.diverged else self.update / self.task.config.updates
+        """Below 1, since a member is not done before it is scored."""
+        return 0.999 * (1 if self.diverged else self.update / self.task.config.updates)
 
 
 @dataclasses.dataclass
@@ -53,6 +54,7 @@ class Runner:
     resources: batching.Resources
     callback: Callable[[Row], None]
     progress: Progress
+    round_size: int | None = None  # members in a round, if they are chosen a round at a time
     _programs: dict[Hashable, Program] = dataclasses.field(default_factory=dict)
     _done: int = 0
 
@@ -85,7 +87,7 @@ class Runner:
             if len(self._programs) == _PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
             self.progress(self._done, "compiling")
-            self._programs[task.program] = compile_within_budget(task, len(group), self.resources)
+            self._programs[task.program] = compile_within_budget(task, self.round_size or len(group), self.resources)
         return self._programs[task.program]
 
     def _claim(self, members: Sequence[Member], locks: contextlib.ExitStack) -> list[_Run]:
@@ -111,6 +113,7 @@ class Runner:
     def _train_batch(self, program: Program, runs: list[_Run]) -> None:
         arguments = program.arguments([run.task for run in runs], [run.member.seed for run in runs])
         state, next_save = _resumed(program, program.start(arguments), runs), time.monotonic() + _SAVE_SECONDS
+        status = "scoring"
         while any(counts := [run.count for run in runs]):
             before, started = state, time.perf_counter()
             state, reports = program.chunk(state, arguments, counts)
@@ -129,12 +132,13 @@ class Runner:
                 for place, run in enumerate(runs):
                     self._save(run, _at(arrays, place))
                 next_save = time.monotonic() + max(_SAVE_SECONDS, _SAVE_COST * (time.monotonic() - now))
-            rate = sum(counts) * runs[0].task.config.batch_size / seconds
-            self.progress(self._done + sum(run.share_done for run in runs), f"{rate:,.0f} steps/s")
+            status = f"{sum(counts) * runs[0].task.config.batch_size / seconds:,.0f} steps/s"
+            self.progress(self._done + sum(run.share_done for run in runs), status)
         for run in runs:
             if not run.diverged:
                 scoring.score(run.task, run.folder, self.builder.spec.score)
         self._done += len(runs)
+        self.progress(self._done, status)
 
     def _save(self, run: _Run, arrays: dict[str, Any]) -> None:
         if run.unsaved:

@@ -10,8 +10,6 @@ from jaxcluster.agents.sweeps.folder import MemberFolder
 from jaxcluster.agents.sweeps.tasks import Task
 from jaxcluster.core import files
 from jaxcluster.core.evaluation import evaluate
-from jaxcluster.core.registry import options_of
-from jaxcluster.core.settings import plain_values
 
 
 def _play(task: Task, folder: MemberFolder, episodes: int, seed: int) -> dict[str, np.ndarray]:
@@ -21,13 +19,13 @@ def _play(task: Task, folder: MemberFolder, episodes: int, seed: int) -> dict[st
 
 def score(task: Task, folder: MemberFolder, scoring: dict[str, Any]) -> None:
     """Ends a member that has been trained."""
-    columns, env = _play(task, folder, scoring["episodes"], scoring["seed"]), task.scored_env
+    columns = _play(task, folder, scoring["episodes"], scoring["seed"])
     if not np.isfinite(columns[scoring["metric"]]).all():
         return mark_diverged(folder, f"its {scoring['metric']} is not finite")
     checkpoint.save(folder.scores, {"scores": columns})
     outcome = {
         "status": "finished",
-        "scored_on": {"env": env.id, "options": options_of(env), "params": plain_values(task.scored_params)},
+        "scored_on": task.scored_on,
         "means": {name: float(values.mean(dtype=np.float64)) for name, values in columns.items()},
     }
     files.write_json(folder.outcome, outcome)

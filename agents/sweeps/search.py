@@ -1,5 +1,6 @@
 """Which configurations a sweep tries: a grid, and random draws at each of its points."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Collection
@@ -15,23 +16,30 @@ from jaxcluster.core.errors import UsageError
 Configuration = dict[str, Any]  # the values of the settings that vary
 
 
-def check_axes(builder: Builder) -> set[str]:
-    """Tries each listed value and each end of a range, and gives the names of the ranges of whole numbers."""
+@dataclasses.dataclass(frozen=True)
+class Axes:
+    whole: set[str]  # the names of the ranges of whole numbers
+    same_task: bool  # all members are scored on the same environment settings
+
+
+def check_axes(builder: Builder) -> Axes:
+    """Tries each listed value and each end of a range."""
     spec = builder.spec
     ends = spec.grid | {name: values for name, axis in spec.random.items() for values in axis.values()}
     first = {name: values[0] for name, values in ends.items()}
-    tasks = (builder.task(first | {name: value}) for name, values in ends.items() for value in values[1:])
-    adapts = [
-        isinstance(curriculum.choose(task.learner.env, task.config), curriculum.Adaptive)
-        for task in itertools.chain([builder.task(first)], tasks)
-    ]
+    others = (first | {name: value} for name, values in ends.items() for value in values[1:])
+    adapts, scored_on = False, set()
+    for task in map(builder.task, itertools.chain([first], others)):
+        adapts |= isinstance(curriculum.choose(task.learner.env, task.config), curriculum.Adaptive)
+        scored_on.add(str(task.scored_on))
     for name in [*spec.fixed, *ends]:
         with spec.at(name):
-            if name.startswith("curriculum_") and not any(adapts):
+            if name.startswith("curriculum_") and not adapts:
                 raise UsageError(
                     f"{name} has no effect: it needs the adaptive curriculum, and an environment with dials"
                 )
-    return {name for name, axis in spec.random.items() if "choice" not in axis and builder.is_whole(name, first)}
+    whole = {name for name, axis in spec.random.items() if "choice" not in axis and builder.is_whole(name, first)}
+    return Axes(whole, len(scored_on) == 1)
 
 
 def expand(spec: Spec, whole: Collection[str]) -> list[Configuration]:

@@ -14,7 +14,7 @@ import numpy as np
 from jaxcluster.agents import curriculum
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
+from jaxcluster.agents.networks import default_network, initial_weights
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
@@ -40,6 +40,11 @@ class Task:
     scored_params: Any
     program: Hashable  # equal for tasks that can share a compiled program
 
+    @property
+    def scored_on(self) -> dict[str, Any]:
+        env = self.scored_env
+        return {"env": env.id, "options": registry.options_of(env), "params": plain_values(self.scored_params)}
+
 
 def without_counts(config: TrainConfig) -> TrainConfig:
     """`config` without the two static settings that reach a compiled program as traced values."""
@@ -54,6 +59,7 @@ class Builder:
         self.spec, self._defaults = spec, dict(defaults)
         self._make = functools.cache(registry.make)
         self._learners: dict[Hashable, Learner] = {}
+        self._shapes = functools.cache(_weight_shapes)
         self._metrics: dict[Hashable, list[str]] = {}
 
     def task(self, varied: Settings) -> Task:
@@ -75,7 +81,11 @@ class Builder:
             self._learners[identity] = self._learner(env, settings, config.width)
         arrays = settings.get("preset") if any(map(np.ndim, jax.tree.leaves(params))) else None  # these are not batched
         program = identity, arrays, jax.tree.structure((params, without_counts(config)))
-        return Task(self._learners[identity], params, config, *self._scored(own, env, params), program)
+        learner, (scored_env, scored_params) = self._learners[identity], self._scored(own, env, params)
+        with self.spec.source.at("score"):
+            if scored_env is not env and self._shapes(learner, scored_env) != self._shapes(learner, env):
+                raise UsageError("the network's weights depend on a size that [score] changes")
+        return Task(learner, params, config, scored_env, scored_params, program)
 
     def is_whole(self, name: str, varied: Settings) -> bool:
         """Whether a setting of this configuration takes only whole numbers."""
@@ -134,6 +144,13 @@ class Builder:
             with at("metric"):
                 refuse_unknown("metric", [metric], self._metrics[env.id])
         return env, params
+
+
+def _weight_shapes(learner: Learner, env: Environment) -> Any:
+    key = jax.random.key(0)
+    return jax.eval_shape(
+        lambda: initial_weights(learner.network, key, env.reset(key, env.default_params)[1].observation)
+    )
 
 
 def _require_text(name: str, value: Any) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster.cli import building, comparison, grid, output
-from jaxcluster.cli.parsing import Parser, Settings, number
+from jaxcluster.cli.parsing import Parser, Settings, flag, number
 from jaxcluster.core import files, machine
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import EPISODES, SEED
 
 
@@ -51,6 +52,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         names = arguments.policy or list(env.baselines)
         policies = building.policies(names, env, arguments.greedy, arguments.network)
         axes = grid.read_axes(arguments.grid or [], env, params, policies)
+        if twice := settings.given.intersection(map(flag, axes)):
+            raise UsageError(f"{min(twice)} is set twice: it is in --grid too")
         if arguments.csv:
             files.prepare_output(arguments.csv)
         if axes:

@@ -57,7 +57,11 @@ def read_axes(texts: Sequence[str], env: Environment, params: Any, policies: Map
         if name in axes:
             raise UsageError(f"--grid has {name} twice")
         axes[name] = _values(name, values)
+        if len(set(axes[name])) < len(axes[name]):
+            raise UsageError(f"--grid lists a value of {name} twice")
         for owner in owners:
+            if not isinstance(declarations(owner)[name].default, bool) and bool in map(type, axes[name]):
+                raise UsageError(f"{name} must be a number, not true or false")
             declarations(owner)[name].cast(name, axes[name])
     if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(f"the grid has {points:,} points, and the limit is {MAX_POINTS:,}")

@@ -28,6 +28,7 @@ class Settings:
 
     def __init__(self, texts: dict[str, str | None], own_flags: Iterable[str]) -> None:
         self._texts, self._known = texts, list(own_flags)
+        self.given = frozenset(texts)
 
     def claim(self, defaults: dict[str, Any]) -> dict[str, Any]:
         """The values given for any of these names, each read in the manner of its default."""

@@ -41,6 +41,15 @@ def _by_hand(address: str | None, count: int | None, index: int | None) -> dict[
     }
 
 
+def _own_gpus() -> list[int] | None:
+    """All the GPUs that this task sees, if none can be another's. Otherwise JAX gives it one, by its local rank."""
+    visible, tasks = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_NTASKS")
+    if not visible or "JAX_LOCAL_DEVICE_IDS" in os.environ:
+        return None
+    count, alone = len(visible.split(",")), tasks is not None and tasks == os.environ.get("SLURM_STEP_NUM_NODES")
+    return list(range(count)) if count == 1 or alone else None
+
+
 @contextlib.contextmanager
 def joined(arguments: argparse.Namespace) -> Iterator[None]:
     given = arguments.coordinator, arguments.num_processes, arguments.process_id
@@ -50,7 +59,7 @@ def joined(arguments: argparse.Namespace) -> Iterator[None]:
     if given != (None, None, None):
         options = _by_hand(*given)
     elif found := [kind for name, kind in _LAUNCHED_BY.items() if name in os.environ]:
-        options = {"cluster_detection_method": found[0]}
+        options = {"cluster_detection_method": found[0], "local_device_ids": _own_gpus()}
     else:
         raise UsageError(
             "--distributed needs srun or mpirun; otherwise give --coordinator, --num-processes, --process-id"
@@ -60,6 +69,7 @@ def joined(arguments: argparse.Namespace) -> Iterator[None]:
     os.dup2(2, 1)  # Gloo, which connects CPUs, prints from C++
     try:
         jax.distributed.initialize(**options)
+        output.note(f"process {jax.process_index()} has {jax.local_device_count()} of {jax.device_count()} devices")
         yield
     finally:
         os.dup2(saved, 1)

@@ -49,6 +49,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with output.working():
         wanted = spec.load(arguments.file)
         sweep = Sweep(wanted, arguments.out or ".", arguments.resume, resources, arguments.launcher, arguments.jobs)
+        for caution in sweep.cautions:
+            output.note(f"warning: {caution}")
         plan = sweep.plan() if arguments.dry_run else None
     if plan is not None:
         (output.print_json if arguments.json else sweep_tables.print_plan)(plan)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxcluster.agents.sweeps.results import FEW_SEEDS, Results
+from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
 from jaxcluster.cli import output
 
 _ROWS = 20
@@ -72,7 +72,7 @@ def print_summary(summary: Mapping[str, Any], results: Results) -> None:
         fresh = winner["fresh"]
         print(
             f"Best: configuration {winner['configuration']}. On fresh episodes (seed {score['seed'] + 1}) it scores "
-            f"{_number(fresh['mean'])}, interval {_interval(fresh)}."
+            f"{_number(fresh['mean'])}, interval over seeds and episodes {_interval(fresh)}."
         )
         if len(ranking) > 1 and ranking[1]["seeds"]:
             print_comparison(results.compare(winner["configuration"], ranking[1]["configuration"]))
@@ -81,7 +81,7 @@ def print_summary(summary: Mapping[str, Any], results: Results) -> None:
     if diverged := sum(entry["diverged"] for entry in ranking):
         output.note(f"warning: {diverged:,} member(s) diverged, and their configurations rank last")
     if not summary["same_task"]:
-        output.note("warning: each member was scored on its own environment settings, so easy ones win; see [score]")
+        output.note(f"warning: {UNEQUAL_TASKS}")
     print(f"A row for each member is in {results.folder.results}")
 
 

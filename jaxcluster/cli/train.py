@@ -75,10 +75,8 @@ def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
 
 def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> dict[str, Any]:
     env, params, steps = plan.env, plan.params, plan.config.updates * plan.config.batch_size
-    with (
-        Loggers(arguments.tensorboard, arguments.callback).opened(out) as log,
-        progress.training_progress(steps) as show,
-    ):
+    log = Loggers(arguments.tensorboard, arguments.callback).joined(out)
+    with progress.training_progress(steps) as show:
 
         def callback(row: dict[str, Any]) -> None:
             log(row)

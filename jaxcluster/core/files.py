@@ -7,6 +7,7 @@ import json
 import math
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,7 @@ from typing import IO, Any
 from jaxcluster.core.errors import UsageError
 
 PARTIAL = ".partial"
+_LOCK = ".lock"
 
 
 class Busy(UsageError):
@@ -50,25 +52,39 @@ def prepare_output(path: Path) -> None:
 def require_unused(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} already exists, and is not a folder")
-    if folder.exists() and any(not path.name.endswith(PARTIAL) for path in folder.iterdir()):
+    if folder.exists() and any(path.name != _LOCK and path.suffix != PARTIAL for path in folder.iterdir()):
         raise UsageError(f"{folder} already exists; choose another folder, or go on with --resume")
+
+
+@contextlib.contextmanager
+def _holding(path: Path) -> Iterator[None]:
+    """A lock on a file of its own, since NFS would keep the lock on a folder to one machine."""
+    import fcntl
+
+    while True:
+        with open(path, "ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise Busy(f"another process is training in {path.parent}") from error
+            except OSError:
+                warnings.warn("this file system has no locks: keep other commands out of the folder", stacklevel=1)
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue
+            except FileNotFoundError:  # its last holder deleted it just after we opened it
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other writers out of a folder. The system lifts the lock if the process dies."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            handle = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, handle)
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise Busy(f"another process is training in {folder}") from error
-            except OSError:
-                pass  # some network file systems have no locks
+    with contextlib.nullcontext() if sys.platform == "win32" else _holding(folder / _LOCK):
         for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
             left_by_a_kill.unlink()
         yield

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxcluster.agents import checkpoint
+from jaxcluster.cli import processes
 from tests.probes import TINY_TRAINING
 
 pytestmark = pytest.mark.slow
@@ -32,12 +33,19 @@ def test_on_four_devices(check, tmp_path):
     subprocess.run(words, check=True, cwd=ROOT, env=with_devices(4), timeout=600)
 
 
+@pytest.mark.parametrize(("visible", "tasks", "own"), [("0,1,2", 2, [0, 1, 2]), ("0,1,2", 6, None), ("5", 6, [0])])
+def test_a_slurm_task_takes_all_the_gpus_that_are_its_alone(monkeypatch, visible, tasks, own):
+    for name, value in {"CUDA_VISIBLE_DEVICES": visible, "SLURM_NTASKS": tasks, "SLURM_STEP_NUM_NODES": 2}.items():
+        monkeypatch.setenv(name, str(value))
+    assert processes._own_gpus() == own
+
+
 def two_processes(*lines):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         joining = f"--coordinator 127.0.0.1:{probe.getsockname()[1]} --num-processes 2 --process-id"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    processes = [
+    started = [
         subprocess.Popen(
             [sys.executable, "-m", "jaxcluster", *f"{line} {joining} {index}".split()],
             cwd=ROOT,
@@ -47,9 +55,9 @@ def two_processes(*lines):
         for index, line in enumerate(lines)
     ]
     try:
-        return [(*process.communicate(timeout=300), process.returncode) for process in processes]
+        return [(*process.communicate(timeout=300), process.returncode) for process in started]
     finally:
-        for process in processes:
+        for process in started:
             process.kill()
 
 

@@ -1,5 +1,6 @@
 import codecs
 import json
+import os
 import signal
 import struct
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 import submitit  # noqa: F401  (its import closes logging's streams, which within a test would be pytest's own)
 from tensorboardX.proto.event_pb2 import Event
 
+from jaxcluster.agents.sweeps import launcher
+from jaxcluster.cli import main
 from tests.probes import TINY_SWEEP
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +54,28 @@ def test_a_dry_run_writes_and_compiles_nothing(command, write, compiles):
         ({"num_envs": n}, 12) for n in (32, 64)
     ]
     assert 1e7 < plan["memory_bytes"] <= 2e7 and "chunk" not in compiles and not Path("out").exists()
+
+
+def test_a_dry_run_warns_of_unequal_tasks_and_repeated_draws(write, capsys):
+    write("samples = 8\n[random]\nverify_cost = {choice = [0.1, 0.5]}")
+    assert main(["sweep", "s.toml", "--dry-run"]) == 0
+    err = capsys.readouterr().err
+    assert "easy ones win" in err and "6 draw(s) repeat" in err
+
+
+def test_slurm_jobs_are_waited_for_until_the_queue_is_known_to_lack_them(command, write, monkeypatch):
+    write(TINY + "[slurm]\njobs = 2\npartition = 'big'\n")
+    queue = "echo >> asked; case $(wc -l < asked) in 1) echo 7_0 7_1 70;; 2) exit 1;; 3) echo 7_1;; *) echo 70;; esac"
+    for name, script in {"sbatch": "echo Submitted batch job 7", "srun": "", "squeue": queue}.items():
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    monkeypatch.setattr(launcher, "_LAG_SECONDS", 0)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    assert "4 member(s) are unfinished" in command("sweep s.toml --out out --launcher slurm", 1)[1]
+    script = Path("out/jobs/7_submission.sh").read_text()
+    assert all(f"#SBATCH --{line}" in script for line in ("array=0-1", "partition=big", "requeue", "signal=USR2@30"))
+    assert Path("asked").read_text() == "\n" * 4 and not list(Path("out").rglob("*.pkl"))
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.name)
@@ -117,6 +142,7 @@ def test_if_every_member_diverges_the_status_says_so(command, write):
         ("seeds = 0", "line 1: seeds must be between 1"),
         ("seeds = 1000\n[grid]\nsteps = " + str(list(range(1, 1000))), "999,000 members, and the limit is 100,000"),
         ("env = 'Trust'", "line 1: unknown environment 'Trust'; did you mean"),
+        ("env = 'tests.probes:Wide'\n[score]\nsize = 3", "line 2: the network's weights depend on a size"),
         ("env = 3", "line 1: env must be text"),
         ("preset = 'hash'", "line 1: unknown preset"),
         ("minibatches = 7", "line 1: minibatches (7) must divide"),
@@ -152,7 +178,7 @@ def test_a_mistake_in_the_file_gets_one_line_and_leaves_nothing(command, write, 
         ("sweep s.toml --out out --memory -1", "memory must be between"),
         ("sweep s.toml --out out --jobs 2", "no effect without a launcher"),
         ("sweep s.toml --out out --launcher slrum", "did you mean 'slurm'"),
-        ("sweep s.toml --out out --launcher slurm", "sbatch and srun were not found"),
+        ("sweep s.toml --out out --launcher slurm", "sbatch, srun or squeue was not found"),
         ("sweep s.toml --out out --tensorboard", "pip install '.[tensorboard]'"),
         ("sweep s.toml --out out --callback nowhere:log", "cannot import"),
         ("compare . 0 1", "no sweep in"),

@@ -23,7 +23,10 @@ def test_bench_sentinel_says_when_it_has_no_original(capsys):
 
 @pytest.mark.slow
 def test_bench_sweep_counts_the_compiles_of_its_commands(monkeypatch, capsys):
-    monkeypatch.setattr(bench_sweep, "SHORT", TINY_TRAINING | {"env": "tests.probes:Probe"})
+    monkeypatch.setattr(
+        bench_sweep, "SHORT", TINY_TRAINING | {"env": "tests.probes:Probe", "num_envs": 256, "steps": 2048}
+    )
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     bench_sweep.main(["time", "--members", "3", "--commands", "1"])
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
     assert [(row[0], row[3]) for row in rows] == [("| `train` commands, scaled from 1", "3"), ("| one sweep", "1")]

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from jaxcluster.agents import sweep
 from jaxcluster.agents.sweeps import search, spec
 from jaxcluster.agents.sweeps.optuna_search import OptunaSearch
+from jaxcluster.agents.sweeps.program import Program
 from jaxcluster.agents.sweeps.tasks import Builder
 from tests.probes import TINY_SWEEP
 
 
 def drawn(random, **more):
     wanted = spec.load({"samples": 2000, "random": random, **more})
-    configurations = search.expand(wanted, search.check_axes(Builder(wanted, {})))
+    configurations = search.expand(wanted, search.check_axes(Builder(wanted, {})).whole)
     return {name: np.array([one[name] for one in configurations]) for name in configurations[0]}
 
 
@@ -53,14 +54,22 @@ def test_a_draw_is_in_range_and_hardly_rounded(low, gap, uniform, log):
 
 def test_optuna_closes_in_and_learns_from_divergence():
     wanted = spec.load({"search": "optuna", "samples": 60, "random": {"clip": {"uniform": [0, 1]}}})
-    searcher, tried = OptunaSearch(wanted, (), None, ""), []
+    searcher, tried = OptunaSearch(Builder(wanted, {}), (), None, ""), []
     while more := searcher.next_round(tried, [None if one["clip"] > 0.5 else one["clip"] for one in tried]):
         tried += more
     late = np.array([one["clip"] for one in tried[36:]])
     assert len(tried) == 60 and (abs(late - 0.45) < 0.2).mean() > 0.6
 
 
-def test_optuna_rounds_share_a_compile_and_a_stopped_search_catches_its_study_up(tmp_path, compiles):
+def test_optuna_replaces_values_that_do_not_go_together():
+    random = {"num_envs": {"choice": [8, 6]}, "minibatches": {"choice": [2, 16]}}
+    wanted = spec.load({"search": "optuna", "samples": 24, "round_size": 24, "rollout_length": 4, "random": random})
+    with pytest.warns(UserWarning, match="was replaced.*must divide"):
+        drawn = OptunaSearch(Builder(wanted, {}), (), None, "").next_round([], [])
+    assert len(drawn) == 24 and {tuple(one.values()) for one in drawn} == {(8, 2), (8, 16), (6, 2)}
+
+
+def test_optuna_rounds_share_a_compile_and_a_stopped_search_catches_its_study_up(tmp_path, compiles, monkeypatch):
     def die(row):
         if row["configuration"] == 4:
             raise KeyboardInterrupt
@@ -73,11 +82,13 @@ def test_optuna_rounds_share_a_compile_and_a_stopped_search_catches_its_study_up
     assert compiles.count("chunk") == 1
     asked = json.loads((tmp_path / "sweep.json").read_text())["configurations"]
 
+    widths, chunk = set(), Program.chunk
+    monkeypatch.setattr(Program, "chunk", lambda self, *a: widths.add(self.layout.size) or chunk(self, *a))
     for one in (study, optuna.create_study(direction="maximize")):
         ranking = sorted(
             sweep(wanted, tmp_path, resume=True, study=one).ranking, key=lambda entry: entry["configuration"]
         )
         assert [(trial.params, trial.value) for trial in one.trials] == [(e["settings"], e["mean"]) for e in ranking]
-    assert len(ranking) == 7 and [entry["settings"] for entry in ranking[:6]] == asked
+    assert widths == {6} and len(ranking) == 7 and [entry["settings"] for entry in ranking[:6]] == asked
     with pytest.raises(ValueError, match="'maximize'"):
         sweep(wanted, tmp_path, resume=True, study=optuna.create_study())

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,22 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import checkpoint, load_policy, sweep, train
+from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.sweeps import batching, runner
+from jaxcluster.agents.sweeps.driver import Sweep
 from jaxcluster.agents.sweeps.folder import MemberFolder
+from jaxcluster.agents.sweeps.spec import load
 from tests.probes import TINY_SWEEP, TINY_TRAINING
+
+pytestmark = pytest.mark.filterwarnings("ignore:each member is scored on its own")
 
 SPEC = TINY_SWEEP | {"seeds": 3, "grid": {"learning_rate": [0.0, 0.03, 1e38], "scale": [1.0, 1.5]}}
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    return sweep(SPEC, tmp_path_factory.mktemp("sweeps") / "finished", batch=4)
+    with pytest.warns(UserWarning, match="easy ones win"):
+        return sweep(SPEC, tmp_path_factory.mktemp("sweeps") / "finished", batch=4)
 
 
 @pytest.fixture
@@ -72,6 +77,8 @@ def test_a_member_is_an_ordinary_run_and_the_winner_meets_fresh_episodes(finishe
     )
     assert finished.winner["mean"] == pytest.approx(np.mean(first)) != pytest.approx(np.mean(fresh))
     assert finished.winner["fresh"]["mean"] == pytest.approx(np.mean(fresh))
+    by_episode = np.std(np.mean(fresh, 0)) / 8
+    assert finished.winner["fresh"]["high"] - finished.winner["fresh"]["low"] > 3.5 * by_episode
 
 
 def test_comparing(finished):
@@ -128,9 +135,14 @@ def test_a_finished_sweep_resumes_without_work(finished, copy, compiles):
 def test_a_member_that_another_process_holds_is_waited_for(finished, copy):
     member = MemberFolder(copy / "members" / "0002")
     outcome = member.outcome.rename(copy / "aside")
+
+    def finish_when_waited_for(done, status):
+        if status.startswith("waiting"):
+            outcome.rename(member.outcome)
+
     with member.locked():
-        threading.Timer(6, outcome.rename, [member.outcome]).start()
-        assert sweep(SPEC, copy, resume=True, callback=pytest.fail).members == finished.members
+        result = Sweep(load(SPEC), copy, True, batching.Resources()).run(Loggers(), finish_when_waited_for)
+    assert result.members == finished.members and not outcome.exists()
 
 
 def test_nothing_is_overwritten_unasked(copy):
