@@ -86,7 +86,7 @@ class Highs:
             rates = rates_of(rising) if rates_of else self.rates * rising
             level, prices = self.raise_by(rates, floors)
             floors += level * rates
-            rising &= prices * rates < 1e-9
+            rising &= prices * rates < 1e-7  # HiGHS's tolerance; a price below it may be noise
         return floors
 
 

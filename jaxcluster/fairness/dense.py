@@ -6,10 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.fairness.interior import Columns, Solve, split_rows
+from jaxcluster.fairness.interior import Columns, Solve, refined, split_rows
 from jaxcluster.fairness.problem import ratio
-
-PASSES = 2  # a solve, and one more for what rounding left
 
 
 class Coupled(Columns, Protocol):
@@ -34,14 +32,8 @@ def factor(columns: Coupled, shares: jax.Array, slacks: jax.Array, rates: jax.Ar
     jobs = rates.size
     (gained, time, _), (_, idle, _) = split_rows(columns.use(shares), jobs), split_rows(slacks, jobs)
     means = stored(ratio(-gained, time + idle))
-    columns = columns.centred(means)
+    original, columns = columns, columns.centred(means)
     rates, means = (jnp.pad(values, (0, slacks.size - jobs)) for values in (rates, means))
-
-    def to_centred(rows: jax.Array) -> jax.Array:
-        return rows + means * jnp.roll(rows, -jobs)
-
-    def from_centred(prices: jax.Array) -> jax.Array:
-        return prices + jnp.roll(means * prices, jobs)
 
     mixed, own = means * jnp.roll(slacks, -jobs), jnp.eye(slacks.size, dtype=bool)
     normal = columns.normal(shares) + jnp.where(jnp.eye(slacks.size, k=-jobs, dtype=bool), mixed, 0)
@@ -55,15 +47,9 @@ def factor(columns: Coupled, shares: jax.Array, slacks: jax.Array, rates: jax.Ar
     per_rise = inverse(rates)
 
     def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def refine(_: int, guess: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-            cost, prices, rise = guess
-            step = inverse(to_centred(rows - slacks * prices) - columns.use(shares * cost) + rates * rise)
-            more = ratio(unpaid - (rates * (prices + step)).sum(), (rates * per_rise).sum())
-            step = stored(step + more * per_rise)
-            return cost + columns.cost(step), prices + from_centred(step), rise + more
+        step = inverse(rows + means * jnp.roll(rows, -jobs))
+        rise = ratio(unpaid - (rates * step).sum(), (rates * per_rise).sum())
+        step = stored(step + rise * per_rise)
+        return jnp.concatenate([columns.cost(step), step + jnp.roll(means * step, jobs)]), rise
 
-        nothing = jnp.zeros_like(shares), jnp.zeros_like(slacks), jnp.zeros_like(unpaid)
-        cost, prices, rise = jax.lax.fori_loop(0, PASSES, refine, nothing)
-        return jnp.concatenate([cost, prices]), rise
-
-    return solve
+    return refined(original, solve, shares, slacks, rates[:jobs])

@@ -118,6 +118,23 @@ def overuse(problem: Problem, used: jax.Array) -> jax.Array:
     return jnp.maximum(jnp.maximum(time.max(), ratio(gpus, problem.capacity).max()), 1)
 
 
+def refined(columns: Columns, solve: Solve, shares: jax.Array, slacks: jax.Array, rates: jax.Array) -> Solve:
+    """The result of `Columns.factor`, made to solve once more for what rounding left."""
+    programme, scales = Programme(columns, rates, limits(columns.problem)), jnp.concatenate([shares, slacks])
+
+    def twice(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def improve(_: int, guess: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            step, rise = guess
+            paid = (rates * programme.split(step)[1][: rates.size]).sum()
+            return jax.tree.map(
+                jnp.add, guess, solve(stored(rows - programme.use(scales * step, -rise)), unpaid - paid)
+            )
+
+        return jax.lax.fori_loop(0, 2, improve, (jnp.zeros_like(scales), jnp.zeros_like(unpaid)))
+
+    return twice
+
+
 class _Search(NamedTuple):
     point: Point
     best: Any

@@ -14,7 +14,7 @@ AIM_AND_TOLERANCE = {4: (2e-5, 1e-3), 8: (1e-9, 1e-5)}
 
 
 def solve(problem: Problem) -> Solution:
-    columns, jobs, runs = Singles.of(problem), problem.gangs.size, problem.runs
+    columns, jobs, runs = Singles.of(problem, refine=True), problem.gangs.size, problem.runs
     programme = Programme(columns, jnp.zeros_like(problem.gangs), interior.limits(problem))
     aim, tolerance = AIM_AND_TOLERANCE[problem.gangs.dtype.itemsize]
 

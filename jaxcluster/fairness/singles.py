@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.fairness.interior import Solve, split_rows
+from jaxcluster.fairness.interior import Solve, refined, split_rows
 from jaxcluster.fairness.problem import Problem, over_types, ratio
 from jaxcluster.fairness.types import Solution
 
@@ -30,10 +30,11 @@ class Singles(NamedTuple):
 
     problem: Problem
     gains: jax.Array
+    refine: bool
 
     @classmethod
-    def of(cls, problem: Problem) -> "Singles":
-        return cls(problem, stored(problem.normalised(problem.throughputs)))
+    def of(cls, problem: Problem, refine: bool = False) -> "Singles":
+        return cls(problem, stored(problem.normalised(problem.throughputs)), refine)
 
     def spread(self, time: jax.Array) -> jax.Array:
         return jnp.where(self.gains > 0, self.problem.mix[:, None] * time, 0).ravel()
@@ -85,7 +86,7 @@ class Singles(NamedTuple):
             cost, gain = stored((cost, gain + over_types(by_gain * small[:, None]) * per_gain))
             return jnp.concatenate([cost[:-1].ravel(), gain, cost[-1], small[1:]]), rise
 
-        return solve
+        return refined(self, solve, shares, slacks, rates) if self.refine else solve
 
     def fastest(self, shares: jax.Array) -> jax.Array:
         return jnp.where(shares.reshape(self.gains.shape) > 0, self.gains, 0).max(0)
