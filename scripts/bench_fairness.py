@@ -15,7 +15,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import optimize, sparse  # type: ignore[import-untyped]
+from scipy import optimize, sparse
 
 from jaxcluster import fairness
 from jaxcluster.core import machine
@@ -221,7 +221,7 @@ def main(words: list[str] | None = None) -> None:
         print("No checkout was given, so the throughputs are synthetic and `strategy_proof` is timed without a peer.")
     models = Models.measured(arguments.checkout) if arguments.checkout else Models.synthetic()
     original = functools.partial(original_peer, arguments.checkout, arguments.python) if arguments.checkout else None
-    alone, by_stages, in_pairs = map(highs_peer, (Highs.max_min, Highs.water_filling, Highs.max_min))
+    alone, by_stages, in_pairs = highs_peer(Highs.max_min), highs_peer(Highs.water_filling), highs_peer(Highs.max_min)
     contests = [
         (Contest(fairness.max_min, "float32", least_level, "HiGHS", alone), [32, 128, 512]),
         (Contest(fairness.water_filling, "float64", normalised, "HiGHS", by_stages), [32, 128, 512]),

@@ -58,12 +58,8 @@ class Inputs:
         empty = throughputs.shape == (0,)
         throughputs = _shaped("throughputs", throughputs, jobs=0 if empty else None, types=self.types)
         self.jobs = len(throughputs)
-        given = (
-            jnp.promote_types(throughputs.dtype, np.float32)
-            if jnp.issubdtype(throughputs.dtype, jnp.floating)
-            else np.float64
-        )
-        self.dtype = jax.dtypes.canonicalize_dtype(given)
+        given = throughputs.dtype if jnp.issubdtype(throughputs.dtype, jnp.floating) else np.float64
+        self.dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(given, np.float32))
 
         ones = np.ones(self.jobs)
         self._mask = self._flags("mask", ones if mask is None else mask, jobs=self.jobs)

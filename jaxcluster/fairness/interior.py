@@ -141,7 +141,7 @@ class _Search(NamedTuple):
     error: jax.Array
     ridge: jax.Array  # grows whenever rounding breaks a factorisation
     stalls: jax.Array  # iterations in a row that had no gap left to close, and made no progress
-    count: jax.Array
+    iterations: jax.Array
 
 
 def solve(
@@ -199,11 +199,11 @@ def solve(
             error=jnp.where(better, error, search.error),
             ridge=jnp.where(sound, search.ridge, 8 * search.ridge),
             stalls=jnp.where(error < PROGRESS * search.error, 0, search.stalls + (gap < aim)),
-            count=search.count + 1,
+            iterations=search.iterations + 1,
         )
 
     def unfinished(search: _Search) -> jax.Array:
-        return (search.error > aim) & (search.stalls < PATIENCE) & (search.count < MOST_ITERATIONS)
+        return (search.error > aim) & (search.stalls < PATIENCE) & (search.iterations < MOST_ITERATIONS)
 
     # The first products are such that the jobs' duals, times their rates, add up to 1, as they do at the optimum.
     surplus = programme.split(start)[1][: rates.size]

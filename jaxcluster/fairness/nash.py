@@ -1,5 +1,7 @@
 """The strategy-proof policy: the greatest product of throughputs, less what each job costs the others."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 
@@ -50,4 +52,5 @@ def solve(problem: Problem) -> Solution:
     logs = jnp.log(jnp.where(runs, ratio(gains[-1], problem.rates), 1))
     objective = jnp.where(runs.any(), jnp.exp(ratio(logs.sum(), runs.sum(dtype=logs.dtype))), 0)
     discounted = shares[-1].reshape(columns.gains.shape) * discounts
-    return problem.solution(discounted, objective, errors.max() <= tolerance).replace(discount_factors=discounts)
+    solution = problem.solution(discounted, objective, errors.max() <= tolerance)
+    return dataclasses.replace(solution, discount_factors=discounts)

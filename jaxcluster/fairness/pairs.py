@@ -1,5 +1,6 @@
 """Jobs that may share GPUs in pairs. Pairs couple the jobs, so the normal equations are dense."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -94,7 +95,8 @@ class Pairs(NamedTuple):
 
     def solution(self, shares: jax.Array, objective: jax.Array, converged: jax.Array) -> Solution:
         square = self.square(shares)
-        return self.problem.solution(jnp.diagonal(square, axis1=1, axis2=2), objective, converged).replace(
+        return dataclasses.replace(
+            self.problem.solution(jnp.diagonal(square, axis1=1, axis2=2), objective, converged),
             effective_throughputs=(square * self.throughputs).sum((0, 1)),
             pair_allocation=jnp.where(self.alone, 0, square).T,
         )

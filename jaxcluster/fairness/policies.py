@@ -1,5 +1,6 @@
 """The public functions: each checks its arguments and calls a compiled solver."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +54,7 @@ def _run(solver: Callable[..., Solution], inputs: Inputs, *more: Any, square: st
     zeros = functools.partial(jnp.zeros, dtype=inputs.dtype)
     optional = {"pair_allocation": zeros((0, 0, types)), "discount_factors": zeros(0)}
     nothing = Solution(zeros((0, types)), zeros(0), zeros(()), jnp.asarray(problem.legal))
-    return nothing.replace(**{square: optional[square]}) if square else nothing
+    return dataclasses.replace(nothing, **{square: optional[square]}) if square else nothing
 
 
 def isolated(

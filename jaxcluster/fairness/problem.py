@@ -1,5 +1,6 @@
 """A checked input, in the units that the solvers use."""
 
+import dataclasses
 import functools
 import operator
 
@@ -62,7 +63,7 @@ class Problem:
         return jnp.where(present, ratio(throughputs, self.proportional), 0)
 
     def agnostic(self) -> "Problem":
-        return self.replace(throughputs=jnp.where(self.mask, jnp.ones_like(self.throughputs), 0))
+        return dataclasses.replace(self, throughputs=jnp.where(self.mask, jnp.ones_like(self.throughputs), 0))
 
     def solution(self, shares: jax.Array, objective: jax.Array, converged: jax.Array | bool = True) -> Solution:
         """The result for shares [types, jobs]."""

@@ -23,14 +23,15 @@ class Rise(NamedTuple):
         if entities is None:
             return cls(lambda height: jnp.minimum(height * problem.rates, room), ratio(room, problem.rates))
         entity, weights, need = jnp.asarray(entities.of_job), problem.weights, room * problem.gangs
-        flow, fifo = jnp.asarray(entities.weights)[entity], jnp.asarray(entities.fifo)[entity]
+        flows = jnp.asarray(entities.weights)
+        flow, fifo = flows[entity], jnp.asarray(entities.fifo)[entity]
         same, order = entity == entity[:, None], jnp.arange(entity.size)
         queued = jnp.where(same & (order[:, None] < order), need[:, None], 0).sum(0)
         shared = jnp.where(same, jnp.minimum(need[:, None], weights[:, None] * (need / weights)), 0).sum(0)
         knees = jnp.where(room > 0, jnp.where(fifo, queued + need, shared) / flow, 0)
 
         def in_entity(values: jax.Array) -> jax.Array:
-            return jax.ops.segment_sum(values, entity, jnp.size(entities.weights))[entity]
+            return jax.ops.segment_sum(values, entity, flows.size)[entity]
 
         def at(height: jax.Array) -> jax.Array:
             full = knees <= height

@@ -27,8 +27,8 @@ class _Filling(NamedTuple):
     prices: jax.Array  # of the jobs' gains, in the last programme
     budget: jax.Array  # what the gains can cost at those prices
     tries: jax.Array  # in this stage
-    objective: jax.Array
-    error: jax.Array
+    objective: jax.Array  # negative until the first stage is over
+    error: jax.Array  # the worst of any stage
 
 
 def solve(columns: Columns, entities: Entities | None) -> Solution:
@@ -43,12 +43,14 @@ def solve(columns: Columns, entities: Entities | None) -> Solution:
         return whole.split(variables)[1][:jobs]
 
     def attempt(now: _Filling) -> _Filling:
+        """One programme. The floors are in `limits`: each job keeps what it has, less its surplus."""
         shares, slacks = whole.split(now.variables)
         used, rising = columns.use(shares), surplus(now.variables) > 0
         limits, fastest = used + slacks, columns.fastest(shares)
         room = jnp.where(rising, jnp.maximum(fastest + limits[:jobs], slacks[:jobs]), 0)
         rise = Rise.of(problem, entities, room)
 
+        # A stage first tries as high as the GPUs would reach if every job had its fastest type.
         gpus_per_gain = jnp.where(rising, ratio(problem.gangs, fastest), 0)
         idle, spare = split_rows(slacks, jobs)[1:]
         gpus_left = spare.sum() + (gpus_per_gain * jnp.maximum(room - idle * fastest, slacks[:jobs])).sum()
