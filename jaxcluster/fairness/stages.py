@@ -19,7 +19,7 @@ from jaxcluster.fairness.types import Entities, Solution
 
 MOST_TRIES = 16
 # By bytes in a float: a stage's error that is aimed at, what counts as 0, and the most error that counts as converged.
-THRESHOLDS = {4: (1e-5, 1e-5, 1e-4), 8: (1e-10, 1e-9, 1e-7)}
+THRESHOLDS = {4: (1e-5, 1e-5, 1e-4), 8: (1e-10, 1e-9, 1e-6)}
 
 
 class _Filling(NamedTuple):

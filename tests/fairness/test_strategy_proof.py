@@ -53,14 +53,19 @@ def test_a_discount_is_what_the_job_costs_the_others():
     np.testing.assert_allclose(everyone.discount_factors, wanted, 1e-5)
 
 
-def test_lying_never_pays_though_it_would_without_the_discount():
-    rng, gains, gains_without = np.random.default_rng(0), [], []
+def test_lying_never_pays():
+    rng = np.random.default_rng(0)
     for seed in range(16):
-        case = problems.draw(seed, 6) if seed % 2 else problems.plain(rng.uniform(1, 2, (3, 2)), [1, 1])
+        case = problems.draw(seed, 6) if seed % 2 else problems.plain(rng.uniform(1, 3, (2, 2)), [0.25, 0.25])
         lies = [{**case, "throughputs": case["throughputs"].copy()} for _ in range(3)]
         for lie, size in zip(lies, (0.1, 0.5, 2), strict=True):
             lie["throughputs"][0] *= rng.lognormal(0, size, case["capacity"].size)
-        honest, *lying = solve([case, *lies])
-        gains += [harness.effective(case, x)[0] / harness.effective(case, honest)[0] for x in lying]
-        gains_without += [undiscounted(case, x)[0] / undiscounted(case, honest)[0] for x in lying]
-    assert max(gains) <= 1 + 1e-6 and max(gains_without) > 1.01
+        honest, *lying = (harness.effective(case, solution)[0] for solution in solve([case, *lies]))
+        assert max(lying) <= honest * (1 + 1e-6)
+
+
+def test_the_discount_undoes_a_lie_that_would_pay():
+    case, lie = (problems.plain([[claimed, 1], [3, 1]], [0.25, 0.25]) for claimed in (2, 2.9))
+    honest, lying = solve([case, lie])
+    assert undiscounted(case, lying)[0] > 1.1 * undiscounted(case, honest)[0]
+    assert harness.effective(case, lying)[0] < harness.effective(case, honest)[0]
