@@ -6,18 +6,14 @@ import importlib.util
 import itertools
 import statistics
 import sys
-import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
 
-import jax
 import numpy as np
 
 import jaxcluster
-from jaxcluster.agents import TrainConfig
-from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
+from jaxcluster.agents.speed import training
 from jaxcluster.core import machine
 from jaxcluster.testing import speed
 
@@ -42,22 +38,6 @@ def original_rate(checkout: Path) -> Callable[[], float]:
 
 def estimated_rate() -> float:
     return STEPS_PER_YARDSTICK / min(timeit.repeat("sum(i*i for i in range(10**6))", number=1, repeat=3))
-
-
-def training(env: jaxcluster.Environment) -> speed.Workload:
-    """Default training: rollouts, advantages, gradient steps, the curriculum and the statistics."""
-    config, params = TrainConfig(), env.default_params
-    learner, count = Learner(env, default_network(env, config.width)), 16
-    state = jax.jit(learner.init)(0, params, config)
-    fixed, started = (params, config, np.int32(count), np.int32(config.updates)), time.perf_counter()
-    compiled = jax.jit(learner.chunk).lower(state, *fixed).compile()
-
-    def call() -> int:
-        nonlocal state
-        state, _ = jax.block_until_ready(compiled(state, *fixed))
-        return count * config.batch_size
-
-    return speed.Workload(call, time.perf_counter() - started, machine.compiled_bytes(compiled))
 
 
 def main(words: list[str] | None = None) -> None:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a sweep beside separate `train` commands, and measures its peak memory at two sizes. On a Linux CPU."""
+"""A sweep's time beside `train` commands, its rate beside one run's, or its memory at two sizes. On a Linux CPU."""
 
 import argparse
 import dataclasses
@@ -15,14 +15,10 @@ from typing import Any
 import numpy as np
 
 import jaxcluster
+from jaxcluster.agents.speed import training
 
 SHORT: dict[str, Any] = {"env": "Trust-v0", "steps": 50_000}
 SMALL: dict[str, Any] = {"env": "Trust-v0", "steps": 256, "num_envs": 8, "rollout_length": 16}
-
-
-def stamp(row: dict[str, Any]) -> None:
-    """The callback of every command: how much CPU time it had used when it reported each row."""
-    print("stamp", row.get("member", 0), row["steps"], time.process_time(), flush=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +27,6 @@ class Measured:
     cpu_seconds: float
     peak_bytes: int
     compiles: int  # of the training program
-    stamps: list[tuple[int, int, float]]
 
 
 def run(*words: object) -> Measured:
@@ -41,7 +36,7 @@ def run(*words: object) -> Measured:
         command = [sys.executable, "-m", "jaxcluster", *map(str, words), "--out", out]
         started = time.perf_counter()
         with subprocess.Popen(
-            [*command, "--callback", "scripts.bench_sweep:stamp"],
+            command,
             cwd=Path(__file__).parents[1],
             env=environment,
             stdout=subprocess.DEVNULL,
@@ -54,13 +49,11 @@ def run(*words: object) -> Measured:
             seconds = time.perf_counter() - started
     if status:
         sys.exit(f"{' '.join(command)} failed:\n{said[-2000:]}")
-    stamps = (line.split()[1:] for line in said.splitlines() if line.startswith("stamp "))
     return Measured(
         seconds,
         usage.ru_utime + usage.ru_stime,
         usage.ru_maxrss * 1024,
         said.count("Finished XLA compilation of jit(chunk)"),
-        [(int(member), int(steps), float(cpu)) for member, steps, cpu in stamps],
     )
 
 
@@ -82,38 +75,36 @@ def train(learning_rate: float) -> Measured:
     return run("train", SHORT["env"], *flags, "--learning-rate", learning_rate, "--eval-episodes", 0)
 
 
-def single_rate() -> float:
-    """Of one run at its best: in this process, with no files to write, from its first row to its last."""
-    stamps: list[tuple[int, float]] = []
-    config = {name: value for name, value in SHORT.items() if name != "env"} | {"steps": 5 * SHORT["steps"]}
-    env = jaxcluster.make(SHORT["env"])
-    jaxcluster.agents.train(env, config, callback=lambda row: stamps.append((row["steps"], time.process_time())))
-    return (stamps[-1][0] - stamps[0][0]) / (stamps[-1][1] - stamps[0][1])
-
-
-def sweep_rate(whole: Measured) -> float:
-    """From the end of the second member, when all has been compiled, to that of the last; files included.
-
-    A CPU takes members of 256 episodes one at a time.
-    """
-    ends = list({member: (steps, cpu) for member, steps, cpu in whole.stamps}.values())
-    return sum(steps for steps, _ in ends[2:]) / (ends[-1][1] - ends[1][1])
-
-
 def compare_time(members: int, commands: int) -> None:
     rates = learning_rates(commands)
     before, whole, after = list(map(train, rates[::2])), sweep(SHORT, members), list(map(train, rates[1::2]))
-    singles = before + after
-    seconds, cpu = (members * np.mean([getattr(one, name) for one in singles]) for name in ("seconds", "cpu_seconds"))
-    rate, compiles = single_rate(), members * singles[0].compiles
+    singles = [(one.seconds, one.cpu_seconds, one.compiles) for one in before + after]
+    seconds, cpu, compiles = members * np.mean(singles, 0)
     scaled = "" if commands == members else f", scaled from {commands}"
-    print(f"| {members} runs of {SHORT['steps']:,} steps | s | CPU-s | compiles | steps/CPU-s |\n|---|--:|--:|--:|--:|")
-    print(f"| `train` commands{scaled} | {seconds:,.0f} | {cpu:,.0f} | {compiles} | {rate:,.0f} |")
-    times = f"{whole.seconds:,.0f} | {whole.cpu_seconds:,.0f}"
-    print(f"| one sweep | {times} | {whole.compiles} | {sweep_rate(whole):,.0f} |")
-    print(
-        f"| ratio | {whole.seconds / seconds:.2f} | {whole.cpu_seconds / cpu:.2f} | | {sweep_rate(whole) / rate:.2f} |"
-    )
+    print(f"| {members} runs of {SHORT['steps']:,} steps | s | CPU-s | compiles |\n|---|--:|--:|--:|")
+    print(f"| `train` commands{scaled} | {seconds:,.0f} | {cpu:,.0f} | {compiles:.0f} |")
+    print(f"| one sweep | {whole.seconds:,.0f} | {whole.cpu_seconds:,.0f} | {whole.compiles} |")
+    print(f"| ratio | {whole.seconds / seconds:.2f} | {whole.cpu_seconds / cpu:.2f} | |")
+
+
+def compare_rate(members: int) -> None:
+    """A sweep with all its files, and a single run's bare compiled loop, which takes a turn after each member.
+
+    A CPU takes members of the default size one at a time. The first two turns hold the compiles, and do not count.
+    """
+    single, turns, started = training(jaxcluster.make(SHORT["env"])), [], time.process_time()
+
+    def take_turn(row: dict[str, Any]) -> None:
+        nonlocal started
+        if row["steps"] >= SHORT["steps"]:
+            turns.append((row["steps"] / (time.process_time() - started), single.time_once()[1]))
+            started = time.process_time()
+
+    with tempfile.TemporaryDirectory() as out:
+        jaxcluster.agents.sweep(SHORT | {"seeds": members, "score": {"episodes": 1}}, out, callback=take_turn)
+    ours, theirs = np.array(turns[2:]).T
+    print(f"steps per CPU-second: sweep {np.median(ours):,.0f}, single run {np.median(theirs):,.0f}")
+    print(f"ratio: {np.median(ours / theirs):.2f}, from {min(ours / theirs):.2f} to {max(ours / theirs):.2f}")
 
 
 def compare_memory(members: int) -> None:
@@ -124,19 +115,21 @@ def compare_memory(members: int) -> None:
 
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("time", "memory"))
-    parser.add_argument("--members", type=int, help="default: 32 for time; 100, and ten times that, for memory")
+    parser.add_argument("what", choices=("time", "rate", "memory"))
+    parser.add_argument(
+        "--members", type=int, help="default: 32 for time, 11 for rate, 100 (and ten times that) for memory"
+    )
     parser.add_argument("--commands", type=int, help="time only this many `train` commands, and scale their mean")
     arguments = parser.parse_args(words)
     os.environ["JAX_PLATFORMS"] = "cpu"
-    members = arguments.members or {"time": 32, "memory": 100}[arguments.what]
+    members = arguments.members or {"time": 32, "rate": 11, "memory": 100}[arguments.what]
     commands = arguments.commands or members
-    if arguments.what == "memory" and members >= 1:
-        compare_memory(members)
-    elif members >= 3 and commands >= 1:
+    if members < 3 or commands < 1:
+        parser.error("there must be at least 3 members and 1 command")
+    if arguments.what == "time":
         compare_time(members, commands)
     else:
-        parser.error("too few members or commands: timing needs 3 and 1")
+        (compare_rate if arguments.what == "rate" else compare_memory)(members)
 
 
 if __name__ == "__main__":

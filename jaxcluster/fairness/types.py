@@ -19,7 +19,7 @@ class Solution:
     effective_throughputs: jax.Array
     """[jobs]: each job's mean throughput under these shares, pairs included."""
     objective: jax.Array
-    """The value that the policy maximises, as reached; 0 if no job can run."""
+    """The value that the policy maximises, as reached; 0 if no job can run, unless it ignores throughputs."""
     converged: jax.Array
     """Whether the input was legal and the solver met its tolerance."""
     pair_allocation: jax.Array | None = None

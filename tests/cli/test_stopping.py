@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -25,7 +26,8 @@ SETTINGS = [
 def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path, monkeypatch):
     monkeypatch.delenv("PJRT_NPROC", raising=False)  # with all its threads, as users run it
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True)
+    afresh = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # so that two compilations are compared
+    subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True, env=afresh)
 
     for words, stop, code in [
         (SETTINGS, signal.SIGINT, 130),

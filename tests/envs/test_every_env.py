@@ -18,6 +18,7 @@ def test_contract(id):
 
 
 @every_id
+@pytest.mark.optimized  # unoptimised, two copies of a step can round a tie differently
 def test_auto_reset_gives_new_episodes_and_keeps_the_last_observation(id):
     bare = jaxcluster.make(id)
     env, params = jaxcluster.wrappers.AutoReset(bare), bare.default_params

@@ -10,7 +10,7 @@ import pytest
 from jaxcluster import fairness
 from jaxcluster.core.errors import UsageError
 from scripts import bench_fairness
-from tests.fairness import problems
+from tests.fairness import harness, problems
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "fairness.md").read_text()
 POLICIES = [name for name in fairness.__all__ if name.islower()]
@@ -75,6 +75,28 @@ def test_no_jobs(name):
     assert solution.converged and solution.objective == 0 and solution.allocation.shape == (0, 3)
     assert (solution.pair_allocation is not None) == ("packing" in name or "job_type" in name)
     assert (solution.discount_factors is not None) == (name == "strategy_proof")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "types"),
+    [
+        ("max_min", "float32", 1),
+        ("water_filling", "float64", 1),
+        ("strategy_proof", "float32", 2),
+        ("water_filling_packing", "float64", 2),
+    ],
+)
+def test_a_plain_call_equals_a_padded_one(name, dtype, types):
+    throughputs = np.array([[1.0, 4], [2, 3], [5, 1], [1, 1]])[:, :types]
+    case, policy = problems.plain(throughputs, [2, 1][:types], weights=[1, 5, 1, 2]), getattr(fairness, name)
+    if "packing" in name:
+        case["pair_throughputs"] = 0.7 * throughputs[:, None].repeat(4, 1)
+    with jax.enable_x64(dtype == "float64"):
+        plain = jax.device_get(policy(**case))
+    (padded,) = harness.solve(policy, [harness.one_entity(case) if "packing" in name else case], dtype)
+    assert plain.converged and padded.converged and plain.objective == pytest.approx(padded.objective, 1e-4)
+    if name != "max_min":  # whose optimum is not unique
+        np.testing.assert_allclose(plain.effective_throughputs, padded.effective_throughputs, 2e-3)
 
 
 @pytest.mark.parametrize("name", ["max_min_job_type", "water_filling", "strategy_proof"])

@@ -10,9 +10,9 @@ FORMS = {"pairs": fairness.max_min_packing, "job_types": fairness.max_min_job_ty
 
 @pytest.mark.reference
 @pytest.mark.parametrize("name", ["max_min_packing", "max_min_job_type"])
-def test_recorded_cases(name, reference_data):
-    """In float32, the harder of the two. Water-filling's cases hold the same solver to float64."""
-    recorded.check(name, "float32", reference_data)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_recorded_cases(name, dtype, reference_data):
+    recorded.check(name, dtype, reference_data)
 
 
 @pytest.mark.parametrize("form", FORMS)

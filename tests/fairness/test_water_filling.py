@@ -36,6 +36,7 @@ def test_the_order_of_jobs_changes_nothing():
     moved, orders = zip(*(problems.shuffled(case, 0) for case in cases), strict=True)
     before, after = (harness.solve(fairness.water_filling, some, "float64") for some in (cases, moved))
     for first, second, order in zip(before, after, orders, strict=True):
+        assert first.converged and second.converged and first.effective_throughputs.any()
         np.testing.assert_allclose(second.effective_throughputs, first.effective_throughputs[order], 1e-6)
 
 

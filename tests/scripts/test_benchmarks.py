@@ -23,13 +23,20 @@ def test_bench_sentinel_says_when_it_has_no_original(capsys):
 
 @pytest.mark.slow
 def test_bench_sweep_counts_the_compiles_of_its_commands(monkeypatch, capsys):
-    monkeypatch.setattr(
-        bench_sweep, "SHORT", TINY_TRAINING | {"env": "tests.probes:Probe", "num_envs": 256, "steps": 2048}
-    )
+    monkeypatch.setattr(bench_sweep, "SHORT", TINY_TRAINING | {"env": "tests.probes:Probe"})
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     bench_sweep.main(["time", "--members", "3", "--commands", "1"])
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
     assert [(row[0], row[3]) for row in rows] == [("| `train` commands, scaled from 1", "3"), ("| one sweep", "1")]
+
+
+def test_bench_sweep_takes_turns_with_a_single_run(monkeypatch, capsys):
+    turns = []
+    single = speed.Workload(lambda: turns.append(1) or sum(range(10**6)))
+    monkeypatch.setattr(bench_sweep, "SHORT", {"env": "tests.probes:Probe", "steps": 9000, "width": 2})
+    monkeypatch.setattr(bench_sweep, "training", lambda env: single)
+    bench_sweep.compare_rate(3)
+    assert len(turns) == 3 and "ratio: " in capsys.readouterr().out
 
 
 def test_compare_curricula_trains_under_each(tmp_path, monkeypatch, capsys):

@@ -19,6 +19,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", EXPECTED)
 @pytest.mark.parametrize("preset", ["calm", "default", "harsh"])
 def test_returns(name, preset):
@@ -28,6 +29,7 @@ def test_returns(name, preset):
     assert returns.std() == pytest.approx(spread, rel=0.06)
 
 
+@pytest.mark.optimized
 def test_random_loses():
     assert jaxcluster.evaluate(ENV, ENV.baselines["random"], EPISODES).returns.mean() == pytest.approx(-0.11, abs=0.01)
 
