@@ -27,7 +27,7 @@ def test_bench_sweep_counts_the_compiles_of_its_commands(monkeypatch, capsys):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     bench_sweep.main(["time", "--members", "3", "--commands", "1"])
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
-    assert [(row[0], row[3]) for row in rows] == [("| `train` commands, scaled from 1", "3"), ("| one sweep", "1")]
+    assert [(row[0], row[3]) for row in rows] == [("| `train` commands, scaled from 1", "3 |"), ("| one sweep", "1 |")]
 
 
 def test_bench_sweep_takes_turns_with_a_single_run(monkeypatch, capsys):
