@@ -50,6 +50,7 @@ _MODULES = {
     "fairness": "fairness",
     "spaces": "core.spaces",
     "testing": "testing",
+    "workloads": "workloads",
     "wrappers": "wrappers",
 }
 

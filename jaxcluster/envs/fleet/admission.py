@@ -1,0 +1,125 @@
+"""The start of an episode, and how jobs arrive and get a slot."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics import ledger
+from jaxcluster.dynamics.arrays import first_least, one_hot, take
+from jaxcluster.dynamics.faults import Health
+from jaxcluster.dynamics.loops import repeat
+from jaxcluster.envs.fleet import generator, scores
+from jaxcluster.envs.fleet.types import Arrival, FleetParams, Layout, Round, Slots, State, Status
+
+
+def empty(seed: jax.Array, params: FleetParams, layout: Layout) -> State:
+    """The cluster at the first arrival, before `admit`."""
+    size, types = layout.slots, len(layout.gpus)
+    reals, whole = jnp.zeros(size, layout.real), jnp.zeros(size, jnp.int32)
+    speeds, first = jnp.zeros((types, size), layout.real), generator.first_arrival(params, layout)
+    slots = Slots(
+        status=Status.of(size),
+        arrival=Arrival(whole, whole.astype(layout.clock), reals),
+        order=whole,
+        kind=whole,
+        weight=reals,
+        steps=whole,
+        begun=reals,
+        speeds=speeds,
+        claims=speeds,
+        pace=reals,
+        fair_progress=reals,
+        ledger=ledger.empty(size),
+    )
+    no = jnp.bool_(False)
+    return State(
+        layout=layout,
+        seed=seed,
+        t=jnp.int32(0),
+        time=first.time,
+        last_work=jnp.zeros((), layout.clock),
+        coming=first,
+        waiting=first,
+        active=jnp.int32(0),
+        slots=slots,
+        health=Health.of(sum(layout.gpus)),
+        up=jnp.array(layout.gpus, jnp.int32),
+        last=Round(whole - 1, whole - 1 if layout.packing else None, reals, speeds[:, 0], changed=no, stalled=no),
+        tally=scores.blank(layout),
+    )
+
+
+def age(time: jax.Array, arrival: Arrival) -> jax.Array:
+    return (time - arrival.time).astype(arrival.lead.dtype) + arrival.lead
+
+
+def equal_share(state: State, gang: jax.Array) -> jax.Array:
+    """The part of the time that a job would run if all the jobs in the system had equally many GPUs."""
+    present = jnp.maximum(state.active + state.coming.number - state.waiting.number, 1).astype(state.layout.real)
+    return jnp.minimum(state.up.sum().astype(present.dtype) / (present * jnp.maximum(gang, 1)), 1)
+
+
+def admit(state: State, params: FleetParams) -> tuple[State, jax.Array]:
+    """Lets in the jobs that have arrived by now. Also returns the seconds that they have been in the system."""
+    before = state
+    state, seconds = _arrive(state, params)
+    state = _seat(state, params)
+    delayed = state.coming.number - jnp.maximum(state.waiting.number, before.coming.number)
+    last = state.last.replace(changed=state.last.changed | (state.active > before.active))
+    return state.replace(last=last, tally=state.tally.replace(delayed=state.tally.delayed + delayed)), seconds
+
+
+def _arrive(state: State, params: FleetParams) -> tuple[State, jax.Array]:
+    def due(carry: tuple[Arrival, jax.Array]) -> jax.Array:
+        return (carry[0].number < state.layout.jobs) & (carry[0].time <= state.time)
+
+    def one_more(carry: tuple[Arrival, jax.Array]) -> tuple[Arrival, jax.Array]:
+        coming, seconds = carry
+        after = generator.next_arrival(state.seed, coming, params, state.layout), seconds + age(state.time, coming)
+        return select(due(carry), after, carry)
+
+    coming, seconds = repeat(due, one_more, (state.coming, jnp.zeros((), state.layout.real)))
+    return state.replace(coming=coming), seconds
+
+
+def _seat(state: State, params: FleetParams) -> State:
+    """Gives the free slots to the jobs that wait, in order of arrival."""
+    layout = state.layout
+    mix = (np.array(layout.gpus) / sum(layout.gpus)).astype(layout.real)
+
+    def possible(carry: tuple[Arrival, jax.Array, Slots]) -> jax.Array:
+        return (carry[0].number < state.coming.number) & (carry[1] < layout.slots)
+
+    def one_more(carry: tuple[Arrival, jax.Array, Slots]) -> tuple[Arrival, jax.Array, Slots]:
+        arrival, active, slots = carry
+        job = stored(generator.job(state.seed, arrival.number, params, layout))
+        gang, speeds = take(params.kinds.gang, job.kind), take(params.kinds.alone, job.kind)
+        gain = jnp.maximum(speeds - jnp.where(speeds > 0, speeds, speeds.max()).min(), 0)
+        pace = (speeds * mix).sum() / job.steps.astype(layout.real)
+        entry = slots.replace(
+            status=Status(jnp.int32(0)).replace(active=True, new=True, liar=job.liar, gang=gang),
+            arrival=arrival,
+            order=active,
+            kind=job.kind,
+            weight=job.weight,
+            steps=job.steps,
+            speeds=speeds,
+            claims=speeds + jnp.where(job.liar, params.overstatement - 1, 0) * gain,
+            pace=pace,
+            fair_progress=pace * equal_share(state, gang) * age(state.time, arrival),
+        )
+        slot, entry = stored((jnp.where(possible(carry), first_least(0, ~slots.status.active), -1), entry))
+        slots = jax.tree.map(lambda old, new: jnp.where(one_hot(slot, layout.slots), new[..., None], old), slots, entry)
+        following = generator.next_arrival(state.seed, arrival, params, layout)
+        return select(slot >= 0, following, arrival), active + (slot >= 0), slots
+
+    # What starts at 0 is cleared once, after the loop.
+    start = state.waiting, state.active, state.slots.replace(begun=None, ledger=None)
+    waiting, active, slots = repeat(possible, one_more, start)
+    new = slots.status.new
+    slots = slots.replace(
+        begun=jnp.where(new, 0, state.slots.begun), ledger=jnp.where(new[:, None], 0, state.slots.ledger)
+    )
+    return state.replace(waiting=waiting, active=active, slots=slots)

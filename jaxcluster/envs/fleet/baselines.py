@@ -1,0 +1,135 @@
+"""Scripted schedulers for `Fleet-v0`. Their constants are traced, so they can be tuned like an agent."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster import fairness
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import Params, param
+from jaxcluster.dynamics.arrays import count, first_best, one_hot, take
+from jaxcluster.dynamics.loops import only_if, repeat
+from jaxcluster.envs.fleet.candidates import Candidates
+from jaxcluster.envs.fleet.mechanism import Accounts, Mechanism
+from jaxcluster.envs.fleet.types import Action, Observation
+
+
+class Random(Policy, Params):
+    """A uniform priority for every candidate."""
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, Action]:
+        stream, jobs = Stream(key), observation.jobs
+        alone, pairs = jobs.throughputs, jobs.pair_throughputs
+        pair_priority = None if pairs is None else stream.uniform(*pairs.shape)
+        return memory, observation.action(stream.uniform(*alone.shape), pair_priority=pair_priority)
+
+
+class ShortestRemaining(Policy, Params):
+    """The job and type with the least time to go come first. It believes what jobs claim."""
+
+    gang_exponent: float = param(1.0, "the time is multiplied by the gang size to this power", low=-8, high=8)
+    affinity: float = param(0.0, "and divided by the speed, over the job's best, to this power", low=-8, high=8)
+
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, Action]:
+        jobs = observation.jobs
+        steps, gang = (jnp.log(jnp.maximum(values, 1).astype(jnp.float32)) for values in (jobs.steps, jobs.gang))
+        speed = stored(jnp.log(jnp.maximum(jobs.throughputs, 1e-30).astype(jnp.float32)))
+        priority = speed - steps - self.gang_exponent * gang + self.affinity * (speed - speed.max(0))
+        return memory, observation.action(priority)
+
+
+class Fifo(Mechanism):
+    """Each job in turn gets a random type with room, and keeps it. One that finds no room blocks those behind it."""
+
+    aware = False
+
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
+        jobs, types = seen.jobs, jnp.arange(len(shares), dtype=jnp.int32)[:, None]
+        slots, size = jnp.arange(len(jobs.order), dtype=jnp.int32), len(jobs.order)
+        kept = (shares > 0) & (not self.aware)
+        free = seen.gpus.up - jnp.where(kept, jobs.gang, 0).sum(1, dtype=jnp.int32)
+        need = jnp.where(kept.any(0), 0, jobs.gang)
+        queue = jnp.zeros_like(slots).at[jobs.order].set(slots, mode="drop", wrap_negative_indices=False)
+        length, liking = count(jobs.active), jobs.throughputs
+        if not self.aware:
+            liking = jnp.where(liking > 0, 1 + Stream(fork(key, 0)).uniform(*liking.shape), 0)
+        need, queue, liking = stored((need, queue, liking))
+
+        def seat(carry: Any) -> Any:
+            place, going, free, seats = carry
+            slot = take(queue, place)
+            gang, likes = stored((take(need, slot), liking[:, slot]))
+            room = gang <= free
+            going &= (gang == 0) | room.any()
+            best = stored(jnp.where(going & (gang > 0) & (room & (likes > 0)).any(), first_best(likes, room), -1))
+            free -= jnp.where(one_hot(best, len(free)), gang, 0)
+            return place + 1, going & (place + 1 < length), free, seats.at[place].set(best, mode="drop")
+
+        seats = repeat(lambda carry: carry[1], seat, (jnp.int32(0), due, free, jnp.full(size, -1, jnp.int32)))[-1]
+        seated = jobs.active & (stored(take(seats, jobs.order)) == types)
+        return jnp.where(due, (kept | seated).astype(shares.dtype), shares)
+
+    def _rank(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Action:
+        """A job runs on its own type or not at all. The order matters only when GPUs have failed."""
+        return seen.action(-seen.jobs.order, accounts.shares > 0)
+
+
+class FifoAware(Fifo):
+    """Each job in turn gets its fastest type with room, afresh at every allocation."""
+
+    aware = True
+
+
+class _Solved(Mechanism):
+    """Shares from one of the policies in `jaxcluster.fairness`."""
+
+    solver: ClassVar[Callable[..., fairness.Solution]]
+    solved_together: ClassVar[int] = 16  # episodes, on a CPU
+
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
+        jobs, candidates = seen.jobs, Candidates(len(seen.jobs.active), self.packs)
+        # Gavel also hands out shares of types that are too small for a gang.
+        usable = seen.faithful | seen.runnable
+
+        def solve(speeds: Any, up: Any, gang: Any, weight: Any, active: Any, beside: Any) -> jax.Array:
+            pairs = {} if beside is None else {"pair_throughputs": jnp.moveaxis(beside, 0, -1)}
+            found = type(self).solver(speeds.T, up, gang, weight, active, **pairs)
+            return candidates.join(
+                found.allocation.T, None if found.pair_allocation is None else found.pair_allocation.T
+            )
+
+        beside = (
+            jobs.pair_throughputs * usable[:, :, None] if self.packs and jobs.pair_throughputs is not None else None
+        )
+        arguments = jobs.throughputs * usable, seen.gpus.up, jobs.gang, jobs.weight, jobs.active, beside
+        return only_if(due, solve, arguments, shares, self.solved_together)
+
+
+class Isolated(_Solved):
+    """An equal part of every type for each job: the yardstick of finish-time fairness."""
+
+    aware, solver, solved_together = False, fairness.isolated, 64
+
+
+class MaxMinAgnostic(_Solved):
+    aware, solver, solved_together = False, fairness.max_min_agnostic, 64
+
+
+class MaxMin(_Solved):
+    solver = fairness.max_min
+
+
+class MaxMinPacking(_Solved):
+    packs, solver, solved_together = True, fairness.max_min_packing, 1
+
+
+class WaterFilling(_Solved):
+    solver, solved_together = fairness.water_filling, 4
+
+
+class StrategyProof(_Solved):
+    solver, solved_together = fairness.strategy_proof, 1

@@ -1,0 +1,202 @@
+"""`Fleet-v0` as an environment."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.curriculum import Dial
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import cast_fields, declarations, option
+from jaxcluster.core.spaces import Tree
+from jaxcluster.core.trees import named_leaves, select
+from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
+from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, State, TraceParams
+from jaxcluster.envs.fleet.workload import Cluster, Jobs, as_text
+
+_GENERATED_JOBS, _SLOTS, _TRACE_SLOTS = 64, 32, 128
+_MOST_JOBS, _MOST_ROUNDS = 10**8, 2**29
+
+
+def _honest_on_time(state: State) -> tuple[jax.Array, jax.Array]:
+    everyone, liars = state.tally.everyone, state.tally.liars
+    return everyone.on_time - liars.on_time, everyone.jobs - liars.jobs
+
+
+def _all_on_time(state: State) -> tuple[jax.Array, jax.Array]:
+    return state.tally.everyone.on_time, state.tally.everyone.jobs
+
+
+def _worked_out() -> Any:
+    return dataclasses.field(init=False, repr=False, compare=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FleetEnv(Environment):
+    """Rounds on a cluster of mixed GPU types, after Gavel."""
+
+    gpus: Any = option(None, "GPUs of each type: 4,4,4 from the slowest, or with a throughput file k80=4,v100=2")
+    prices: Any = option(None, "of a GPU-hour, written like gpus; by default each type's relative speed")
+    throughputs: Any = option(None, "a Gavel throughput file; by default a synthetic table")
+    trace: Any = option(None, "a Gavel trace, which needs throughputs; by default jobs are generated")
+    num_jobs: Any = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS)
+    num_slots: Any = option(None, "jobs that can be active at once: 32, or 128 for a trace", high=types.MOST_SLOTS)
+    max_steps: Any = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS)
+    warmup_jobs: int = option(0, "the first jobs, which the metrics leave out", low=0, high=_MOST_JOBS)
+    measured_jobs: Any = option(None, "the jobs after those that count; by default all", high=_MOST_JOBS)
+    packing: bool = option(False, "two jobs may share GPUs", low=0, high=1)
+    faithful: bool = option(False, "keep Gavel's quirks; needs dtype float64", low=0, high=1)
+    dtype: Any = option("float32", "of speeds and times", choices=("float32", "float64"))
+
+    gpu_types: tuple[str, ...] = _worked_out()
+    """The types' names, slowest first, as along the first axis of an action."""
+    skipped: Mapping[str, int] = _worked_out()
+    """How many jobs of the trace were left out, by reason."""
+    _layout: Layout = _worked_out()
+    _prices: tuple[float, ...] = _worked_out()
+    _params: FleetParams = _worked_out()
+    _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
+
+    def __post_init__(self) -> None:
+        self._check_options()
+        cluster = Cluster.of(self.gpus, self.prices, self.throughputs)
+        jobs = None if self.trace is None else Jobs.of(self.trace, cluster, self.num_jobs)
+        layout = self._lay_out(cluster, jobs)
+        kinds = cluster.kinds(layout, generated=jobs is None)
+        params = GeneratorParams(kinds=kinds) if jobs is None else TraceParams(kinds=kinds, trace=jobs.arrays(layout))
+        vars(self).update(
+            num_jobs=layout.jobs,
+            num_slots=layout.slots,
+            max_steps=layout.max_steps,
+            measured_jobs=len(layout.measured),
+            gpu_types=cluster.table.gpu_types,
+            skipped={} if jobs is None else jobs.skipped,
+            _layout=layout,
+            _prices=cluster.prices,
+            _params=_calm(params) if self.faithful else params,
+            _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
+        )
+
+    def _check_options(self) -> None:
+        dtype = np.dtype(self.dtype).name if isinstance(self.dtype, type | np.dtype) else self.dtype
+        vars(self).update(gpus=as_text(self.gpus), prices=as_text(self.prices), dtype=dtype)
+        cast_fields(self)
+        for name in ("num_jobs", "num_slots", "max_steps", "measured_jobs"):
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = dataclasses.replace(declarations(self)[name], default=1).cast(name, value)
+        for name in ("packing", "faithful"):
+            if not isinstance(getattr(self, name), bool):
+                raise UsageError(f"{name} must be true or false, not {getattr(self, name)!r}")
+        if self.trace is not None and self.throughputs is None:
+            raise UsageError("trace needs throughputs too: the file with the speed of each of its models")
+        if self.faithful and self.dtype != "float64":
+            raise UsageError("faithful needs dtype float64, as its clock is a floating-point number")
+        self._require_dtype()
+
+    def _require_dtype(self) -> None:
+        if jax.dtypes.canonicalize_dtype(self.dtype) != self.dtype:
+            raise UsageError("dtype float64 needs JAX's 64-bit mode: set JAX_ENABLE_X64=1, or use jax.enable_x64()")
+
+    def _lay_out(self, cluster: Cluster, jobs: Jobs | None) -> Layout:
+        total = (self.num_jobs or _GENERATED_JOBS) if jobs is None else len(jobs.kind)
+        measured = range(self.warmup_jobs, self.warmup_jobs + self.measured_jobs if self.measured_jobs else total)
+        if not measured or measured.stop > total:
+            raise UsageError(
+                f"warmup_jobs and measured_jobs must leave some of the {total:,} jobs, and ask for no more"
+            )
+        slots = self.num_slots or min(total, _SLOTS if jobs is None or self.packing else _TRACE_SLOTS)
+        if self.packing and not 2 <= slots <= types.MOST_PAIRED_SLOTS:
+            raise UsageError(f"num_slots must be between 2 and {types.MOST_PAIRED_SLOTS} with packing, not {slots:,}")
+        rounds = 16 * max(total, _GENERATED_JOBS)
+        if jobs is not None:
+            rounds = (
+                math.ceil(jobs.ample_seconds(cluster) / declarations(FleetParams)["round_seconds"].default) + 8 * total
+            )
+        rounds = self.max_steps or min(rounds, _MOST_ROUNDS)
+        return Layout(cluster.gpus, slots, total, measured, rounds, self.faithful, self.packing, np.dtype(self.dtype))
+
+    def _empty(self, key: jax.Array, params: FleetParams) -> State:
+        self._require_dtype()
+        ours, given = ([(jnp.shape(leaf), leaf.dtype) for leaf in jax.tree.leaves(p)] for p in (self._params, params))
+        if ours != given:
+            raise UsageError("these parameters belong to another environment; start from this one's default_params")
+        return admission.empty(generator.draw_seed(key), params, self._layout)
+
+    def reset(self, key: jax.Array, params: FleetParams) -> tuple[State, TimeStep]:
+        state = admission.admit(self._empty(key, params), params)[0]
+        return state, TimeStep(observe.observe(state, params), info=dynamics.blank_info(self._layout))
+
+    def step(self, key: jax.Array, state: State, action: Action, params: FleetParams) -> tuple[State, TimeStep]:
+        draws = generator.draw_faults(key, self._layout)
+        state, reward, info = dynamics.transition(state, self._coerce(action), draws, params)
+        ended = state.terminated
+        return state, TimeStep(observe.observe(state, params), reward, ended, state.out_of_time & ~ended, info)
+
+    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: FleetParams) -> tuple[State, TimeStep]:
+        # An episode that goes on has nobody left to admit, so only the new ones pay for this.
+        state = admission.admit(select(timestep.done, self._empty(key, params), state), params)[0]
+        return state, timestep.replace(observation=observe.observe(state, params))
+
+    def _coerce(self, action: Action) -> Action:
+        spaces = self.action_space.spaces
+        needed = {name: box.shape for name, box in named_leaves(spaces).items()}
+        given = {name: jnp.shape(leaf) for name, leaf in named_leaves(action).items()}
+        if not isinstance(action, Action) or given != needed:
+            raise UsageError(f"an action needs the shapes {needed}, not {given}; build it with observation.action")
+        return jax.tree.map(lambda box, leaf: jnp.asarray(leaf, box.dtype), spaces, action)
+
+    def metrics(self, state: State) -> dict[str, jax.Array]:
+        skipped = {} if self.trace is None else {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
+        return scores.metrics(state, self._prices) | skipped
+
+    @property
+    def observation_space(self) -> Tree:
+        return observe.observation_space(self._layout)
+
+    @property
+    def action_space(self) -> Tree:
+        return observe.action_space(self._layout)
+
+    @property
+    def default_params(self) -> FleetParams:
+        return self._params
+
+    @property
+    def presets(self) -> Mapping[str, FleetParams]:
+        harsh = self._params.replace(failure_probability=0.01, lie_probability=0.4)
+        return {"calm": _calm(self._params), "default": self._params, "harsh": harsh}
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        # FIFO needs no solver, so by default it answers every change at once.
+        prompt: dict[str, Any] = {} if self.faithful else {"interval": 0.0}
+        return {
+            "random": baselines.Random(),
+            "fifo": baselines.Fifo(**prompt),
+            "fifo_aware": baselines.FifoAware(**prompt),
+            "isolated": baselines.Isolated(),
+            "max_min_agnostic": baselines.MaxMinAgnostic(),
+            "max_min": baselines.MaxMin(),
+            **({"max_min_packing": baselines.MaxMinPacking()} if self.packing else {}),
+            "water_filling": baselines.WaterFilling(),
+            "strategy_proof": baselines.StrategyProof(),
+            "shortest_remaining": baselines.ShortestRemaining(),
+        }
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return (
+            Dial("adversarial", ("lie_probability",), _honest_on_time, harder_above=0.8, easier_below=0.7),
+            Dial("failure", ("failure_probability",), _all_on_time, harder_above=0.8, easier_below=0.7),
+        )
+
+
+def _calm(params: FleetParams) -> FleetParams:
+    return params.replace(failure_probability=0.0, lie_probability=0.0)

@@ -1,0 +1,139 @@
+"""Gavel's round-based mechanism, which turns target shares of time into each round's ranking."""
+
+import abc
+import functools
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import Params, param
+from jaxcluster.dynamics.arrays import count
+from jaxcluster.envs.fleet.candidates import Candidates
+from jaxcluster.envs.fleet.types import Action, Observation
+
+_NOISE = 1e-3  # in the default mode, a smaller share is none, and priorities that are this close count as tied
+
+
+class Accounts(struct.PyTreeNode):
+    """The mechanism's memory."""
+
+    shares: jax.Array  # [K, C], the targets
+    received: jax.Array  # [K, C], seconds since the last allocation, plus half a round
+    deficits: jax.Array  # [K, C], seconds owed from before that
+    totals: jax.Array  # [K], of `received`, with that of the jobs which have left
+    allocated: jax.Array  # bool[J], the last allocation saw the job
+    allocated_at: jax.Array
+    stale: jax.Array
+
+
+class Mechanism(Policy, Params):
+    """Serves first the candidates that have had the least of their share. Subclasses say what the shares are."""
+
+    aware: ClassVar[bool] = True  # of the types' speeds
+    packs: ClassVar[bool] = False
+
+    interval: float = param(1920.0, "least seconds between two allocations", low=0)
+
+    @abc.abstractmethod
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
+        """New shares [K, C] if they are `due`, and else the old `shares`."""
+
+    def _candidates(self, seen: Observation) -> Candidates:
+        return Candidates(len(seen.jobs.active), self.packs)
+
+    def init(self, observation: Observation) -> Accounts:
+        jobs, gpus = observation.jobs, observation.gpus
+        zeros = jnp.zeros((len(gpus.up), self._candidates(observation).members.shape[1]), jobs.throughputs.dtype)
+        nobody, never = jnp.zeros_like(jobs.active), jnp.zeros_like(observation.time) - (not observation.faithful)
+        return Accounts(zeros, zeros, zeros, zeros[:, 0], nobody, never, jnp.bool_(True))
+
+    def act(self, key: jax.Array, memory: Accounts, observation: Observation) -> tuple[Accounts, Action]:
+        memory = self._reallocate(fork(key, 0), self._credit(memory, observation), observation)
+        action = self._rank(fork(key, 1), memory, observation)
+        if observation.faithful:
+            action = action.replace(hold=~memory.allocated)
+            if not self.aware:
+                shuffled = jnp.argsort(Stream(fork(key, 2)).bits(len(memory.totals))).astype(jnp.int32)
+                action = action.replace(type_order=shuffled)
+        return memory, action
+
+    def _credit(self, accounts: Accounts, seen: Observation) -> Accounts:
+        """Enters the last round, and opens accounts for newcomers."""
+        jobs, candidates = seen.jobs, self._candidates(seen)
+        types, (first, second) = jnp.arange(len(seen.gpus.up), dtype=jnp.int32), candidates.members
+        ran = candidates.first(jobs.ran_on) == types[:, None]
+        opening = _half_round(seen)
+        if self.packs and jobs.partner is not None:
+            ran &= candidates.first(jobs.partner) == jnp.where(first == second, -1, second)
+            opening = jnp.where(seen.faithful & (first != second), 0, opening)
+        stayed = jobs.active & ~jobs.new
+        kept = candidates.combine(jnp.logical_and, stayed)
+        return Accounts(
+            shares=jnp.where(kept, accounts.shares, 0),
+            received=jnp.where(kept, accounts.received + jnp.where(ran, candidates.first(jobs.credited), 0), opening),
+            deficits=jnp.where(kept, accounts.deficits, 0),
+            totals=accounts.totals + seen.gpus.credited,
+            allocated=accounts.allocated & stayed,
+            allocated_at=jnp.where(seen.stalled, 0, accounts.allocated_at),
+            stale=accounts.stale | seen.changed,
+        )
+
+    def _reallocate(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Accounts:
+        half = _half_round(seen)
+        since = (seen.time - accounts.allocated_at).astype(half.dtype)
+        due = stored(accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval)))
+        # The product is stored, so that it is rounded before the sum, as Gavel's is.
+        owed = stored(accounts.shares * since) if seen.faithful else accounts.shares * since
+        return Accounts(
+            shares=self.allocate(key, due & seen.jobs.active.any(), seen, accounts.shares),
+            received=jnp.where(due, half, accounts.received),
+            deficits=jnp.where(due, accounts.deficits + (owed - (accounts.received - half)), accounts.deficits),
+            totals=jnp.where(due, count(seen.jobs.active).astype(half.dtype) * half, accounts.totals),
+            allocated=jnp.where(due, seen.jobs.active, accounts.allocated),
+            allocated_at=jnp.where(due, seen.time, accounts.allocated_at),
+            stale=accounts.stale & ~due,
+        )
+
+    def _rank(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Action:
+        candidates = self._candidates(seen)
+        priority = _gavel_ranks(accounts, seen, candidates) if seen.faithful else self._priority(key, accounts, seen)
+        alone, pairs = candidates.split(priority)
+        return seen.action(alone, pair_priority=pairs)
+
+    def _priority(self, key: jax.Array, accounts: Accounts, seen: Observation) -> jax.Array:
+        """The same order as one number, which compares across types and ignores the solver's noise."""
+        jobs, candidates, half = seen.jobs, self._candidates(seen), _half_round(seen)
+        # Until the next allocation, a newcomer has an equal part of the GPUs.
+        up = seen.gpus.up.astype(half.dtype)
+        equal = up[:, None] / jnp.maximum((count(jobs.active) * jobs.gang).astype(half.dtype), jnp.maximum(up.sum(), 1))
+        padding = ((0, 0), (0, accounts.shares.shape[1] - len(jobs.gang)))
+        shares = accounts.shares + jnp.pad(jnp.where(accounts.allocated, 0, equal), padding)
+        liking = Stream(key).uniform(len(up), 1)
+        if self.aware:
+            liking = candidates.first(
+                jobs.throughputs / jnp.maximum(functools.reduce(jnp.maximum, jobs.throughputs), 1e-30)
+            )
+        tie = accounts.deficits + half / 8 * liking
+        tie /= jnp.abs(tie) + 8 * half
+        return jnp.where(shares > _NOISE, shares * half / accounts.received * (1 + _NOISE * tie), tie - 1)
+
+
+def _half_round(seen: Observation) -> jax.Array:
+    return seen.round_seconds.astype(seen.jobs.throughputs.dtype) / 2
+
+
+def _gavel_ranks(accounts: Accounts, seen: Observation, candidates: Candidates) -> jax.Array:
+    """Within each type: by share over the part of the time received, then by deficit, by share, and by age."""
+    fraction = stored(accounts.received / jnp.maximum(accounts.totals, 1e-30)[:, None])  # or XLA merges the divisions
+    priority = jnp.where(accounts.shares > 0, accounts.shares / jnp.where(fraction > 0, fraction, 1), 0)
+    age = jnp.broadcast_to(candidates.combine(jnp.minimum, seen.jobs.order), priority.shape)
+    places = jax.lax.broadcasted_iota(jnp.int32, priority.shape, 1)
+    ranked = jax.lax.sort((-priority, -accounts.deficits, -accounts.shares, age, places), num_keys=5, is_stable=False)[
+        -1
+    ]
+    return -jnp.put_along_axis(places, ranked, places, axis=1, inplace=False)

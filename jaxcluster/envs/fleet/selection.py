@@ -1,0 +1,106 @@
+"""From an action's ranking to who gets GPUs."""
+
+import functools
+import operator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.dynamics.arrays import one_hot, take
+from jaxcluster.dynamics.loops import repeat
+from jaxcluster.envs.fleet.candidates import Candidates
+from jaxcluster.envs.fleet.types import Action, State
+
+_OUT, _LAST = np.int32(-(2**31)), np.int32(2**31 - 1)
+
+
+class Placement(NamedTuple):
+    gpu_type: jax.Array  # int32[J], or -1
+    partner: jax.Array | None  # int32[J], a slot or -1; None without packing
+
+
+class _Search(NamedTuple):
+    keys: jax.Array  # int32[k, C]; _OUT for a candidate that can no longer be served
+    best: jax.Array  # their maximum
+    free: jax.Array  # int32[k]
+    placement: Placement
+
+
+def _ordered(priority: jax.Array) -> jax.Array:
+    """int32 in the order of the float32, all above _OUT. The two zeros are equal, and NaN is lowest."""
+    bits = jax.lax.bitcast_convert_type(priority, jnp.int32)
+    return jnp.where(jnp.isnan(priority), _OUT + 1, jnp.where(bits < 0, _OUT - bits, bits))
+
+
+def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Placement:
+    """Serves candidates in falling priority, and skips those that no longer fit."""
+    layout, slots = state.layout, state.slots
+    candidates = Candidates(layout.slots, layout.packing)
+    possible = candidates.join(slots.speeds > 0, None if pair_speeds is None else pair_speeds > 0)
+    possible &= candidates.combine(jnp.logical_and, slots.status.active & ~state.done)
+    possible &= candidates.join(action.eligible, action.pair_eligible)
+    gang, age = candidates.first(slots.status.gang), candidates.combine(jnp.minimum, slots.order)
+    keys = jnp.where(possible, _ordered(candidates.join(action.priority, action.pair_priority)), _OUT)
+
+    nobody = jnp.full(layout.slots, -1, jnp.int32)
+    placement = Placement(nobody, nobody if layout.packing else None)
+    types = jnp.arange(len(layout.gpus), dtype=jnp.int32)
+    if not layout.faithful:
+        return _fill(candidates, types, keys, state.up, gang, age, placement)
+
+    def fill_one_type(placement: Placement, index: jax.Array) -> tuple[Placement, None]:
+        taken = candidates.combine(jnp.logical_or, placement.gpu_type >= 0)
+        its_keys = jnp.where(taken, _OUT, take(keys, index))
+        return _fill(candidates, index[None], its_keys[None], take(state.up, index)[None], gang, age, placement), None
+
+    # Whatever the order holds, each type is filled once: those that it leaves out come last.
+    named_at = jnp.where(action.type_order == types[:, None], types, 2 * len(types) - types[:, None]).min(1)
+    return jax.lax.scan(fill_one_type, placement, jnp.argsort(named_at).astype(jnp.int32))[0]
+
+
+def _fill(
+    candidates: Candidates,
+    types: jax.Array,
+    keys: jax.Array,
+    free: jax.Array,
+    gang: jax.Array,
+    age: jax.Array,
+    placement: Placement,
+) -> Placement:
+    """One ranking over the `types` that `keys` and `free` have rows for."""
+    keys, gang = stored((jnp.where(gang <= free[:, None], keys, _OUT), gang))
+    if not candidates.packing:
+        # Order does not matter to a job that asks for just one type, if that type has room for all who ask.
+        asks = keys > _OUT
+        roomy = stored(jnp.where(asks, gang, 0).sum(1, dtype=jnp.int32) <= free)
+        certain = asks & roomy[:, None] & (functools.reduce(operator.add, asks.astype(jnp.int32)) == 1)
+        gpu_type = functools.reduce(jnp.maximum, jnp.where(certain, types[:, None], -1), placement.gpu_type)
+        keys, placement = jnp.where(certain, _OUT, keys), Placement(gpu_type, None)
+
+    # Ties go to the older job, and then to the faster type.
+    rows, size = keys.shape
+    shift, row_bits = (size - 1).bit_length(), (rows - 1).bit_length()
+    from_last = jnp.arange(rows, dtype=jnp.int32)[::-1, None]
+    index, slot = jnp.arange(size, dtype=jnp.int32), jnp.arange(candidates.slots, dtype=jnp.int32)
+
+    def serve(search: _Search) -> _Search:
+        keys, best, free, (gpu_type, partner) = search
+        tied = jnp.where(keys == best, (age << row_bits | from_last) << shift | index, _LAST).min()
+        row = jnp.where(best > _OUT, rows - 1 - (tied >> shift & (1 << row_bits) - 1), -1)
+        first = second = chosen = tied & (1 << shift) - 1
+        if candidates.packing:
+            first, second = (take(members, chosen) for members in candidates.members)
+        free -= jnp.where(one_hot(row, rows), take(gang, chosen), 0)
+        first, second, its_type, free = stored(
+            (*(jnp.where(row < 0, -1, x) for x in (first, second)), take(types, row), free)
+        )
+        served = (slot == first) | (slot == second)
+        keys = stored(jnp.where(candidates.combine(jnp.logical_or, served) | (gang > free[:, None]), _OUT, keys))
+        if partner is not None:
+            partner = jnp.where(served & (first != second), first + second - slot, partner)
+        return _Search(keys, keys.max(), free, Placement(jnp.where(served, its_type, gpu_type), partner))
+
+    return repeat(lambda search: search.best > _OUT, serve, _Search(keys, keys.max(), free, placement)).placement

@@ -1,0 +1,73 @@
+"""Gavel's job traces: a job a line, in 10 or 7 tab-separated columns."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from jaxcluster.core.errors import UsageError
+from jaxcluster.workloads.text import Location, read_text
+
+# By the number of columns, where each number is. The model's name is always first.
+_LAYOUTS = {
+    10: {"steps": 5, "size": 6, "weight": 7, "submit": 9},
+    7: {"steps": 4, "submit": 5, "size": 6},
+}
+_RULES = {
+    "steps": ("the number of steps", "a whole number, 0 or more", lambda x: 0 <= x < 2**53 and x % 1 == 0),
+    "size": ("the number of GPUs", "a whole number, 1 or more", lambda x: 1 <= x < 2**31 and x % 1 == 0),
+    "weight": ("the weight", "between 1e-6 and 1e6", lambda x: 1e-6 <= x <= 1e6),
+    "submit": ("the arrival", "a number of seconds, 0 or more", lambda x: 0 <= x < math.inf),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GavelTrace:
+    """Arrays with one entry for each job. Jobs are put in order of arrival, and ties keep their order."""
+
+    model: np.ndarray  # its name in the throughput table
+    steps: np.ndarray  # of training
+    size: np.ndarray  # GPUs, all of one type
+    weight: np.ndarray
+    submit: np.ndarray  # seconds
+
+    def __post_init__(self) -> None:
+        columns = {"model": np.asarray(self.model, str)} | {name: np.asarray(getattr(self, name)) for name in _RULES}
+        if {column.shape for column in columns.values()} != {(columns["model"].size,)}:
+            raise UsageError(f"{', '.join(columns)} must be lists of one length")
+        for name, (_, rule, holds) in _RULES.items():
+            if columns[name].dtype.kind not in "iuf" or not all(map(holds, columns[name].tolist())):
+                raise UsageError(f"every entry of {name} must be {rule}")
+            columns[name] = columns[name].astype(np.int64 if name in ("steps", "size") else np.float64)
+        order = np.argsort(columns["submit"], kind="stable")
+        vars(self).update({name: column[order] for name, column in columns.items()})
+
+
+def load_gavel_trace(path: Location) -> GavelTrace:
+    """Every job in a trace of either layout. A line that is not a job is an error; commands are never run."""
+    lines = enumerate(read_text(path, "trace").split("\n"), 1)
+    rows = [(number, line.rstrip().split("\t")) for number, line in lines if line.strip()]
+    if not rows:
+        raise UsageError(f"the trace {path} has no jobs")
+    width = len(rows[0][1])
+    columns: dict[str, list[float]] = {name: [] for name in _RULES}
+    for number, cells in rows:
+        if len(cells) != width or width not in _LAYOUTS:
+            expected = f"the first has {width}" if width in _LAYOUTS else "a Gavel trace has 10 or 7, and no header"
+            raise UsageError(f"{path}, line {number}: it has {len(cells)} tab-separated column(s), but {expected}")
+        for name, values in columns.items():
+            place = _LAYOUTS[width].get(name)
+            values.append(1 if place is None else _number(name, cells[place], f"{path}, line {number}", place))
+    models = np.array([cells[0].strip() for _, cells in rows])
+    return GavelTrace(models, **{name: np.array(values) for name, values in columns.items()})
+
+
+def _number(name: str, text: str, where: str, place: int) -> float:
+    what, rule, holds = _RULES[name]
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not holds(value):
+        raise UsageError(f"{where}: {what} (column {place + 1}) must be {rule}, not {text!r}")
+    return value
