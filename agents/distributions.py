@@ -1,5 +1,6 @@
 """Distributions over the actions of one episode. Illegal actions have no probability."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import first_best, one_hot, take
+from jaxcluster.envs.fleet import types as fleet
 
 # Finite, because -inf would make the entropy and its gradient NaN.
 _ILLEGAL = -1e9
@@ -129,3 +131,37 @@ class ClusterDistribution:
                 entropy + jnp.where(used, part_entropy, 0),
             )
         return log_prob, entropy
+
+
+class Ranking:
+    """An action of `Fleet-v0`: independent normal priorities, of which only those that can matter are scored.
+
+    `means` is [types, jobs], and `pair_means` is [types, jobs, jobs] or None. The entropy is that of one priority,
+    so that its weight in the loss does not grow with the number of jobs.
+    """
+
+    def __init__(
+        self, observation: fleet.Observation, means: jax.Array, pair_means: jax.Array | None, log_spread: jax.Array
+    ) -> None:
+        self._seen, self._log_spread = observation, log_spread
+        self._means, self._masks = [means], [observation.runnable]
+        if pair_means is not None and observation.jobs.pair_throughputs is not None:
+            self._means.append(pair_means)
+            self._masks.append(jnp.triu(observation.jobs.pair_throughputs > 0, 1) & observation.runnable[:, None])
+
+    def _action(self, alone: jax.Array, pairs: jax.Array | None = None) -> fleet.Action:
+        return self._seen.action(alone, pair_priority=pairs)
+
+    def sample(self, key: jax.Array) -> fleet.Action:
+        stream, spread = Stream(key), jnp.exp(self._log_spread) * 2**0.5
+        noises = (jax.lax.erf_inv(2 * stream.uniform(*means.shape) - (1 - 2.0**-24)) for means in self._means)
+        return self._action(*stored([means + spread * noise for means, noise in zip(self._means, noises, strict=True)]))
+
+    def mode(self) -> fleet.Action:
+        return self._action(*self._means)
+
+    def score(self, action: fleet.Action) -> tuple[jax.Array, jax.Array]:
+        log_width, precision = self._log_spread + math.log(2 * math.pi) / 2, jnp.exp(-2 * self._log_spread)
+        parts = zip((action.priority, action.pair_priority), self._means, self._masks, strict=False)
+        costs = [jnp.where(mask, precision / 2 * (drawn - means) ** 2 + log_width, 0).sum() for drawn, means, mask in parts]
+        return -jnp.stack(costs).sum(), log_width + 0.5

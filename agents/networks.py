@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent
+from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent, Ranking
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.envs.fleet import features as fleet_features
 
 _SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
 _HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
@@ -80,6 +81,34 @@ class EntityNetwork(nn.Module):
         return ClusterDistribution(seen, job_logits, type_logits[-1], arguments), value
 
 
+class RankingNetwork(nn.Module):
+    """Gives each job of `Fleet-v0` a priority on each type of GPU. No weight depends on the number of either.
+
+    A job, seen against a summary of the cluster, weighs a few features of its fit to a type.
+    """
+
+    width: int = 24
+
+    @nn.compact
+    def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
+        seen = fleet_features.of(observation)
+        context = nn.relu(_hidden(self.width, "context")(seen.cluster))
+        jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
+        outputs = _EachEntity(len(seen.fits) + 3, _SMALL, name="job_scores")(jobs)
+        *slopes, urgency, sharing, worth = outputs
+        means = sum((slope * fit for slope, fit in zip(slopes, seen.fits, strict=True)), urgency)
+        pair_means = None
+        if seen.pair_fits is not None:
+            each = means[:, :, None] + sharing[:, None] * seen.pair_fits
+            pair_means = (each + each.mT) / 2
+
+        pooled = jobs @ seen.shown / 8
+        critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, pooled])))
+        value = nn.Dense(1, kernel_init=_SMALL, name="value")(critic)[0] + worth @ seen.shown / 8
+        log_spread = self.param("log_spread", nn.initializers.zeros, (), jnp.float32)
+        return Ranking(observation, means, pair_means, log_spread), value
+
+
 class MlpNetwork(nn.Module):
     """Two hidden layers over the flattened observation, for a `Discrete` or `MultiDiscrete` action.
 
@@ -108,13 +137,15 @@ class MlpNetwork(nn.Module):
         return Independent([Categorical(part) for part in parts], self.start), value
 
 
-BUILT_IN = {"EntityNetwork": EntityNetwork, "MlpNetwork": MlpNetwork}
+BUILT_IN = {"EntityNetwork": EntityNetwork, "MlpNetwork": MlpNetwork, "RankingNetwork": RankingNetwork}
 
 
 def default_network(env: Environment, width: int) -> nn.Module:
     observations, actions = env.observation_space, env.action_space
     if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
         return EntityNetwork(width)
+    if isinstance(observations, spaces.Tree) and isinstance(observations.spaces, fleet_features.Observation):
+        return RankingNetwork(width)
     if isinstance(actions, spaces.Discrete):
         return MlpNetwork((actions.n,), None, 4 * width)
     if isinstance(actions, spaces.MultiDiscrete):

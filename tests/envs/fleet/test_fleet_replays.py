@@ -5,17 +5,20 @@ import gzip
 import json
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxcluster
+from jaxcluster.core.trees import select
 from jaxcluster.envs.fleet import baselines
 from jaxcluster.workloads import GavelTrace, Throughputs
 
 pytestmark = pytest.mark.reference
 
 SLOTS = 56  # fewer than most scenarios have jobs, so slots are used again
-OURS = {"fifo_perf": "fifo_aware", "max_min_agnostic": "max_min_agnostic", "max_min_perf": "max_min"}
+MOST_ROUNDS, LOGGED = 12_000, ("ran_on", "finished", "jct")
+OURS = {"fifo_perf": baselines.FifoAware, "max_min_agnostic": baselines.MaxMinAgnostic, "max_min_perf": baselines.MaxMin}
 ACCEPTED = {"max_min_perf": (0.05, 0.05), "max_min_agnostic": (0.12, 0.2)}
 
 
@@ -49,49 +52,72 @@ def runs(reference_data):
     return found
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def reset(env, params):
-    return env.reset(jax.random.key(0), params)
+def act(branch, key, memory, seen, shares):
+    """One of our policies, given the shares for its next allocation. Also says whether it took them."""
+
+    def with_shares(kind):
+        took = []
+
+        class Given(kind):
+            def allocate(self, key, due, seen, old):
+                took.append(due)
+                return jnp.where(due, shares, old)
+
+        return *Given().act(key, memory, seen), took[0]
+
+    return jax.lax.switch(branch, [functools.partial(with_shares, kind) for kind in OURS.values()])
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def step(env, state, action, params):
-    return env.step(jax.random.key(0), state, action, params)
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=3)
+def until_next_allocation(env, params, now, log, branch, shares, script):
+    """Plays on with these shares, and stops before the round that asks for others.
+
+    A `script` that is used gives each round's order of types, and says whether jobs run only where they have a share.
+    """
+
+    def play_round(carry):
+        (state, seen, memory), log, fresh, _ = carry
+        key = jax.random.fold_in(jax.random.key(5), state.t)
+        memory, action, took = act(branch, key, memory, seen, shares)
+        used, orders, strict = script
+        scripted = action.replace(type_order=orders[state.t], eligible=(memory.shares > 0) | ~strict)
+        after, timestep = env.step(key, state, select(used, scripted, action), params)
+        row = {"time": seen.time, "numbers": seen.jobs.number} | {name: timestep.info[name] for name in LOGGED}
+        stop = took & ~fresh
+        log = {name: log[name].at[state.t].set(row[name]) for name in log}
+        now = select(stop, carry[0], (after, timestep.observation, memory))
+        return now, log, False, stop | timestep.done | (after.t == MOST_ROUNDS)
+
+    return jax.lax.while_loop(lambda carry: ~carry[3], play_round, (now, log, True, False))[:2]
 
 
 @jax.jit
-def own_act(policy, index, memory, seen):
-    return policy.act(jax.random.fold_in(jax.random.key(5), index), memory, seen)
+def allocate(policy, seen):
+    return policy.allocate(jax.random.key(0), jnp.bool_(True), seen, policy.init(seen).shares)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def recorded_act(fifo, memory, seen, shares, type_order):
-    """The mechanism with the recorded shares and order of types. Also says whether it asked for the shares."""
-    asked = []
-
-    class Recorded(baselines.MaxMin):
-        def allocate(self, key, due, seen, old):
-            asked.append(due)
-            return jax.numpy.where(due, shares, old)
-
-    memory, action = Recorded().act(jax.random.key(0), memory, seen)
-    return memory, action.replace(type_order=type_order, eligible=(memory.shares > 0) | (not fifo)), asked[0]
+reset = jax.jit(lambda env, params: env.reset(jax.random.key(0), params), static_argnums=0)
 
 
-def play(env, act):
+def play(env, name, shares_for, orders=None, strict=False):
     """Each round's start and the jobs on each type, each job's completion time, and the metrics."""
-    params = jax.device_put(env.default_params)
+    params, types = jax.device_put(env.default_params), len(env.gpu_types)
     state, timestep = reset(env, params)
-    memory, rounds, jct = baselines.MaxMin().init(timestep.observation), [], np.full(env.num_jobs, np.nan)
-    while not (timestep.terminated.item() or timestep.truncated.item()):
-        seen = timestep.observation
-        memory, action = act(len(rounds), memory, seen)
-        state, timestep = step(env, state, action, params)
-        ran_on, finished, seconds = (np.asarray(timestep.info[name]) for name in ("ran_on", "finished", "jct"))
-        numbers = np.asarray(seen.jobs.number)
-        rounds.append((seen.time.item(), [set(numbers[ran_on == k].tolist()) for k in range(len(env.gpu_types))]))
-        jct[finished[finished >= 0]] = seconds[finished >= 0]
-    return rounds, jct, {name: value.item() for name, value in env.metrics(state).items()}
+    row = {"time": timestep.observation.time, "numbers": timestep.observation.jobs.number}
+    row |= {field: timestep.info[field] for field in LOGGED}
+    log = {field: jnp.zeros((MOST_ROUNDS, *value.shape), value.dtype) for field, value in row.items()}
+    now = state, timestep.observation, jax.jit(baselines.MaxMin().init)(timestep.observation)
+    table = np.resize(np.array(orders or 0, np.int32), (MOST_ROUNDS, types))
+    script = jax.device_put((np.bool_(orders is not None), table, np.bool_(strict)))
+    while not (state := jax.device_get(now[0])).done:
+        assert state.t < MOST_ROUNDS
+        now, log = until_next_allocation(env, params, now, log, list(OURS).index(name), shares_for(int(state.t), now[1]), script)
+
+    log = {field: np.asarray(values)[: state.t] for field, values in log.items()}
+    ran = [[set(jobs[on == k].tolist()) for k in range(types)] for jobs, on in zip(log["numbers"], log["ran_on"], strict=True)]
+    jct, finished = np.full(env.num_jobs, np.nan), log["finished"] >= 0
+    jct[log["finished"][finished]] = log["jct"][finished]
+    return list(zip(log["time"], ran, strict=True)), jct, {field: float(x) for field, x in env.metrics(state).items()}
 
 
 def assert_same_run(run, jobs, rounds, jct, metrics):
@@ -106,26 +132,24 @@ def assert_same_run(run, jobs, rounds, jct, metrics):
 
 
 def replay(env, run, jobs):
-    allocations = {entry["round"]: entry for entry in run["allocations"]}
+    allocations = iter(run["allocations"])
 
-    def act(index, memory, seen):
-        shares, numbers = np.zeros((env.num_jobs + 1, len(env.gpu_types))), np.asarray(seen.jobs.number)
-        if entry := allocations.get(index):
-            assert sorted(numbers[numbers >= 0]) == sorted(entry["jobs"])
-            shares[entry["jobs"]] = entry["x"]
-        order = np.array(run["rounds"][index]["type_order"], np.int32)
-        memory, action, asked = recorded_act(run["policy"].startswith("fifo"), memory, seen, shares[numbers].T, order)
-        assert asked.item() == (entry is not None), (run["name"], index)
-        if entry and run["policy"] in OURS:
-            check_allocation(env, run["policy"], seen, shares[numbers].T)
-        return memory, action
+    def recorded(index, seen):
+        entry, numbers = next(allocations), np.asarray(seen.jobs.number)
+        assert (index, sorted(numbers[numbers >= 0])) == (entry["round"], sorted(entry["jobs"])), run["name"]
+        shares = np.zeros((env.num_jobs + 1, len(env.gpu_types)))
+        shares[entry["jobs"]] = entry["x"]
+        if run["policy"] in OURS:
+            check_allocation(run["policy"], seen, shares[numbers].T)
+        return shares[numbers].T
 
-    assert_same_run(run, jobs, *play(env, act))
+    orders = [entry["type_order"] for entry in run["rounds"][:-1]]
+    assert_same_run(run, jobs, *play(env, "max_min_perf", recorded, orders, run["policy"].startswith("fifo")))
+    assert not any(entry["jobs"] for entry in allocations)
 
 
-def check_allocation(env, name, seen, recorded):
-    policy = env.baselines[OURS[name]]
-    ours = np.asarray(own_act(policy, 0, policy.init(seen), seen)[0].shares)
+def check_allocation(name, seen, recorded):
+    ours = np.asarray(allocate(OURS[name](), seen))
     if name == "fifo_perf":
         np.testing.assert_array_equal(ours, recorded)
         return
@@ -147,7 +171,9 @@ def test_closed_loop(runs):
     averages = {}
     for env, run, jobs in runs:
         if run["policy"] in OURS:
-            rounds, jct, metrics = play(env, functools.partial(own_act, env.baselines[OURS[run["policy"]]]))
+            policy = OURS[run["policy"]]()
+            assert policy in env.baselines.values()
+            rounds, jct, metrics = play(env, run["policy"], lambda _, seen, policy=policy: np.asarray(allocate(policy, seen)))
             averages[run["name"]] = metrics["average_jct"]
             if run["policy"] == "fifo_perf":
                 assert_same_run(run, jobs, rounds, jct, metrics)

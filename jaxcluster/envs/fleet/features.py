@@ -1,0 +1,65 @@
+"""An observation as a network reads it. Stored agents depend on the order and scale of these features."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.dynamics import ledger
+from jaxcluster.dynamics.arrays import count, ratio
+from jaxcluster.dynamics.cast import rows
+from jaxcluster.envs.fleet.types import Observation
+
+
+class Features(NamedTuple):
+    """float32, each near the unit range at any cluster size."""
+
+    jobs: jax.Array  # [features, J]
+    shown: jax.Array  # [J], 1 for an active job
+    fits: list[jax.Array]  # each [K, J]: how a job suits a type
+    pair_fits: jax.Array | None  # [K, J, J], two jobs' speeds together, each as a part of its speed alone
+    cluster: jax.Array  # [features]
+
+
+def of(seen: Observation) -> Features:
+    jobs, gpus = seen.jobs, seen.gpus
+    shown, gang = jobs.active.astype(jnp.float32), jnp.maximum(jobs.gang, 1).astype(jnp.float32)
+    speeds = jnp.maximum(jobs.throughputs.astype(jnp.float32), 1e-9)
+    best = functools.reduce(jnp.maximum, speeds)
+    rounds = jobs.steps.astype(jnp.float32) / (best * seen.round_seconds.astype(jnp.float32))
+    fit, rounds = stored((speeds / best * shown, rounds))
+    mix, active = ratio(gpus.total, gpus.total.sum()), count(jobs.active)
+    on_mix = functools.reduce(jnp.add, fit * mix[:, None])
+    usual = ratio(fit.sum(1), active)[:, None]
+    risk = ledger.risk(jobs.ledger, prior=0.0, spillover=1.0)[:, 0]
+
+    length = jnp.log1p(rounds)
+    by_job = stored(
+        shown
+        * rows(
+            length / 1.5 - 2,
+            1 / (1 + rounds / 2),
+            2 * rounds / (rounds + 64),
+            jnp.log2(gang) / 1.5,
+            4 * on_mix - 2.5,
+            jnp.log(jnp.maximum(jobs.weight.astype(jnp.float32), 1e-6)),
+            jnp.minimum(jobs.fair_progress, 2) - 0.5,
+            risk,
+        )
+    )
+    up, demand = gpus.up.sum(), jobs.gang.sum()
+    cluster = rows(
+        jnp.log(ratio(demand, up) + 0.25),
+        2 * jnp.minimum(ratio(demand, up), 1) - 1,
+        4 * ratio(up, gpus.total.sum()) - 4,
+        ratio((length * shown).sum(), active) - 3,
+        jnp.log1p(ratio(seen.waiting, up)),
+        2 * ratio(seen.upcoming, seen.upcoming + up) - 1,
+    )
+    together = None
+    if jobs.pair_throughputs is not None:
+        kept = jobs.pair_throughputs.astype(jnp.float32) / speeds[:, :, None]
+        together = 4 * (kept + kept.mT - 1.25)
+    return Features(by_job, shown, [4 * fit - 3, 8 * (fit - usual)], together, stored(cluster))
