@@ -105,7 +105,7 @@ class RankingNetwork(nn.Module):
         pooled = jobs @ seen.shown / 8
         critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, pooled])))
         value = nn.Dense(1, kernel_init=_SMALL, name="value")(critic)[0] + worth @ seen.shown / 8
-        log_spread = self.param("log_spread", nn.initializers.zeros, (), jnp.float32)
+        log_spread = 4 * self.param("spread", nn.initializers.zeros, (), jnp.float32)  # the factor lets it keep up
         return Ranking(observation, means, pair_means, log_spread), value
 
 

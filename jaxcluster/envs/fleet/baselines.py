@@ -31,7 +31,7 @@ class Random(Policy, Params):
 class ShortestRemaining(Policy, Params):
     """The job and type with the least time to go come first. It believes what jobs claim."""
 
-    gang_exponent: float = param(1.0, "the time is multiplied by the gang size to this power", low=-8, high=8)
+    gang_exponent: float = param(0.0, "the time is multiplied by the gang size to this power", low=-8, high=8)
     affinity: float = param(0.0, "and divided by the speed, over the job's best, to this power", low=-8, high=8)
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, Action]:
@@ -73,7 +73,7 @@ class Fifo(Mechanism):
         seated = jobs.active & (stored(take(seats, jobs.order)) == types)
         return jnp.where(due, (kept | seated).astype(shares.dtype), shares)
 
-    def _rank(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Action:
+    def _rank(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> Action:
         """A job runs on its own type or not at all. The order matters only when GPUs have failed."""
         return seen.action(-seen.jobs.order, accounts.shares > 0)
 

@@ -193,8 +193,8 @@ class FleetEnv(Environment):
     @property
     def dials(self) -> tuple[Dial, ...]:
         return (
-            Dial("adversarial", ("lie_probability",), _honest_on_time, harder_above=0.8, easier_below=0.7),
-            Dial("failure", ("failure_probability",), _all_on_time, harder_above=0.8, easier_below=0.7),
+            Dial("adversarial", ("lie_probability",), _honest_on_time, harder_above=0.7, easier_below=0.6),
+            Dial("failure", ("failure_probability",), _all_on_time, harder_above=0.7, easier_below=0.6),
         )
 
 

@@ -1,7 +1,6 @@
 """Gavel's round-based mechanism, which turns target shares of time into each round's ranking."""
 
 import abc
-import functools
 from typing import ClassVar
 
 import jax
@@ -54,12 +53,14 @@ class Mechanism(Policy, Params):
 
     def act(self, key: jax.Array, memory: Accounts, observation: Observation) -> tuple[Accounts, Action]:
         memory = self._reallocate(fork(key, 0), self._credit(memory, observation), observation)
-        action = self._rank(fork(key, 1), memory, observation)
+        # The higher a type's standing, the sooner it is filled.
+        standing = jnp.arange(len(memory.totals), dtype=jnp.int32)
+        if not self.aware:
+            lots = Stream(fork(key, 1)).bits(len(standing))
+            standing = count(lots < lots[:, None])
+        action = self._rank(memory, observation, standing)
         if observation.faithful:
-            action = action.replace(hold=~memory.allocated)
-            if not self.aware:
-                shuffled = jnp.argsort(Stream(fork(key, 2)).bits(len(memory.totals))).astype(jnp.int32)
-                action = action.replace(type_order=shuffled)
+            action = action.replace(type_order=jnp.argsort(-standing).astype(jnp.int32), hold=~memory.allocated)
         return memory, action
 
     def _credit(self, accounts: Accounts, seen: Observation) -> Accounts:
@@ -99,28 +100,26 @@ class Mechanism(Policy, Params):
             stale=accounts.stale & ~due,
         )
 
-    def _rank(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Action:
+    def _rank(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> Action:
         candidates = self._candidates(seen)
-        priority = _gavel_ranks(accounts, seen, candidates) if seen.faithful else self._priority(key, accounts, seen)
+        priority = _gavel_ranks(accounts, seen, candidates) if seen.faithful else _priorities(accounts, seen, standing)
         alone, pairs = candidates.split(priority)
         return seen.action(alone, pair_priority=pairs)
 
-    def _priority(self, key: jax.Array, accounts: Accounts, seen: Observation) -> jax.Array:
-        """The same order as one number, which compares across types and ignores the solver's noise."""
-        jobs, candidates, half = seen.jobs, self._candidates(seen), _half_round(seen)
-        # Until the next allocation, a newcomer has an equal part of the GPUs.
-        up = seen.gpus.up.astype(half.dtype)
-        equal = up[:, None] / jnp.maximum((count(jobs.active) * jobs.gang).astype(half.dtype), jnp.maximum(up.sum(), 1))
-        padding = ((0, 0), (0, accounts.shares.shape[1] - len(jobs.gang)))
-        shares = accounts.shares + jnp.pad(jnp.where(accounts.allocated, 0, equal), padding)
-        liking = Stream(key).uniform(len(up), 1)
-        if self.aware:
-            liking = candidates.first(
-                jobs.throughputs / jnp.maximum(functools.reduce(jnp.maximum, jobs.throughputs), 1e-30)
-            )
-        tie = accounts.deficits + half / 8 * liking
-        tie /= jnp.abs(tie) + 8 * half
-        return jnp.where(shares > _NOISE, shares * half / accounts.received * (1 + _NOISE * tie), tie - 1)
+
+def _priorities(accounts: Accounts, seen: Observation, standing: jax.Array) -> jax.Array:
+    """Gavel's order as one number, with no sorting, and with the solver's noise left out of it."""
+    jobs, half = seen.jobs, _half_round(seen)
+    # Until the next allocation, a newcomer has an equal part of the GPUs.
+    up = seen.gpus.up.astype(half.dtype)
+    equal = up[:, None] / jnp.maximum((count(jobs.active) * jobs.gang).astype(half.dtype), jnp.maximum(up.sum(), 1))
+    for_pairs = (0, 0), (0, accounts.shares.shape[1] - len(jobs.gang))
+    shares = accounts.shares + jnp.pad(jnp.where(accounts.allocated, 0, equal), for_pairs)
+    tie = accounts.deficits / (jnp.abs(accounts.deficits) + 8 * half)
+    need = shares * half / jnp.maximum(accounts.received, half) * (1 + _NOISE * tie)
+    need = jnp.where(shares > _NOISE, jnp.maximum(need, 2.0**-28), 2.0**-30 * (2 + tie))
+    # Its eighth root varies by less than a factor of 16, so no type's priorities reach those of the next.
+    return stored(jnp.exp2(4 * standing.astype(half.dtype)))[:, None] * jnp.sqrt(jnp.sqrt(jnp.sqrt(need)))
 
 
 def _half_round(seen: Observation) -> jax.Array:
