@@ -54,6 +54,7 @@ def train(
 ) -> TrainResult:
     """Trains an agent with PPO.
 
+    A `TrainConfig` is used as it is; a mapping changes the environment's `training_defaults`.
     `out` is a new folder to keep the run in, or with `resume` the folder of a stopped run with the same
     settings. `init_from` is a run whose agent to start from. `callback` gets each row of the log.
     `devices` is how many devices share the episodes, or "all"; one by default. After `jax.distributed.initialize`
@@ -61,7 +62,8 @@ def train(
     """
     with contextlib.ExitStack() as stack:
         with together():
-            config = config if isinstance(config, TrainConfig) else TrainConfig().replace(**(config or {}))
+            if not isinstance(config, TrainConfig):
+                config = TrainConfig().replace(**{**env.training_defaults, **(config or {})})
             params = env.default_params if params is None else params
             learner = Learner(env, default_network(env, config.width) if network is None else network)
             curriculum.refuse_ignored_params(env, params, config)

@@ -19,7 +19,7 @@ def configure(parser: Parser) -> None:
         metavar="NAME_OR_RUN",
         help="a baseline, a run folder or module:object; repeat it to compare with the first (default: all baselines)",
     )
-    parser.add_argument("--episodes", type=number, default=EPISODES.default, help="default %(default)s")
+    parser.add_argument("--episodes", type=number, help=f"default {EPISODES.default}, or the environment's own number")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
     parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
     parser.add_argument(
@@ -44,11 +44,13 @@ def _trained_on(names: list[str]) -> dict[str, Any] | None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    episodes, seed = EPISODES.cast("episodes", arguments.episodes), SEED.cast("seed", arguments.seed)
+    seed = SEED.cast("seed", arguments.seed)
     machine.step_on_one_thread()
     with output.working():
         stored = None if arguments.id else _trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
+        episodes = env.evaluation_episodes if arguments.episodes is None else arguments.episodes
+        episodes = EPISODES.cast("episodes", episodes)
         names = arguments.policy or list(env.baselines)
         policies = building.policies(names, env, arguments.greedy, arguments.network)
         axes = grid.read_axes(arguments.grid or [], env, params, policies)

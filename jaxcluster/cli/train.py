@@ -34,9 +34,8 @@ def configure(parser: Parser) -> None:
     parser.add_argument(
         "--eval-episodes",
         type=number,
-        default=EPISODES.default,
         metavar="N",
-        help="for the closing table, 0 for none",
+        help="for the closing table, 0 for none (default: as for evaluate)",
     )
     parser.add_argument("--devices", type=count_or_all, metavar="N|all", help="devices that share the run (default 1)")
     processes.add_flags(parser)
@@ -45,7 +44,7 @@ def configure(parser: Parser) -> None:
         reading: dict[str, Any] = (
             {"metavar": "|".join(declared.choices)} if declared.choices else {"type": number, "metavar": "X"}
         )
-        parser.add_argument(flag(name), help=f"{declared.help} (default {declared.default})", **reading)
+        parser.add_argument(flag(name), help=f"{declared.help} (usually {declared.default})", **reading)
 
 
 @contextlib.contextmanager
@@ -108,6 +107,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with output.working(), processes.joined(arguments):
         with together():
             plan = make_plan(arguments, settings)
+        episodes = plan.env.evaluation_episodes if episodes is None else episodes
         with (
             _folder(arguments.out, plan.env.id) as out,
             progress.stop_on_signals(f"stopped; go on with: {_resume_command(arguments, out)}"),

@@ -29,8 +29,8 @@ class Plan:
 def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
     source, stored = _earlier_run(arguments)
     typed = {name: value for name in declarations(TrainConfig) if (value := getattr(arguments, name)) is not None}
-    config = TrainConfig().replace(**{**(stored["config"] if stored else {}), **typed})
     env, params = building.environment(arguments.id, arguments.preset, settings, stored)
+    config = TrainConfig().replace(**{**env.training_defaults, **(stored["config"] if stored else {}), **typed})
     _refuse_ignored(arguments, typed, env, config)
 
     network = building.network(arguments.network, env)

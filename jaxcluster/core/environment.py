@@ -51,6 +51,9 @@ class Environment(abc.ABC):
     max_steps: int
     """No episode is longer."""
 
+    evaluation_episodes = 1024
+    """How many episodes the commands play, unless they are told."""
+
     @property
     @abc.abstractmethod
     def observation_space(self) -> Space: ...
@@ -103,6 +106,11 @@ class Environment(abc.ABC):
     def controller(self) -> Curriculum | None:
         """The environment's own curriculum, which training uses in place of dials."""
         return None
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        """Training settings that suit it better than those of `TrainConfig`. What the user names comes first."""
+        return {}
 
     @property
     def unwrapped(self) -> "Environment":

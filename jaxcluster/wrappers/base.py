@@ -18,6 +18,7 @@ class Wrapper(Environment):
     def __init__(self, env: Environment) -> None:
         self.env = env
         self.id, self.max_steps, self.truncates = env.id, env.max_steps, env.truncates
+        self.evaluation_episodes = env.evaluation_episodes
 
     def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         return self.env.reset(key, params)
@@ -74,3 +75,7 @@ class Wrapper(Environment):
     @property
     def controller(self) -> Curriculum | None:
         return self.env.controller
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        return self.env.training_defaults
