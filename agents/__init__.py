@@ -1,9 +1,9 @@
 """Actor-critic agents: one PPO, its networks, sweeps, and the folders that runs are kept in."""
 
 from jaxcluster.agents.config import TrainConfig
-from jaxcluster.agents.distributions import Categorical, ClusterDistribution
+from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Ranking
 from jaxcluster.agents.loggers import TensorBoard
-from jaxcluster.agents.networks import EntityNetwork, MlpNetwork
+from jaxcluster.agents.networks import EntityNetwork, MlpNetwork, RankingNetwork
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.sweeps.driver import sweep
 from jaxcluster.agents.training import TrainingDiverged, train
@@ -13,6 +13,8 @@ __all__ = [
     "ClusterDistribution",
     "EntityNetwork",
     "MlpNetwork",
+    "Ranking",
+    "RankingNetwork",
     "TensorBoard",
     "TrainConfig",
     "TrainingDiverged",

@@ -13,7 +13,6 @@ from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
 from jaxcluster.dynamics.arrays import count, first_best, one_hot, take
 from jaxcluster.dynamics.loops import only_if, repeat
-from jaxcluster.envs.fleet.candidates import Candidates
 from jaxcluster.envs.fleet.mechanism import Accounts, Mechanism
 from jaxcluster.envs.fleet.types import Action, Observation
 
@@ -73,9 +72,12 @@ class Fifo(Mechanism):
         seated = jobs.active & (stored(take(seats, jobs.order)) == types)
         return jnp.where(due, (kept | seated).astype(shares.dtype), shares)
 
-    def _rank(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> Action:
-        """A job runs on its own type or not at all. The order matters only when GPUs have failed."""
-        return seen.action(-seen.jobs.order, accounts.shares > 0)
+    def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
+        return accounts.shares > 0
+
+    def _priority(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> jax.Array:
+        """A job runs on its own type or not at all, so the order matters only when GPUs have failed."""
+        return -seen.jobs.order
 
 
 class FifoAware(Fifo):
@@ -90,8 +92,14 @@ class _Solved(Mechanism):
     solver: ClassVar[Callable[..., fairness.Solution]]
     solved_together: ClassVar[int] = 16  # episodes, on a CPU
 
+    strict: bool = param(False, "a job that has had its share waits, even if GPUs stay idle")
+
+    def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
+        unallocated = self._candidates(seen).first(~accounts.allocated)
+        return jnp.logical_not(self.strict) | unallocated | (accounts.owed(seen) > 0)
+
     def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
-        jobs, candidates = seen.jobs, Candidates(len(seen.jobs.active), self.packs)
+        jobs, candidates = seen.jobs, self._candidates(seen)
         # Gavel also hands out shares of types that are too small for a gang.
         usable = seen.faithful | seen.runnable
 

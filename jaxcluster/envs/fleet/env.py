@@ -64,6 +64,8 @@ class FleetEnv(Environment):
     _params: FleetParams = _worked_out()
     _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
 
+    evaluation_episodes = 64  # an episode under strategy_proof takes thousands of solves
+
     def __post_init__(self) -> None:
         self._check_options()
         cluster = Cluster.of(self.gpus, self.prices, self.throughputs)
@@ -189,6 +191,12 @@ class FleetEnv(Environment):
             "strategy_proof": baselines.StrategyProof(),
             "shortest_remaining": baselines.ShortestRemaining(),
         }
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        # A round's choice shows in the very next state, and looking further adds the noise of more arrivals.
+        rates = {"gae_lambda": 0.5, "learning_rate": 0.015, "entropy_weight": 0.0}
+        return {"steps": 3_000_000, "num_envs": 128, "minibatches": 8, **rates}
 
     @property
     def dials(self) -> tuple[Dial, ...]:

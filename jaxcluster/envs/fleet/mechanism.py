@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.policy import Policy
@@ -26,8 +27,16 @@ class Accounts(struct.PyTreeNode):
     deficits: jax.Array  # [K, C], seconds owed from before that
     totals: jax.Array  # [K], of `received`, with that of the jobs which have left
     allocated: jax.Array  # bool[J], the last allocation saw the job
-    allocated_at: jax.Array
+    allocated_at: jax.Array  # before the first, -1; or as in Gavel 0, which a real allocation can share
     stale: jax.Array
+
+    def since(self, seen: Observation) -> jax.Array:
+        return (seen.time - self.allocated_at).astype(self.shares.dtype)
+
+    def owed(self, seen: Observation) -> jax.Array:
+        """[K, C]: the seconds that each would be short of its share by the middle of this round, if it did not run."""
+        half = _half_round(seen)
+        return self.deficits + self.shares * (self.since(seen) + half) - (self.received - half)
 
 
 class Mechanism(Policy, Params):
@@ -42,7 +51,13 @@ class Mechanism(Policy, Params):
     def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
         """New shares [K, C] if they are `due`, and else the old `shares`."""
 
+    @abc.abstractmethod
+    def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
+        """bool[K, C]"""
+
     def _candidates(self, seen: Observation) -> Candidates:
+        if self.packs and seen.jobs.pair_throughputs is None:
+            raise UsageError("this policy needs an environment made with packing=True")
         return Candidates(len(seen.jobs.active), self.packs)
 
     def init(self, observation: Observation) -> Accounts:
@@ -58,7 +73,12 @@ class Mechanism(Policy, Params):
         if not self.aware:
             lots = Stream(fork(key, 1)).bits(len(standing))
             standing = count(lots < lots[:, None])
-        action = self._rank(memory, observation, standing)
+        split = self._candidates(observation).split
+        priority, pair_priority = split(self._priority(memory, observation, standing))
+        eligible, pair_eligible = split(self._eligible(memory, observation))
+        action = observation.action(priority, eligible, pair_priority)
+        if self.packs:
+            action = action.replace(pair_eligible=pair_eligible)
         if observation.faithful:
             action = action.replace(type_order=jnp.argsort(-standing).astype(jnp.int32), hold=~memory.allocated)
         return memory, action
@@ -85,8 +105,7 @@ class Mechanism(Policy, Params):
         )
 
     def _reallocate(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Accounts:
-        half = _half_round(seen)
-        since = (seen.time - accounts.allocated_at).astype(half.dtype)
+        half, since = _half_round(seen), accounts.since(seen)
         due = stored(accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval)))
         # The product is stored, so that it is rounded before the sum, as Gavel's is.
         owed = stored(accounts.shares * since) if seen.faithful else accounts.shares * since
@@ -100,11 +119,10 @@ class Mechanism(Policy, Params):
             stale=accounts.stale & ~due,
         )
 
-    def _rank(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> Action:
-        candidates = self._candidates(seen)
-        priority = _gavel_ranks(accounts, seen, candidates) if seen.faithful else _priorities(accounts, seen, standing)
-        alone, pairs = candidates.split(priority)
-        return seen.action(alone, pair_priority=pairs)
+    def _priority(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> jax.Array:
+        if seen.faithful:
+            return _gavel_ranks(accounts, seen, self._candidates(seen))
+        return _priorities(accounts, seen, standing)
 
 
 def _priorities(accounts: Accounts, seen: Observation, standing: jax.Array) -> jax.Array:

@@ -1,0 +1,76 @@
+#!/usr/bin/env python3
+"""Reruns Gavel's published average JCTs for max-min on single-GPU jobs, in the faithful mode of `Fleet-v0`."""
+
+import argparse
+import functools
+import statistics
+import sys
+from typing import Any
+
+import jax
+
+import jaxcluster
+from jaxcluster.core import machine
+from jaxcluster.core.errors import UsageError
+from jaxcluster.envs.fleet.types import MOST_SLOTS
+
+# Hours, for Gavel's seed 0, by policy and jobs an hour.
+PUBLISHED = {
+    ("max_min_agnostic", 4.0): 23.49,
+    ("max_min", 4.0): 16.82,
+    ("max_min_agnostic", 5.6): 95.99,
+    ("max_min", 5.6): 28.96,
+}
+ENDLESS = 10**6  # jobs go on arriving until the measured ones are done
+FIRST_SLOTS = 256
+
+
+@functools.cache
+def environment(slots: int, **options: Any) -> jaxcluster.Environment:
+    return jaxcluster.make("Fleet-v0", num_jobs=ENDLESS, num_slots=slots, faithful=True, dtype="float64", **options)
+
+
+def average_jcts(name: str, rate: float, seeds: list[int], **options: Any) -> list[float]:
+    """One for each seed. Gavel has no limit on active jobs, so a run in which a job finds no slot is repeated."""
+    slots, found = FIRST_SLOTS, []
+    while len(found) < len(seeds):
+        env, seed = environment(slots, **options), seeds[len(found)]
+        params = env.default_params.replace(arrival_gap=3600 / rate, duration_scale=1, gang_probability=0)
+        print(f"{name} at {rate} jobs an hour, seed {seed}, {slots:,} slots", file=sys.stderr)
+        metrics = jaxcluster.evaluate(env, env.baselines[name], 1, seed, params).metrics
+        if not metrics["delayed_jobs"][0] and not metrics["unfinished_jobs"][0]:
+            found.append(float(metrics["average_jct"][0]))
+        elif slots == MOST_SLOTS or not metrics["delayed_jobs"][0]:
+            raise UsageError(f"the queue grows too long at {rate} jobs an hour; this cluster is overloaded")
+        else:
+            slots = min(MOST_SLOTS, 2 * slots)
+    return found
+
+
+def main(words: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("throughputs", help="Gavel's simulation_throughputs.json")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--gpus", default="k80=36,p100=36,v100=36")
+    parser.add_argument("--warmup-jobs", type=int, default=4000)
+    parser.add_argument("--measured-jobs", type=int, default=1000)
+    parser.add_argument("--policies", nargs="+", choices=["max_min_agnostic", "max_min"])
+    options = vars(parser.parse_args(words))
+    seeds, policies = options.pop("seeds"), options.pop("policies")
+    machine.step_on_one_thread()
+    try:
+        with jax.enable_x64():
+            environment(FIRST_SLOTS, **options)
+            print("| jobs an hour | policy | hours, by seed | mean | published | gap |\n|--:|---|---|--:|--:|--:|")
+            for (name, rate), published in PUBLISHED.items():
+                if policies is None or name in policies:
+                    hours = average_jcts(name, rate, seeds, **options)
+                    mean, each = statistics.mean(hours), ", ".join(f"{value:.2f}" for value in hours)
+                    gap = mean / published - 1
+                    print(f"| {rate} | `{name}` | {each} | {mean:.2f} | {published} | {gap:+.0%} |", flush=True)
+    except UsageError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
