@@ -7,6 +7,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig
 from jaxcluster.agents.learner import Learner
+from jaxcluster.agents.networks import default_network
 
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 
@@ -35,12 +36,18 @@ def test_step(id):
     lower(jax.vmap(env.step, (0, 0, 0, None)), keys, states, jax.vmap(env.action_space.sample)(keys), params)
 
 
+def test_a_solver_in_the_loop():
+    env = jaxcluster.make("Fleet-v0")
+    play = jax.vmap(lambda key, params: jaxcluster.rollout(env, env.baselines["max_min"], key, params).reward, (0, None))
+    lower(play, jax.random.split(jax.random.key(0), 8), env.default_params)
+
+
 @every_id
 @pytest.mark.parametrize("x64", [False, True])
 def test_training_chunk(id, x64):
     """With x64 off JAX would hide a float64 by narrowing it, so the chunk must be free of them with x64 on too."""
     env, config, count = jaxcluster.make(id), TrainConfig(), np.int32(1)
-    learner = Learner(env, EntityNetwork())
+    learner = Learner(env, default_network(env, config.width))
     with jax.enable_x64(x64):
         state = jax.eval_shape(learner.init, 0, env.default_params, config)
         if x64:

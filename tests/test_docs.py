@@ -22,9 +22,10 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(samples), page, "exec"), {"__name__": __name__})
 
 
-@pytest.mark.parametrize(("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md")])
+@pytest.mark.parametrize(("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md")])
 def test_the_page_names_every_field_and_no_other(id, page):
-    env, named = jaxcluster.make(id), set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / page).read_text()))
+    env = jaxcluster.make(id, **{"packing": True} if id == "Fleet-v0" else {})
+    named = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / page).read_text()))
     fields = set(named_leaves(env.observation_space.spaces))
     parts = {field.partition(".")[0] for field in fields}
     assert {name for name in named if name in fields or ("." in name and name.partition(".")[0] in parts)} == fields

@@ -37,7 +37,7 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
     """
 
     def whole(size: int, batched: Any, values: Any) -> Any:
-        return jax.tree.map(lambda b, x: x if b else jnp.broadcast_to(x, (size, *x.shape)), tuple(batched), values)
+        return jax.tree.map(lambda b, x: x if b else jnp.broadcast_to(x, (size, *jnp.shape(x))), tuple(batched), values)
 
     @custom_vmap
     def one(needed: jax.Array, arguments: Any, otherwise: T) -> T:

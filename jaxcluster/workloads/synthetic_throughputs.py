@@ -21,11 +21,11 @@ def synthetic_throughputs(types: int) -> Throughputs:
     log_speed_up = np.interp(_spread(1), _QUANTILES, np.log(_SPEED_UPS))
     # A middle generation has most of the speed-up, and is the best of all for models that gain little.
     bulge = generation * (1 - generation) * (0.9 * log_speed_up + 2.4 * (1 - _spread(1)) ** 4 + _spread(7) - 0.5)
-    single = 0.35 * 100 ** _spread(11) * np.exp(generation * log_speed_up + bulge)
+    single = 0.53 * 60 ** _spread(11) * np.exp(generation * log_speed_up + bulge)
 
     # The models that gain least cannot be distributed. The others lose some speed with each doubling.
     model, size = np.array([(m, s) for s in _SIZES for m in range(0 if s == 1 else _MODELS // 4, _MODELS)]).T
-    scaling = 0.55 + 0.35 * _spread(5)[model] + 0.08 * generation
+    scaling = 0.5 + 0.3 * _spread(5)[model] + generation * (0.08 + 1.3 * (1 - generation) * (_spread(19)[model] - 0.2))
     alone = single[:, model] * size**scaling
 
     # Two jobs slow down as far as their loads overfill a GPU, and cannot share one if their memory does.

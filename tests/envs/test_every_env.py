@@ -10,23 +10,25 @@ import jaxcluster
 from jaxcluster.testing import check_env
 
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
+SHORTER = {"Fleet-v0": {"gpus": "2,2,2", "num_jobs": 12, "num_slots": 5, "max_steps": 128}}
 
 
 @every_id
 def test_contract(id):
-    check_env(jaxcluster.make(id))
+    check_env(jaxcluster.make(id, **SHORTER.get(id, {})))
 
 
 @every_id
 @pytest.mark.optimized  # unoptimised, two copies of a step can round a tie differently
 def test_auto_reset_gives_new_episodes_and_keeps_the_last_observation(id):
-    bare = jaxcluster.make(id)
+    bare = jaxcluster.make(id, **SHORTER.get(id, {}))
     env, params = jaxcluster.wrappers.AutoReset(bare), bare.default_params
 
     def step(state, key):
         action = env.action_space.sample(jax.random.fold_in(key, 1))
         after, timestep = env.step(key, state, action, params)
-        return after, (timestep, bare.step(key, state, action, params)[1], after.t, after.demands.word)
+        jobs = after.seed if id == "Fleet-v0" else after.demands.word
+        return after, (timestep, bare.step(key, state, action, params)[1], after.t, jobs)
 
     keys = jax.random.split(jax.random.key(0), 3 * env.max_steps)
     ours, theirs, t, demands = jax.jit(lambda: jax.lax.scan(step, env.reset(keys[0], params)[0], keys)[1])()
@@ -41,12 +43,13 @@ def golden_figures(id):
     env = jaxcluster.make(id)
     keys = jnp.array([[0, seed] for seed in range(4)], jnp.uint32)
     figures = {}
-    for name in ("random", "trust"):
+    for name in ("random", "trust" if "trust" in env.baselines else "fifo_aware"):
         played = jax.jit(jax.vmap(lambda key, name=name: jaxcluster.rollout(env, env.baselines[name], key)))(keys)
         weights = np.arange(1, env.max_steps + 1)[:, None]
+        actions = played.info["ran_on"] + 1 if "ran_on" in played.info else played.action
         figures[name] = {
             "lengths": (played.terminated.argmax(1) + 1).tolist(),
-            "actions": (np.asarray(played.action) * weights).sum((1, 2)).tolist(),
+            "actions": (np.asarray(actions) * weights).sum((1, 2)).tolist(),
             "returns": [round(value, 5) for value in played.reward.sum(1).tolist()],
         }
     return figures

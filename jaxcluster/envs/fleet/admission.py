@@ -1,5 +1,7 @@
 """The start of an episode, and how jobs arrive and get a slot."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +16,7 @@ from jaxcluster.envs.fleet import generator, scores
 from jaxcluster.envs.fleet.types import Arrival, FleetParams, Layout, Round, Slots, State, Status
 
 
+@functools.partial(jax.jit, static_argnames="layout")
 def empty(seed: jax.Array, params: FleetParams, layout: Layout) -> State:
     """The cluster at the first arrival, before `admit`."""
     size, types = layout.slots, len(layout.gpus)
@@ -61,6 +64,7 @@ def equal_share(state: State, gang: jax.Array) -> jax.Array:
     return jnp.minimum(state.up.sum().astype(present.dtype) / (present * jnp.maximum(gang, 1)), 1)
 
 
+@jax.jit
 def admit(state: State, params: FleetParams) -> tuple[State, jax.Array]:
     """Lets in the jobs that have arrived by now. Also returns the seconds that they have been in the system."""
     before = state

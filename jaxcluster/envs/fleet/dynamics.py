@@ -39,6 +39,7 @@ def pair_speeds(slots: Slots, params: FleetParams) -> jax.Array | None:
     return jnp.where(active & active[:, None] & ~np.eye(len(active), dtype=bool), speeds, 0)
 
 
+@jax.jit  # or a step outside jit would compile its loops anew at every call
 def transition(
     state: State, action: Action, draws: jax.Array, params: FleetParams
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:

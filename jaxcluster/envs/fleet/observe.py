@@ -12,6 +12,7 @@ from jaxcluster.envs.fleet import admission, dynamics
 from jaxcluster.envs.fleet.types import MOST_STEPS, Action, FleetParams, GpuView, JobView, Layout, Observation, State
 
 
+@jax.jit
 def observe(state: State, params: FleetParams) -> Observation:
     layout, last = state.layout, state.last
     return Observation(

@@ -1,0 +1,60 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxcluster
+from jaxcluster.workloads import GavelTrace, Throughputs
+
+KEY = jax.random.key(0)
+ROUNDS = 240
+
+
+@pytest.fixture(scope="module")
+def env():
+    """Three jobs that outlast the episode, on one slow GPU and one fast one. Only the first two can share."""
+    alone, paired = np.array([[1.0, 1, 1], [4, 2, 1.25]]), np.zeros((2, 3, 3))
+    paired[1, 0, 1], paired[1, 1, 0] = 3.6, 1.8
+    table = Throughputs(("slow", "fast"), list("abc"), [1] * 3, alone, paired)
+    trace = GavelTrace(list("abc"), [10**7] * 3, [1] * 3, [1] * 3, [0] * 3)
+    return jaxcluster.make("Fleet-v0", gpus="slow=1,fast=1", throughputs=table, trace=trace, packing=True, max_steps=ROUNDS + 1)
+
+
+@jax.jit(static_argnums=0)
+def _played(env, policy, params):
+    played = jaxcluster.rollout(env, policy, KEY, params)
+    return played.observation.jobs.steps, played.info["ran_on"]
+
+
+def speeds(env, policy):
+    steps, _ = _played(env, policy, env.presets["calm"])
+    return np.asarray(steps[0] - steps[ROUNDS]) / (360 * ROUNDS)
+
+
+def test_the_mechanism_delivers_the_shares(env):
+    """Worked by hand. All three reach the level t: the third on the slow GPU, the first on the fast, the second on both."""
+    t = 3 / (2 * 2.5 / 4 + 1.5 + 1.125)  # the GPUs are worth 1 + 2 slow ones, at the second job's rate of exchange
+    assert speeds(env, env.baselines["max_min"]) == pytest.approx(t * np.array([2.5, 1.5, 1.125]), rel=0.02)
+
+
+def test_a_pair_shares_a_gpu(env):
+    """All three gain, which they could not if the pair took a GPU each or ran in turns."""
+    packed, alone = (speeds(env, env.baselines[name]) for name in ("max_min_packing", "max_min"))
+    assert (packed > 1.15 * alone).all()
+    ran_on = np.asarray(_played(env, env.baselines["max_min_packing"], env.presets["calm"])[1])
+    assert ((ran_on == [1, 1, 0]).all(1)).mean() > 0.4
+
+
+def test_strict_holds_jobs_to_their_discounted_shares(env):
+    policy = env.baselines["strategy_proof"]
+    promised = jaxcluster.fairness.strategy_proof(env.default_params.kinds.alone, [1, 1]).effective_throughputs
+    assert speeds(env, policy.replace(strict=True)) == pytest.approx(np.asarray(promised), rel=0.03)
+    assert (speeds(env, policy) > 1.2 * promised).all()
+
+
+def test_fifo_blocks_and_keeps_its_assignments():
+    """The gang finds no room, so the job behind it waits though a GPU is free."""
+    table = Throughputs(("slow", "fast"), ["a", "a"], [1, 2], [[1.0, 0], [2, 2]])
+    trace = GavelTrace(["a"] * 4, [1440, 720, 720, 360], [2, 1, 2, 1], [1] * 4, [0] * 4)
+    env = jaxcluster.make("Fleet-v0", gpus="slow=2,fast=2", throughputs=table, trace=trace, max_steps=4)
+    ran_on = _played(env, env.baselines["fifo"], env.presets["calm"])[1]
+    assert ran_on[:2].tolist() == [[1, 0, -1, -1]] * 2 and ran_on[2, 2] == 1 and ran_on[2, 3] == 0
