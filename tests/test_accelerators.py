@@ -38,7 +38,9 @@ def test_step(id):
 
 def test_a_solver_in_the_loop():
     env = jaxcluster.make("Fleet-v0")
-    play = jax.vmap(lambda key, params: jaxcluster.rollout(env, env.baselines["max_min"], key, params).reward, (0, None))
+    play = jax.vmap(
+        lambda key, params: jaxcluster.rollout(env, env.baselines["max_min"], key, params).reward, (0, None)
+    )
     lower(play, jax.random.split(jax.random.key(0), 8), env.default_params)
 
 

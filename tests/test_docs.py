@@ -22,7 +22,9 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(samples), page, "exec"), {"__name__": __name__})
 
 
-@pytest.mark.parametrize(("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md")])
+@pytest.mark.parametrize(
+    ("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md")]
+)
 def test_the_page_names_every_field_and_no_other(id, page):
     env = jaxcluster.make(id, **{"packing": True} if id == "Fleet-v0" else {})
     named = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / page).read_text()))

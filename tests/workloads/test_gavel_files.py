@@ -106,7 +106,11 @@ def test_gavels_own_files(reference_data):
     single = table.size == 1
     assert table.alone.shape == (3, 83) and (table.alone.argmax(0) == table.gpu_types.index("p100")).sum() == 20
     assert (table.paired[:, single][:, :, single] == 0).sum((1, 2)).tolist() == [87, 20, 40]
-    for name, jobs, skipped in [("physical_cluster/max_min_fairness", 96, 0), ("msr/6214e9", 2000, 15), ("msr/0e4a51", 1181, 197)]:
+    for name, jobs, skipped in [
+        ("physical_cluster/max_min_fairness", 96, 0),
+        ("msr/6214e9", 2000, 15),
+        ("msr/0e4a51", 1181, 197),
+    ]:
         trace = folder / "traces" / f"{name}.trace"
         env = jaxcluster.make("Fleet-v0", gpus="v100=8,k80=8,p100=8", throughputs=table, trace=trace)
         assert (env.num_jobs, sum(env.skipped.values())) == (jobs - skipped, skipped)

@@ -146,7 +146,8 @@ def _account(state: State, placement: Placement, work: _Work) -> State:
         credited = jnp.where(partner >= 0, jnp.maximum(credited, take(credited, partner)), credited)
         counted = jnp.where(partner > np.arange(len(partner), dtype=np.int32), 0, credited)
     on_type = jnp.where(gpu_type == jnp.arange(len(state.up), dtype=jnp.int32)[:, None], counted, 0)
-    busy = state.tally.busy.plus((on_type * state.slots.status.gang.astype(counted.dtype)).sum(1))
+    on_type, held = stored((on_type, on_type * state.slots.status.gang.astype(counted.dtype)))
+    busy = state.tally.busy.plus(held.sum(1))
     last = Round(gpu_type, partner, credited, on_type.sum(1), state.last.changed, state.last.stalled)
     return state.replace(last=last, tally=state.tally.replace(busy=busy))
 

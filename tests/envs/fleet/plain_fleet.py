@@ -79,7 +79,9 @@ class PlainFleet:
             if job:
                 rate, stay = self.fair_rate(job, up), ends.get(slot, self.length)
                 job.fair_progress += rate * stay
-                self.overdue += min(stay, max(job.fair_progress - 1, 0) / rate) if rate else stay * (job.fair_progress > 1)
+                self.overdue += (
+                    min(stay, max(job.fair_progress - 1, 0) / rate) if rate else stay * (job.fair_progress > 1)
+                )
         for slot, seconds in ends.items():
             job, self.slots[slot] = self.slots[slot], None
             self.jct[job.number], self.fairness[job.number] = self.time + seconds - job.arrival, job.fair_progress

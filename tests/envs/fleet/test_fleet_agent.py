@@ -15,7 +15,9 @@ def test_the_distribution_scores_only_what_can_run():
     speeds = np.array([[1, 0, 1, 1, 0], [1, 1, 0, 1, 0]], np.float32)
     beside = np.zeros((2, 5, 5), np.float32)
     beside[0, 0, 2] = beside[0, 2, 0] = 1
-    seen = seen.replace(jobs=seen.jobs.replace(throughputs=speeds, pair_throughputs=beside, gang=np.array([1, 1, 1, 2, 0])))
+    seen = seen.replace(
+        jobs=seen.jobs.replace(throughputs=speeds, pair_throughputs=beside, gang=np.array([1, 1, 1, 2, 0]))
+    )
     means = np.arange(10, dtype=np.float32).reshape(2, 5)
 
     @jax.jit
@@ -41,6 +43,9 @@ def test_train_gives_an_agent_that_runs_at_any_size(command, tmp_path):
 
     agent, env = load_policy(tmp_path / "run", greedy=True), jaxcluster.make("Fleet-v0", gpus="3,3,3,3", num_slots=12)
     assert agent.network == RankingNetwork(8)
-    trained, untrained = (jaxcluster.evaluate(env, policy, 8, params=env.default_params.replace(arrival_gap=200)).returns for policy in (agent, agent.replace(weights=jax.tree.map(np.zeros_like, agent.weights))))
+    trained, untrained = (
+        jaxcluster.evaluate(env, policy, 8, params=env.default_params.replace(arrival_gap=200)).returns
+        for policy in (agent, agent.replace(weights=jax.tree.map(np.zeros_like, agent.weights)))
+    )
     # With zero weights every priority is the same, and the oldest job comes first.
     assert trained.mean() > 0.9 * untrained.mean()

@@ -16,7 +16,9 @@ def env():
     paired[1, 0, 1], paired[1, 1, 0] = 3.6, 1.8
     table = Throughputs(("slow", "fast"), list("abc"), [1] * 3, alone, paired)
     trace = GavelTrace(list("abc"), [10**7] * 3, [1] * 3, [1] * 3, [0] * 3)
-    return jaxcluster.make("Fleet-v0", gpus="slow=1,fast=1", throughputs=table, trace=trace, packing=True, max_steps=ROUNDS + 1)
+    return jaxcluster.make(
+        "Fleet-v0", gpus="slow=1,fast=1", throughputs=table, trace=trace, packing=True, max_steps=ROUNDS + 1
+    )
 
 
 @jax.jit(static_argnums=0)

@@ -18,7 +18,11 @@ pytestmark = pytest.mark.reference
 
 SLOTS = 56  # fewer than most scenarios have jobs, so slots are used again
 MOST_ROUNDS, LOGGED = 12_000, ("ran_on", "finished", "jct")
-OURS = {"fifo_perf": baselines.FifoAware, "max_min_agnostic": baselines.MaxMinAgnostic, "max_min_perf": baselines.MaxMin}
+OURS = {
+    "fifo_perf": baselines.FifoAware,
+    "max_min_agnostic": baselines.MaxMinAgnostic,
+    "max_min_perf": baselines.MaxMin,
+}
 ACCEPTED = {"max_min_perf": (0.05, 0.05), "max_min_agnostic": (0.12, 0.2)}
 
 
@@ -111,10 +115,15 @@ def play(env, name, shares_for, orders=None, strict=False):
     script = jax.device_put((np.bool_(orders is not None), table, np.bool_(strict)))
     while not (state := jax.device_get(now[0])).done:
         assert state.t < MOST_ROUNDS
-        now, log = until_next_allocation(env, params, now, log, list(OURS).index(name), shares_for(int(state.t), now[1]), script)
+        now, log = until_next_allocation(
+            env, params, now, log, list(OURS).index(name), shares_for(int(state.t), now[1]), script
+        )
 
     log = {field: np.asarray(values)[: state.t] for field, values in log.items()}
-    ran = [[set(jobs[on == k].tolist()) for k in range(types)] for jobs, on in zip(log["numbers"], log["ran_on"], strict=True)]
+    ran = [
+        [set(jobs[on == k].tolist()) for k in range(types)]
+        for jobs, on in zip(log["numbers"], log["ran_on"], strict=True)
+    ]
     jct, finished = np.full(env.num_jobs, np.nan), log["finished"] >= 0
     jct[log["finished"][finished]] = log["jct"][finished]
     return list(zip(log["time"], ran, strict=True)), jct, {field: float(x) for field, x in env.metrics(state).items()}
@@ -173,7 +182,9 @@ def test_closed_loop(runs):
         if run["policy"] in OURS:
             policy = OURS[run["policy"]]()
             assert policy in env.baselines.values()
-            rounds, jct, metrics = play(env, run["policy"], lambda _, seen, policy=policy: np.asarray(allocate(policy, seen)))
+            rounds, jct, metrics = play(
+                env, run["policy"], lambda _, seen, policy=policy: np.asarray(allocate(policy, seen))
+            )
             averages[run["name"]] = metrics["average_jct"]
             if run["policy"] == "fifo_perf":
                 assert_same_run(run, jobs, rounds, jct, metrics)

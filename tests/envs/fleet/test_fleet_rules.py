@@ -22,7 +22,9 @@ def trace_of(*jobs):
 
 
 def small(*jobs, **options):
-    return jaxcluster.make("Fleet-v0", **{"gpus": "old=1,new=2", "throughputs": TWO_TYPES, "trace": trace_of(*jobs)} | options)
+    return jaxcluster.make(
+        "Fleet-v0", **{"gpus": "old=1,new=2", "throughputs": TWO_TYPES, "trace": trace_of(*jobs)} | options
+    )
 
 
 class Whimsical(jaxcluster.Policy):
@@ -49,7 +51,9 @@ def test_the_rules_agree_with_a_plain_model(gpus, packing):
     table = Throughputs([f"gen{k}" for k in range(types)], names, sizes, alone, paired)
     kinds, gaps = rng.integers(0, 6, jobs), rng.exponential(200, jobs) * rng.choice([0, 1, 1, 1, 1, 9], jobs)
     gaps[60] = 400 * 86400
-    trace = GavelTrace(names[kinds], rng.integers(1, 4000, jobs), np.take(sizes, kinds), [1] * jobs, 1.7e9 + gaps.cumsum())
+    trace = GavelTrace(
+        names[kinds], rng.integers(1, 4000, jobs), np.take(sizes, kinds), [1] * jobs, 1.7e9 + gaps.cumsum()
+    )
     counts, prices = (dict(zip(table.gpu_types, values, strict=True)) for values in (gpus, range(1, types + 1)))
     if 0 in gpus:  # an empty type has no speed of its own to be ordered by
         table = Throughputs(table.gpu_types, names, sizes, np.where(np.c_[[*gpus]] > 0, alone, 3), paired)
@@ -102,7 +106,9 @@ def test_the_rules_agree_with_a_plain_model(gpus, packing):
     caught = seen.jobs.ledger[..., 2:].sum(-1) > 0
     assert caught.any() and not (caught & ~liar).any()
     stayed = seen.jobs.active[1:] & ~seen.jobs.new[1:]
-    np.testing.assert_array_equal(np.diff(seen.jobs.ledger.sum(-1), axis=0)[stayed], steps.info["ran_on"][:-1][stayed] >= 0)
+    np.testing.assert_array_equal(
+        np.diff(seen.jobs.ledger.sum(-1), axis=0)[stayed], steps.info["ran_on"][:-1][stayed] >= 0
+    )
 
 
 def test_long_jobs_and_windows_in_32_bits():

@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Trains default agents on `Fleet-v0`, and compares them with the baselines on episodes that they have not seen."""
+
+import argparse
+import functools
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxcluster
+from jaxcluster.core import machine
+from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.evaluation import episode_key, in_tiles
+from jaxcluster.core.statistics import summarize
+from jaxcluster.core.trajectory import advance, begin
+
+SETTINGS: dict[str, dict[str, float]] = {
+    "default": {},
+    "no faults or lies": {"failure_probability": 0, "lie_probability": 0},
+    "twice the load": {"arrival_gap": 450},
+    "Gavel's durations": {"arrival_gap": 9000, "duration_scale": 1},
+}
+METRICS = ("average_jct", "tail_jct", "finish_time_fairness", "worst_finish_time_fairness")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def play(env: jaxcluster.Environment, policy: Any, params: Any, seed: Any, indices: Any) -> dict[str, jax.Array]:
+    """The metrics of `jaxcluster.evaluate`'s episodes, and each job's own JCT."""
+
+    def episode(index: jax.Array) -> dict[str, jax.Array]:
+        def step(carry: Any) -> Any:
+            player, jct = carry
+            player = advance(env, policy, key, player.state.t, player, params)[0]
+            info = player.timestep.info
+            return player, jct.at[info["finished"]].set(info["jct"], mode="drop", wrap_negative_indices=False)
+
+        key = episode_key(seed, index)
+        start = begin(env, policy, key, params), jax.numpy.full(env.num_jobs, np.nan)  # type: ignore[attr-defined]
+        player, jct = jax.lax.while_loop(lambda carry: ~carry[0].timestep.done, step, start)
+        return env.metrics(player.state) | {"jct": jct}
+
+    return jax.vmap(episode)(indices)
+
+
+def trained(folder: Path, seed: int, steps: int | None) -> jaxcluster.Policy:
+    if not folder.exists():
+        wall, cpu = time.perf_counter(), time.process_time()
+        config = {"seed": seed} | ({} if steps is None else {"steps": steps})
+        jaxcluster.agents.train(jaxcluster.make("Fleet-v0"), config, out=folder)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
+    return jaxcluster.agents.load_policy(folder)
+
+
+def compare(env: jaxcluster.Environment, policies: dict[str, Any], params: Any, episodes: int, seed: int) -> None:
+    results = {
+        name: in_tiles(functools.partial(play, env, policy, params, np.uint32(seed)), episodes)
+        for name, policy in policies.items()
+    }
+    print("| policy | average JCT | against `max_min` | tail JCT | fairness | worst | Gavel's fairness |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    theirs = results["max_min"]["average_jct"]
+    for name, own in results.items():
+        if own["unfinished_jobs"].any():
+            raise UsageError(f"{name} left jobs unfinished")
+        gain = summarize(100 * (own["average_jct"] - theirs) / theirs.mean())
+        average, *rest = (f"{own[metric].mean():.2f}" for metric in METRICS)
+        cells = average, f"{gain['mean']:+.1f}% ± {gain['high'] - gain['mean']:.1f}", *rest
+        print(f"| {name} | {' | '.join(cells)} | {(own['jct'] / results['isolated']['jct']).mean():.2f} |", flush=True)
+
+
+def main(words: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the runs; one that is there is used")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of training")
+    parser.add_argument("--steps", type=int, help="default: as for jaxcluster train")
+    parser.add_argument("--episodes", type=int, default=256)
+    parser.add_argument("--seed", type=int, default=2026, help="of evaluation")
+    parser.add_argument("--baselines", nargs="*", default=["shortest_remaining"], help="beside max_min and isolated")
+    parser.add_argument("--settings", nargs="*", choices=SETTINGS, default=list(SETTINGS))
+    arguments = parser.parse_args(words)
+    if arguments.episodes < 2:
+        parser.error("episodes must be at least 2")
+    machine.step_on_one_thread()
+    env = jaxcluster.make("Fleet-v0", max_steps=2**16)  # long enough for Gavel's durations
+    try:
+        names = ["max_min", "isolated", *arguments.baselines]
+        policies = {name: look_up("baseline", name, env.baselines) for name in names}
+        for seed in arguments.seeds:
+            policies[f"agent, seed {seed}"] = trained(arguments.out / f"seed-{seed}", seed, arguments.steps)
+        for setting in arguments.settings:
+            print(f"\n{setting}\n")
+            compare(env, policies, env.default_params.replace(**SETTINGS[setting]), arguments.episodes, arguments.seed)
+    except UsageError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
