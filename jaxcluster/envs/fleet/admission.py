@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
@@ -64,6 +65,12 @@ def equal_share(state: State, gang: jax.Array) -> jax.Array:
     return jnp.minimum(state.up.sum().astype(present.dtype) / (present * jnp.maximum(gang, 1)), 1)
 
 
+def overstated(speeds: jax.Array, factor: ArrayLike) -> jax.Array:
+    """One job's speeds [K], with what it gains over its slowest type multiplied by `factor`."""
+    slowest = jnp.where(speeds > 0, speeds, speeds.max()).min()
+    return jnp.where(speeds > 0, jnp.maximum(speeds + (factor - 1) * (speeds - slowest), slowest), 0)
+
+
 @jax.jit
 def admit(state: State, params: FleetParams) -> tuple[State, jax.Array]:
     """Lets in the jobs that have arrived by now. Also returns the seconds that they have been in the system."""
@@ -100,7 +107,6 @@ def _seat(state: State, params: FleetParams) -> State:
         arrival, active, slots = carry
         job = stored(generator.job(state.seed, arrival.number, params, layout))
         gang, speeds = take(params.kinds.gang, job.kind), take(params.kinds.alone, job.kind)
-        gain = jnp.maximum(speeds - jnp.where(speeds > 0, speeds, speeds.max()).min(), 0)
         pace = (speeds * mix).sum() / job.steps.astype(layout.real)
         entry = slots.replace(
             status=Status(jnp.int32(0)).replace(active=True, new=True, liar=job.liar, gang=gang),
@@ -110,7 +116,7 @@ def _seat(state: State, params: FleetParams) -> State:
             weight=job.weight,
             steps=job.steps,
             speeds=speeds,
-            claims=speeds + jnp.where(job.liar, params.overstatement - 1, 0) * gain,
+            claims=jnp.where(job.liar, overstated(speeds, params.overstatement), speeds),
             pace=pace,
             fair_progress=pace * equal_share(state, gang) * age(state.time, arrival),
         )

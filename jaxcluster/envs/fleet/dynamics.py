@@ -116,8 +116,10 @@ def _run(state: State, placement: Placement, beside: jax.Array | None, params: F
         credited = seconds = jnp.where(finished, to_finish, jnp.where(ran, length, 0))
         slots, failed = slots.replace(begun=reach - jnp.floor(reach)), jnp.zeros_like(ran)
 
-    # Running a job shows whether it is as fast as it claims. The stakes are high on its fastest type.
-    entry = ledger.entry(_on_type(slots.claims, gpu_type) > alone, alone == functools.reduce(jnp.maximum, slots.speeds))
+    # Running a job shows whether its speed is what it claims. The stakes are high on its fastest type.
+    entry = ledger.entry(
+        _on_type(slots.claims, gpu_type) != alone, alone == functools.reduce(jnp.maximum, slots.speeds)
+    )
     record = ledger.record(slots.ledger, stored(jnp.where(ran, entry, 0)))
     work = _Work(seconds, credited, finished, failed)
     return slots.replace(status=status, steps=slots.steps - done, ledger=record), work

@@ -34,10 +34,6 @@ def _all_on_time(state: State) -> tuple[jax.Array, jax.Array]:
     return state.tally.everyone.on_time, state.tally.everyone.jobs
 
 
-def _worked_out() -> Any:
-    return dataclasses.field(init=False, repr=False, compare=False)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FleetEnv(Environment):
     """Rounds on a cluster of mixed GPU types, after Gavel."""
@@ -55,13 +51,13 @@ class FleetEnv(Environment):
     faithful: bool = option(False, "keep Gavel's quirks; needs dtype float64", low=0, high=1)
     dtype: Any = option("float32", "of speeds and times", choices=("float32", "float64"))
 
-    gpu_types: tuple[str, ...] = _worked_out()
+    gpu_types: tuple[str, ...] = dataclasses.field(init=False, repr=False, compare=False)
     """The types' names, slowest first, as along the first axis of an action."""
-    skipped: Mapping[str, int] = _worked_out()
+    skipped: Mapping[str, int] = dataclasses.field(init=False, repr=False, compare=False)
     """How many jobs of the trace were left out, by reason."""
-    _layout: Layout = _worked_out()
-    _prices: tuple[float, ...] = _worked_out()
-    _params: FleetParams = _worked_out()
+    _layout: Layout = dataclasses.field(init=False, repr=False, compare=False)
+    _prices: tuple[float, ...] = dataclasses.field(init=False, repr=False, compare=False)
+    _params: FleetParams = dataclasses.field(init=False, repr=False, compare=False)
     _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
 
     evaluation_episodes = 64  # an episode under strategy_proof takes thousands of solves

@@ -64,7 +64,7 @@ class FleetParams(Params):
     kinds: Kinds
     failure_probability: float = probability(0.002, "a GPU fails, per GPU and round")
     lie_probability: float = probability(0.1, "a job overstates its speed-up")
-    overstatement: float = param(2.0, "a liar multiplies what it gains over its slowest type by this", low=1, high=100)
+    overstatement: float = param(2.0, "a liar multiplies what it gains over its slowest type by this", low=0, high=100)
     unfairness_weight: float = param(0.0, "extra cost of an hour past a job's fair finish", low=0, high=1000)
     round_seconds: int = param(360, "length of a round", low=1, high=86400)
 

@@ -33,7 +33,7 @@ def speeds(env, policy):
 
 
 def test_the_mechanism_delivers_the_shares(env):
-    """Worked by hand. All three reach the level t: the third on the slow GPU, the first on the fast, the second on both."""
+    """By hand: all reach the level t, the third on the slow GPU, the first on the fast one, the second on both."""
     t = 3 / (2 * 2.5 / 4 + 1.5 + 1.125)  # the GPUs are worth 1 + 2 slow ones, at the second job's rate of exchange
     assert speeds(env, env.baselines["max_min"]) == pytest.approx(t * np.array([2.5, 1.5, 1.125]), rel=0.02)
 
