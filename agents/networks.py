@@ -14,6 +14,7 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
 from jaxcluster.envs.fleet import features as fleet_features
+from jaxcluster.envs.fleet.types import Observation as FleetObservation
 
 _SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
 _HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
@@ -144,7 +145,7 @@ def default_network(env: Environment, width: int) -> nn.Module:
     observations, actions = env.observation_space, env.action_space
     if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
         return EntityNetwork(width)
-    if isinstance(observations, spaces.Tree) and isinstance(observations.spaces, fleet_features.Observation):
+    if isinstance(observations, spaces.Tree) and isinstance(observations.spaces, FleetObservation):
         return RankingNetwork(width)
     if isinstance(actions, spaces.Discrete):
         return MlpNetwork((actions.n,), None, 4 * width)

@@ -67,7 +67,7 @@ def compare(env: jaxcluster.Environment, policies: dict[str, Any], params: Any, 
     for name, own in results.items():
         if own["unfinished_jobs"].any():
             raise UsageError(f"{name} left jobs unfinished")
-        gain = summarize(100 * (own["average_jct"] - theirs) / theirs.mean())
+        gain: dict[str, Any] = summarize(100 * (own["average_jct"] - theirs) / theirs.mean())
         average, *rest = (f"{own[metric].mean():.2f}" for metric in METRICS)
         cells = average, f"{gain['mean']:+.1f}% ± {gain['high'] - gain['mean']:.1f}", *rest
         print(f"| {name} | {' | '.join(cells)} | {(own['jct'] / results['isolated']['jct']).mean():.2f} |", flush=True)

@@ -32,7 +32,8 @@ def environment(slots: int, **options: Any) -> jaxcluster.Environment:
 
 def average_jcts(name: str, rate: float, seeds: list[int], **options: Any) -> list[float]:
     """One for each seed. Gavel has no limit on active jobs, so a run in which a job finds no slot is repeated."""
-    slots, found = FIRST_SLOTS, []
+    slots = FIRST_SLOTS
+    found: list[float] = []
     while len(found) < len(seeds):
         env, seed = environment(slots, **options), seeds[len(found)]
         params = env.default_params.replace(arrival_gap=3600 / rate, duration_scale=1, gang_probability=0)

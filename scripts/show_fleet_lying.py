@@ -58,7 +58,7 @@ def show(factors: list[float], episodes: int, seed: int) -> None:
     policies |= {f"`{name}`, `strict`": policies[f"`{name}`"].replace(strict=True) for name in POLICIES}
     for label, policy in sorted(policies.items()):
         truthful, *lying = (liars_hours(env, policy, each, episodes, seed) for each in lies)
-        changes = [summarize(100 * (hours - truthful) / truthful.mean()) for hours in lying]
+        changes: list[dict[str, Any]] = [summarize(100 * (hours - truthful) / truthful.mean()) for hours in lying]
         cells = [f"{one['mean']:+.1f}% ± {one['high'] - one['mean']:.1f}" for one in changes]
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 

@@ -143,7 +143,7 @@ class Jobs:
         )
         reasons = {
             "no throughput for its model and size": kind < 0,
-            "fits no type of GPU": ~cluster.usable.any(0)[kind],
+            "fits no type of GPU": ~cluster.usable[:, kind].any(0),
             "no steps": trace.steps == 0,
             f"more than {MOST_STEPS:,} steps": trace.steps > MOST_STEPS,
         }
@@ -172,7 +172,7 @@ class Jobs:
             time = np.ceil(submit)
             if time[-1] >= HORIZON / 2:
                 raise UsageError(f"trace spans {time[-1]:,.0f} seconds, and the limit is {HORIZON // 2:,} (17 years)")
-        whole = (values.astype(np.int32) for values in (self.kind, self.steps))
+        kind, steps = self.kind.astype(np.int32), self.steps.astype(np.int32)
         return Trace(
-            time.astype(layout.clock), (time - submit).astype(layout.real), *whole, self.weight.astype(layout.real)
+            time.astype(layout.clock), (time - submit).astype(layout.real), kind, steps, self.weight.astype(layout.real)
         )

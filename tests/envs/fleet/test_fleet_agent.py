@@ -34,6 +34,14 @@ def test_the_distribution_scores_only_what_can_run():
     assert entropies[0] == pytest.approx(stats.norm(0, 0.5).entropy())
 
 
+def test_the_network_acts_in_every_mode():
+    with jax.enable_x64():
+        env = jaxcluster.make("Fleet-v0", packing=True, faithful=True, dtype="float64")
+        seen = jax.eval_shape(env.observation_space.sample, KEY)
+        action = jax.eval_shape(lambda seen: RankingNetwork().init_with_output(KEY, seen)[0][0].sample(KEY), seen)
+        assert action == jax.eval_shape(env.action_space.sample, KEY)
+
+
 @pytest.mark.slow
 def test_train_gives_an_agent_that_runs_at_any_size(command, tmp_path):
     sizes = "--gpus 2,1 --num-slots 8 --num-jobs 8 --duration-scale 0.01 --num-envs 32 --width 8"
