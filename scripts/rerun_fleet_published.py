@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Reruns Gavel's published average JCTs for max-min on single-GPU jobs, in the faithful mode of `Fleet-v0`."""
+"""Reruns Gavel's published average JCTs for max-min on single-GPU jobs with `Fleet-v0`."""
 
 import argparse
 import functools
@@ -14,29 +14,28 @@ from jaxcluster.core import machine
 from jaxcluster.core.errors import UsageError
 from jaxcluster.envs.fleet.types import MOST_SLOTS
 
-# Hours, for Gavel's seed 0, by policy and jobs an hour.
+# By policy and jobs an hour: the hours for Gavel's seed 0, and the slots to try first.
 PUBLISHED = {
-    ("max_min_agnostic", 4.0): 23.49,
-    ("max_min", 4.0): 16.82,
-    ("max_min_agnostic", 5.6): 95.99,
-    ("max_min", 5.6): 28.96,
+    ("max_min_agnostic", 4.0): (23.49, 256),
+    ("max_min", 4.0): (16.82, 256),
+    ("max_min_agnostic", 5.6): (95.99, 2048),
+    ("max_min", 5.6): (28.96, 512),
 }
 ENDLESS = 10**6  # jobs go on arriving until the measured ones are done
-FIRST_SLOTS = 256
 
 
 @functools.cache
-def environment(slots: int, **options: Any) -> jaxcluster.Environment:
-    return jaxcluster.make("Fleet-v0", num_jobs=ENDLESS, num_slots=slots, faithful=True, dtype="float64", **options)
+def environment(slots: int, faithful: bool = False, **options: Any) -> jaxcluster.Environment:
+    mode = {"faithful": True, "dtype": "float64"} if faithful else {}
+    return jaxcluster.make("Fleet-v0", num_jobs=ENDLESS, num_slots=slots, **mode, **options)
 
 
-def average_jcts(name: str, rate: float, seeds: list[int], **options: Any) -> list[float]:
+def average_jcts(name: str, rate: float, seeds: list[int], slots: int, **options: Any) -> list[float]:
     """One for each seed. Gavel has no limit on active jobs, so a run in which a job finds no slot is repeated."""
-    slots = FIRST_SLOTS
     found: list[float] = []
     while len(found) < len(seeds):
         env, seed = environment(slots, **options), seeds[len(found)]
-        params = env.default_params.replace(arrival_gap=3600 / rate, duration_scale=1, gang_probability=0)
+        params = env.presets["calm"].replace(arrival_gap=3600 / rate, duration_scale=1, gang_probability=0)
         print(f"{name} at {rate} jobs an hour, seed {seed}, {slots:,} slots", file=sys.stderr)
         metrics = jaxcluster.evaluate(env, env.baselines[name], 1, seed, params).metrics
         if not metrics["delayed_jobs"][0] and not metrics["unfinished_jobs"][0]:
@@ -56,16 +55,20 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--warmup-jobs", type=int, default=4000)
     parser.add_argument("--measured-jobs", type=int, default=1000)
     parser.add_argument("--policies", nargs="+", choices=["max_min_agnostic", "max_min"])
+    parser.add_argument("--rates", nargs="+", type=float, choices=[4.0, 5.6])
+    parser.add_argument(
+        "--faithful", action="store_true", help="keep Gavel's quirks, which takes several times as long"
+    )
     options = vars(parser.parse_args(words))
-    seeds, policies = options.pop("seeds"), options.pop("policies")
+    seeds, policies, rates = map(options.pop, ("seeds", "policies", "rates"))
     machine.step_on_one_thread()
     try:
-        with jax.enable_x64():
-            environment(FIRST_SLOTS, **options)
+        with jax.enable_x64(options["faithful"]):
+            environment(1, **options)
             print("| jobs an hour | policy | hours, by seed | mean | published | gap |\n|--:|---|---|--:|--:|--:|")
-            for (name, rate), published in PUBLISHED.items():
-                if policies is None or name in policies:
-                    hours = average_jcts(name, rate, seeds, **options)
+            for (name, rate), (published, slots) in PUBLISHED.items():
+                if (policies is None or name in policies) and (rates is None or rate in rates):
+                    hours = average_jcts(name, rate, seeds, slots, **options)
                     mean, each = statistics.mean(hours), ", ".join(f"{value:.2f}" for value in hours)
                     gap = mean / published - 1
                     print(f"| {rate} | `{name}` | {each} | {mean:.2f} | {published} | {gap:+.0%} |", flush=True)

@@ -2,7 +2,6 @@
 
 import types
 
-import jax
 import numpy as np
 import pytest
 
@@ -24,8 +23,7 @@ def test_the_published_rows_are_repeated_until_no_job_lacks_a_slot(monkeypatch):
         return types.SimpleNamespace(metrics={name: [value] for name, value in figures.items()})
 
     monkeypatch.setattr(jaxcluster, "evaluate", evaluate, raising=False)
-    with jax.enable_x64():
-        assert rerun_fleet_published.average_jcts("max_min", 4, [0, 1]) == [1024, 1025]
+    assert rerun_fleet_published.average_jcts("max_min", 4, [0, 1], 256) == [1024, 1025]
 
 
 @pytest.mark.parametrize(
