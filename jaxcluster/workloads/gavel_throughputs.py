@@ -60,7 +60,7 @@ def load_gavel_throughputs(path: Location) -> Throughputs:
 def _table(data: Any) -> Throughputs:
     types = {
         name: {_kind(key): _object(row, f"{name}: {key}") for key, row in _object(rows, name).items()}
-        for name, rows in _object(data, "the whole").items()
+        for name, rows in sorted(_object(data, "the whole").items())
         if not name.endswith("_unconsolidated")
     }
     kinds = {kind: index for index, kind in enumerate(sorted({kind for rows in types.values() for kind in rows}))}

@@ -46,7 +46,7 @@ class GavelTrace:
 def load_gavel_trace(path: Location) -> GavelTrace:
     """Every job in a trace of either layout. A line that is not a job is an error; commands are never run."""
     lines = enumerate(read_text(path, "trace").split("\n"), 1)
-    rows = [(number, line.rstrip().split("\t")) for number, line in lines if line.strip()]
+    rows = [(number, [_cell(text) for text in line.rstrip().split("\t")]) for number, line in lines if line.strip()]
     if not rows:
         raise UsageError(f"the trace {path} has no jobs")
     width = len(rows[0][1])
@@ -55,11 +55,18 @@ def load_gavel_trace(path: Location) -> GavelTrace:
         if len(cells) != width or width not in _LAYOUTS:
             expected = f"the first has {width}" if width in _LAYOUTS else "a Gavel trace has 10 or 7, and no header"
             raise UsageError(f"{path}, line {number}: it has {len(cells)} tab-separated column(s), but {expected}")
+        if not cells[0]:
+            raise UsageError(f"{path}, line {number}: the model's name (column 1) is empty")
         for name, values in columns.items():
             place = _LAYOUTS[width].get(name)
             values.append(1 if place is None else _number(name, cells[place], f"{path}, line {number}", place))
-    models = np.array([cells[0].strip() for _, cells in rows])
+    models = np.array([cells[0] for _, cells in rows])
     return GavelTrace(models, **{name: np.array(values) for name, values in columns.items()})
+
+
+def _cell(text: str) -> str:
+    """Without the quotes and odd spaces that a spreadsheet may add."""
+    return " ".join(text.split()).strip('"')
 
 
 def _number(name: str, text: str, where: str, place: int) -> float:

@@ -27,7 +27,15 @@ def write(tmp_path):
     return write
 
 
-@pytest.mark.parametrize(("text", "weight"), [(TEN, 5), (SEVEN, 1), ("\ufeff" + TEN.replace("\n", "\r\n\r\n"), 5)])
+@pytest.mark.parametrize(
+    ("text", "weight"),
+    [
+        (TEN, 5),
+        (SEVEN, 1),
+        ("\ufeff" + TEN.replace("\n", "\r\n\r\n"), 5),
+        (SEVEN.replace(" ", "\xa0").replace("500", '"500"'), 1),
+    ],
+)
 def test_both_layouts(write, text, weight):
     jobs = load_gavel_trace(write(text))
     rows = zip(jobs.model, jobs.steps, jobs.size, jobs.weight, jobs.submit, strict=True)
@@ -38,6 +46,7 @@ def test_both_layouts(write, text, weight):
     ("content", "message"),
     [
         ("\n", "has no jobs"),
+        (TEN.replace("Gan", ""), "line 2: the model's name"),
         (TEN.replace("\t", ","), "line 1: it has 1 tab-separated"),
         (TEN + SEVEN, "line 3: it has 7 .* the first has 10"),
         (TEN.replace("500", "1,500"), r"line 1: the number of steps \(column 6\) .* '1,500'"),
