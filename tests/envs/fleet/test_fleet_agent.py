@@ -1,3 +1,5 @@
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -43,17 +45,17 @@ def test_the_network_acts_in_every_mode():
 
 
 @pytest.mark.slow
-def test_train_gives_an_agent_that_runs_at_any_size(command, tmp_path):
-    sizes = "--gpus 2,1 --num-slots 8 --num-jobs 8 --duration-scale 0.01 --num-envs 32 --width 8"
-    command(f"train Fleet-v0 {sizes} --steps 30000 --eval-episodes 0 --out {tmp_path}/run")
-    config = jaxcluster.agents.runs.RunFolder(tmp_path / "run").read_recipe()["config"]
+def test_an_agent_learns_to_use_the_fast_type_and_runs_at_any_size(command, tmp_path):
+    sizes = "--gpus 1,1 --num-slots 2 --num-jobs 2 --arrival-gap 1e5 --duration-scale 0.01 --num-envs 32 --width 8"
+    command(f"train Fleet-v0 {sizes} --steps 40000 --seed 7 --eval-episodes 0 --out {tmp_path}/run")
+    config = json.loads((tmp_path / "run" / "config.json").read_text())["config"]
     assert (config["gae_lambda"], config["num_envs"]) == (0.5, 32)
 
-    agent, env = load_policy(tmp_path / "run", greedy=True), jaxcluster.make("Fleet-v0", gpus="3,3,3,3", num_slots=12)
-    assert agent.network == RankingNetwork(8)
-    trained, untrained = (
-        jaxcluster.evaluate(env, policy, 8, params=env.default_params.replace(arrival_gap=200)).returns
-        for policy in (agent, agent.replace(weights=jax.tree.map(np.zeros_like, agent.weights)))
-    )
-    # With zero weights every priority is the same, and the oldest job comes first.
-    assert trained.mean() > 0.9 * untrained.mean()
+    space = jaxcluster.make("Fleet-v0", gpus="1,1,1", num_jobs=9, num_slots=9).observation_space
+    seen = jax.tree.map(lambda box: np.ones(box.shape, box.dtype), space.spaces)
+    active, speeds = np.arange(9) == 0, np.repeat(np.float32([[1], [2], [6]]), 9, axis=1)
+    jobs = seen.jobs.replace(active=active, gang=np.int32(active), throughputs=speeds, steps=8000 * seen.jobs.steps)
+    seen = seen.replace(jobs=jobs.replace(ledger=0 * jobs.ledger), round_seconds=np.int32(360), waiting=np.int32(0))
+    agent = load_policy(tmp_path / "run")
+    draw = jax.jit(jax.vmap(lambda key: agent.act(key, (), seen)[1].priority[:, 0].argmax()))
+    assert (draw(jax.random.split(KEY, 200)) == 2).mean() > 0.7  # a third, before training
