@@ -17,7 +17,8 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.testing import speed
 
 GPUS = "k80=24,p100=16,v100=8"
-SLOTS = 48  # no more jobs are active at once under these two policies, so none waits
+SLOTS = 48  # in Gavel's runs of these two policies, at most 41 jobs are active at once
+ROUNDS = 200  # in a turn: about one episode
 # Our name -> Gavel's, and its rounds per CPU-second as recorded on one core of an AMD EPYC.
 POLICIES = {"max_min": ("max_min_fairness_perf", 270.0), "fifo_aware": ("fifo_perf", 450.0)}
 # In the first two, all episodes are the same. In the last they differ, and allocate in different rounds.
@@ -57,7 +58,7 @@ def measure(arguments: argparse.Namespace, peer: Callable[[str], float], mode: s
     with jax.enable_x64(mode == "faithful"):
         files = {"trace": arguments.trace, "throughputs": arguments.throughputs}
         env = jaxcluster.make("Fleet-v0", gpus=GPUS, num_slots=SLOTS, **files, **options)
-        work = speed.stepping(env, env.baselines[name], env.presets[preset], batch)
+        work = speed.stepping(env, env.baselines[name], env.presets[preset], batch, ROUNDS)
         work.call()
         theirs, wall, cpu = np.array([(peer(name), *work.time_once()) for _ in range(arguments.turns)]).T
     rates = " | ".join(f"{np.median(values):,.0f}" for values in (wall, cpu, theirs, cpu / theirs))

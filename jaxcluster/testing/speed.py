@@ -52,13 +52,14 @@ def require_room(env: Environment, policy: Policy, params: Any, batch: int) -> N
     machine.require_memory(2 * batch * each, f"a batch of {batch:,} episodes", "choose a smaller batch")
 
 
-def stepping(env: Environment, policy: Policy, params: Any, batch: int) -> Workload:
+def stepping(env: Environment, policy: Policy, params: Any, batch: int, steps: int = 0) -> Workload:
     """`batch` episodes under auto-reset, each step with its action chosen and its whole observation stored.
 
     A batch larger than a tile is held whole, and advanced a tile at a time, as `evaluate` does.
+    `steps` is for each episode in each call; by default it follows from the batch.
     """
     env, tiles = AutoReset(env), -(-batch // machine.tile_size())
-    width, steps = -(-batch // tiles), max(_LEAST_STEPS, _STEPS_PER_CALL // batch)
+    width, steps = -(-batch // tiles), steps or max(_LEAST_STEPS, _STEPS_PER_CALL // batch)
 
     def without_info(player: Player) -> Player:
         return player.replace(timestep=player.timestep.replace(info={}))
