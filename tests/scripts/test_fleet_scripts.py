@@ -2,18 +2,10 @@
 
 import types
 
-import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.workloads.synthetic_throughputs import synthetic_throughputs
 from scripts import bench_fleet, bench_fleet_agent, rerun_fleet_published, show_fleet_lying
-
-
-def test_a_lie_can_pay_under_max_min_and_not_under_strategy_proof():
-    speeds = np.random.default_rng(0).choice(synthetic_throughputs(3).alone.T[:24], (16, 8)).astype(np.float32)
-    assert show_fleet_lying.promised_gains("max_min", speeds, [0.5, 2]).max() > 0.05
-    assert show_fleet_lying.promised_gains("strategy_proof", speeds, [0.5, 2]).max() < 0.002
 
 
 def test_the_published_rows_are_repeated_until_no_job_lacks_a_slot(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 import jaxcluster
 from jaxcluster.core.errors import UsageError
-from jaxcluster.envs.fleet import generator
+from jaxcluster.envs.fleet import admission, generator
 from jaxcluster.workloads import GavelTrace, Throughputs
 from tests.envs.fleet.plain_fleet import PlainFleet
 
@@ -165,6 +165,11 @@ def test_the_generator_draws_gavels_distributions():
     assert ((jobs.weight == 5).mean(), jobs.liar.mean()) == pytest.approx((0.2, 0.1), abs=0.005)
     assert np.bincount(jobs.kind).min() > 200 and len(np.unique(jobs.kind)) == len(params.kinds.gang)
     assert np.abs(np.corrcoef([gaps, exponents, gangs, jobs.weight, jobs.liar]) - np.eye(5)).max() < 0.015
+
+
+def test_a_lie_scales_the_gain_over_the_slowest_type_that_runs_the_job():
+    claims = jax.jit(jax.vmap(admission.overstated, (None, 0)))(np.float32([0, 3, 2, 6]), np.float32([0, 1, 2.5]))
+    assert claims.tolist() == [[0, 2, 2, 2], [0, 3, 2, 6], [0, 4.5, 2, 12]]
 
 
 def test_a_trace_is_an_argument_and_not_part_of_the_state():
