@@ -95,10 +95,8 @@ class RankingNetwork(nn.Module):
         seen = fleet_features.of(observation)
         context = nn.relu(_hidden(self.width, "context")(seen.cluster))
         jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
-        *refined, worth = _EachEntity(len(seen.fits) + 3, _SMALL, name="job_scores")(jobs)
-        # The critic's gradient dominates the hidden layer, so the actor leans on a direct path of its own.
-        direct = _EachEntity(len(refined), _SMALL, name="direct_scores")(seen.jobs)
-        *slopes, urgency, sharing = (1.5 * own + 0.3 * more for own, more in zip(direct, refined, strict=True))
+        outputs = _EachEntity(len(seen.fits) + 3, _SMALL, name="job_scores")(jobs)
+        *slopes, urgency, sharing, worth = outputs
         means = sum((slope * fit for slope, fit in zip(slopes, seen.fits, strict=True)), urgency)
         pair_means = None
         if seen.pair_fits is not None:
