@@ -47,10 +47,10 @@ def play(env: jaxcluster.Environment, policy: Any, params: Any, seed: Any, indic
 
 
 def trained(folder: Path, seed: int, steps: int | None) -> jaxcluster.Policy:
-    if not folder.exists():
-        wall, cpu = time.perf_counter(), time.process_time()
-        config = {"seed": seed} | ({} if steps is None else {"steps": steps})
-        jaxcluster.agents.train(jaxcluster.make("Fleet-v0"), config, out=folder)
+    wall, cpu, resume = time.perf_counter(), time.process_time(), folder.exists()
+    config = {"seed": seed} | ({} if steps is None else {"steps": steps})
+    jaxcluster.agents.train(jaxcluster.make("Fleet-v0"), config, out=folder, resume=resume)
+    if not resume:
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
     return jaxcluster.agents.load_policy(folder)

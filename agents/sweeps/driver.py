@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 
-from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.logbook import Row
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.sweeps import batching, launcher, search, spec
@@ -20,7 +19,7 @@ from jaxcluster.agents.sweeps.runner import Progress, Runner
 from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.settings import Declaration, plain_values
+from jaxcluster.core.settings import Declaration
 
 Location = str | os.PathLike[str]
 
@@ -73,8 +72,7 @@ class Sweep:
         elif jobs is not None:
             raise UsageError("jobs has no effect without a launcher")
         record = self.folder.read_same(spec) if resume else {}
-        self._defaults = record.get("defaults") or plain_values(TrainConfig())
-        self._builder = Builder(spec, self._defaults)
+        self._builder = Builder(spec, record.get("defaults", {}))
         axes = search.check_axes(self._builder)
         self._optuna = None
         if spec.search["search"] == "optuna":
@@ -141,7 +139,7 @@ class Sweep:
                 configurations = folder.read()["configurations"]  # as they are now that the lock is ours
             else:
                 files.require_unused(folder.path)
-                folder.write(self.spec, self._defaults, configurations)
+                folder.write(self.spec, self._builder.defaults, configurations)
             runner = Runner(self._builder, folder, self._resources, callback, self._with_table(progress), self._round)
             self._launcher = launcher.Launcher(self._launch, self._jobs, runner, loggers) if self._launch else None
             worker = self._launcher or runner
@@ -150,7 +148,7 @@ class Sweep:
                 configurations = [*configurations, *more]
                 members = members_of(configurations, self.spec.seeds)
                 batching.group(self._builder, members)
-                folder.write(self.spec, self._defaults, configurations)
+                folder.write(self.spec, self._builder.defaults, configurations)
                 worker.train(members)
             results = Results(folder)
             worker.score_afresh([one for one in results.winners() if not folder.member(one).fresh_scores.exists()])

@@ -87,6 +87,7 @@ class SweepFolder:
         try:
             axes = sweep["grid"].keys() | sweep["random"].keys()
             whole = sweep["seeds"][0] is not None and sweep["score"].keys() >= {"metric", "goal", "episodes", "seed"}
+            whole &= all(isinstance(settings, dict) for settings in record["defaults"].values())
             whole &= all(configuration.keys() == axes for configuration in record["configurations"])
         except (KeyError, IndexError, TypeError, AttributeError):
             whole = False

@@ -54,9 +54,9 @@ def without_counts(config: TrainConfig) -> TrainConfig:
 class Builder:
     """Makes tasks. Each environment and network is built once, because compiled code is cached by them."""
 
-    def __init__(self, spec: Spec, defaults: Settings) -> None:
-        """`defaults` are the training settings of the version that began the sweep."""
-        self.spec, self._defaults = spec, dict(defaults)
+    def __init__(self, spec: Spec, defaults: Mapping[str, Settings]) -> None:
+        """`defaults` are the training settings for each id, from the version that began the sweep. New ids are added."""
+        self.spec, self.defaults = spec, dict(defaults)
         self._make = functools.cache(registry.make)
         self._learners: dict[Hashable, Learner] = {}
         self._shapes = functools.cache(_weight_shapes)
@@ -71,8 +71,9 @@ class Builder:
         own = {name: value for name, value in settings.items() if name not in (*_TRAINING, "network", "reward")}
         env, params = self._environment(own, at, (*_NAMES, *_TRAINING, *OWN_KEYS))
         _check(training, _TRAINING, at)
+        defaults = self.defaults.setdefault(str(env.id), plain_values(TrainConfig()) | dict(env.training_defaults))
         with at("minibatches"):
-            config = TrainConfig(**self._defaults | training)
+            config = TrainConfig(**{**defaults, **training})
         with at("curriculum"):
             curriculum.refuse_ignored_params(env, params, config)
 

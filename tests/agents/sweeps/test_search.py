@@ -20,6 +20,13 @@ def drawn(random, **more):
     return {name: np.array([one[name] for one in configurations]) for name in configurations[0]}
 
 
+def test_a_member_has_its_environments_defaults_unless_others_were_stored():
+    builder = Builder(spec.load({"clip": 0.1, "grid": {"env": ["Trust-v0", "Fleet-v0"]}}), {"Trust-v0": {"epochs": 3}})
+    trust, fleet = (builder.task({"env": id}).config for id in ("Trust-v0", "Fleet-v0"))
+    assert (trust.epochs, fleet.epochs, fleet.clip) == (3, 1, pytest.approx(0.1))
+    assert fleet.steps == builder.defaults["Fleet-v0"]["steps"] != trust.steps
+
+
 def test_each_distribution():
     values = drawn(
         {

@@ -38,6 +38,16 @@ def test_the_mechanism_delivers_the_shares(env):
     assert speeds(env, env.baselines["max_min"]) == pytest.approx(t * np.array([2.5, 1.5, 1.125]), rel=0.02)
 
 
+def test_shortest_remaining_gives_the_fast_gpu_to_the_job_that_would_end_first(env):
+    assert speeds(env, env.baselines["shortest_remaining"]) == pytest.approx([4, 1, 0])
+
+
+def test_isolated_and_water_filling(env):
+    assert speeds(env, env.baselines["isolated"]) == pytest.approx(np.array([5, 3, 2.25]) / 3, rel=0.03)
+    t = 3 / (2 * 2.5 / 4 + 1.5 + 1.125)  # as for max_min, which leaves nothing over
+    assert speeds(env, env.baselines["water_filling"]) == pytest.approx(t * np.array([2.5, 1.5, 1.125]), rel=0.02)
+
+
 def test_a_pair_shares_a_gpu(env):
     """All three gain, which they could not if the pair took a GPU each or ran in turns."""
     packed, alone = (speeds(env, env.baselines[name]) for name in ("max_min_packing", "max_min"))
