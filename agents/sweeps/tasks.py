@@ -55,7 +55,7 @@ class Builder:
     """Makes tasks. Each environment and network is built once, because compiled code is cached by them."""
 
     def __init__(self, spec: Spec, defaults: Mapping[str, Settings]) -> None:
-        """`defaults` are the training settings for each id, from the version that began the sweep. New ids are added."""
+        """`defaults` are the training settings for each id, from the version that began the sweep."""
         self.spec, self.defaults = spec, dict(defaults)
         self._make = functools.cache(registry.make)
         self._learners: dict[Hashable, Learner] = {}
