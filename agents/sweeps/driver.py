@@ -16,14 +16,13 @@ from jaxcluster.agents.sweeps.folder import SweepFolder, members_of
 from jaxcluster.agents.sweeps.optuna_search import OptunaSearch
 from jaxcluster.agents.sweeps.results import UNEQUAL_TASKS, Results, SweepResult
 from jaxcluster.agents.sweeps.runner import Progress, Runner
+from jaxcluster.agents.sweeps.spec import COUNT
 from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import Declaration
 
 Location = str | os.PathLike[str]
-
-_COUNT = Declaration(1, low=1, high=spec.MAX_MEMBERS, static=True)
 
 
 def sweep(
@@ -65,7 +64,7 @@ class Sweep:
         study: Any = None,
     ) -> None:
         self.spec, self.folder, self._resume, self._launch = spec, SweepFolder(out), resume, launch
-        self._resources, self._jobs = _checked(resources), jobs if jobs is None else _COUNT.cast("jobs", jobs)
+        self._resources, self._jobs = _checked(resources), jobs if jobs is None else COUNT.cast("jobs", jobs)
         self._launcher: launcher.Launcher | None = None
         if launch is not None:
             launcher.require_usable(launch, self.folder.path)
@@ -131,7 +130,7 @@ class Sweep:
         if self._launch is None and not self._resume:
             self._layouts(configurations)  # refuses what cannot fit, before any work
         else:
-            batching.group(self._builder, members_of(configurations, self.spec.seeds))
+            batching.group(self._builder, members_of(configurations, self.spec.seeds))  # refuses bad combinations
 
         callback = loggers.joined(folder.path)
         with folder.locked():
@@ -146,10 +145,8 @@ class Sweep:
             worker.train(members_of(configurations, self.spec.seeds))
             while self._optuna and (more := self._optuna.next_round(configurations, Results(folder).scores())):
                 configurations = [*configurations, *more]
-                members = members_of(configurations, self.spec.seeds)
-                batching.group(self._builder, members)
                 folder.write(self.spec, self._builder.defaults, configurations)
-                worker.train(members)
+                worker.train(members_of(configurations, self.spec.seeds))
             results = Results(folder)
             worker.score_afresh([one for one in results.winners() if not folder.member(one).fresh_scores.exists()])
             return results.write_all()
@@ -176,7 +173,7 @@ class Sweep:
 def _checked(resources: batching.Resources) -> batching.Resources:
     devices, memory, batch = dataclasses.astuple(resources)
     return batching.Resources(
-        devices if devices == "all" else _COUNT.cast("devices", devices),
+        devices if devices == "all" else COUNT.cast("devices", devices),
         memory if memory is None else float(Declaration(1.0, low=1e-6).cast("memory", memory)),
-        batch if batch is None else _COUNT.cast("batch", batch),
+        batch if batch is None else COUNT.cast("batch", batch),
     )

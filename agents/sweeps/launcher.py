@@ -58,7 +58,7 @@ class _Job:
 def require_usable(kind: str, folder: Path) -> None:
     refuse_unknown("launcher", [kind], ("slurm", "local"))
     import_extra("submitit", "slurm")
-    if kind == "slurm" and not (all(map(shutil.which, ("sbatch", "srun", "squeue")))):
+    if kind == "slurm" and not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise UsageError(
             "sbatch, srun or squeue was not found; on a machine without Slurm, use --launcher local or none"
         )

@@ -17,12 +17,12 @@ from jaxcluster.core.settings import Declaration, refuse_unknown
 
 MAX_MEMBERS = 100_000
 
-_COUNT = Declaration(1, low=1, high=MAX_MEMBERS, static=True)
+COUNT = Declaration(1, low=1, high=MAX_MEMBERS, static=True)
 _SEARCH = {
     "search": Declaration("random", choices=("random", "optuna"), static=True),
-    "samples": _COUNT,
+    "samples": COUNT,
     "search_seed": SEED,
-    "round_size": dataclasses.replace(_COUNT, default=8),
+    "round_size": dataclasses.replace(COUNT, default=8),
 }
 _SCORE = {
     "metric": Declaration("return", static=True),
@@ -31,7 +31,7 @@ _SCORE = {
     "seed": dataclasses.replace(SEED, default=1000, high=SEED.high - 1),  # not `evaluate`'s, which stays untuned on
 }
 _SLURM = {
-    **dict.fromkeys(("jobs", "time", "cpus_per_task", "gpus_per_node", "array_parallelism"), _COUNT),
+    **dict.fromkeys(("jobs", "time", "cpus_per_task", "gpus_per_node", "array_parallelism"), COUNT),
     **dict.fromkeys(("partition", "account", "qos", "constraint", "gres", "mem"), Declaration("", static=True)),
 }
 _TABLES = ("grid", "random", "score", "slurm")
@@ -138,7 +138,7 @@ def _seeds(data: dict[str, Any], grid: dict[str, Any], source: Source) -> list[i
         name = places[0][-1]
         value = (grid if places[0][1:] else data).pop(name)
         if name == "seeds" and not isinstance(value, list):
-            return list(range(_cast(name, value, _COUNT)))
+            return list(range(_cast(name, value, COUNT)))
         values = value if isinstance(value, list) else [value]
         _require_list(name, values)
         return [_cast(name, seed, SEED) for seed in values]
