@@ -1,8 +1,10 @@
 """A run's full configuration, as plain data. It names the user's own code, and never holds or imports it."""
 
 import dataclasses
+import hashlib
 import json
 import os
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -12,9 +14,11 @@ from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.networks import BUILT_IN
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.registry import options_of
+from jaxcluster.core.registry import digests_of, options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
+
+_LONGEST_LISTED = 64  # entries of an array that is written out in full
 
 
 def _name(thing: Any) -> str:
@@ -22,10 +26,54 @@ def _name(thing: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
+def _is_array(thing: Any) -> bool:
+    return hasattr(thing, "__array__") and not isinstance(thing, type)
+
+
+def _is_record(thing: Any) -> bool:
+    return dataclasses.is_dataclass(thing) and not isinstance(thing, type)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    skipped = ("parent", "name") if isinstance(record, nn.Module) else ()
+    names = [field.name for field in dataclasses.fields(record) if field.init and field.name not in skipped]
+    return {name: getattr(record, name) for name in names}
+
+
 def _as_data(thing: Any) -> Any:
-    if isinstance(thing, np.generic):
-        return thing.item()
-    return os.fspath(thing) if isinstance(thing, os.PathLike) else _name(thing)
+    """What stands in JSON for a thing that it cannot hold. Code is known by its name, and data by a digest."""
+    if isinstance(thing, os.PathLike):
+        return os.fspath(thing)
+    if isinstance(thing, np.dtype) or (isinstance(thing, type) and _is_scalar_type(thing)):
+        return np.dtype(thing).name
+    if isinstance(thing, Mapping):
+        return dict(thing)
+    if _is_array(thing) and np.size(thing) <= _LONGEST_LISTED:
+        return np.asarray(thing).tolist()
+    if _is_array(thing) or _is_record(thing):
+        digest = hashlib.sha256()
+        for part in _contents(thing):
+            digest.update(b"%d:" % len(part) + part)
+        return {"in_memory": "array" if _is_array(thing) else _name(thing), "sha256": digest.hexdigest()}
+    return _name(thing)
+
+
+def _is_scalar_type(kind: type) -> bool:
+    return issubclass(kind, np.number | np.bool_) or isinstance(getattr(kind, "dtype", None), np.dtype)
+
+
+def _contents(thing: Any) -> Iterator[bytes]:
+    if _is_record(thing) or isinstance(thing, Mapping):
+        yield from _contents(list((_fields(thing) if _is_record(thing) else thing).items()))
+    elif isinstance(thing, list | tuple):
+        yield b"[%d]" % len(thing)
+        for entry in thing:
+            yield from _contents(entry)
+    elif _is_array(thing) and (array := np.asarray(thing)).dtype.kind in "biufc":
+        yield f"{array.dtype.str}{array.shape}".encode()
+        yield array.tobytes()
+    else:
+        yield json.dumps(np.asarray(thing).tolist() if _is_array(thing) else thing, default=_as_data).encode()
 
 
 def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
@@ -36,18 +84,18 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         elif not isinstance(env, AutoReset | EpisodeStatistics):
             wrappers.append(_name(env))
         env = env.env
-    fields = [field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name")]
     kind = type(network).__name__ if type(network) in BUILT_IN.values() else _name(network)
     recipe = {
         "env": {
             "id": env.id or _name(env),
             "options": options_of(env),
+            "sha256": digests_of(env),
             "reward": reward,
             "wrappers": wrappers,
         },
         "params": plain_values(params),
         "config": plain_values(config),
-        "network": {"kind": kind, "options": {name: getattr(network, name) for name in fields}},
+        "network": {"kind": kind, "options": _fields(network)},
     }
     return json.loads(json.dumps(recipe, default=_as_data))
 
@@ -69,12 +117,32 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 
 
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
-    changes = differences(stored, wanted)
+    """A file may have moved, but not changed."""
+    old, new = stored["env"].get("sha256", {}), wanted["env"]["sha256"]
+    paths = {name: wanted["env"]["options"][name] for name in new if name in old}
+    for name, path in paths.items():
+        if old[name] != new[name]:
+            raise UsageError(
+                f"cannot resume {folder}: the contents of its {name} have changed ({path} has the SHA-256 "
+                f"{new[name]}, and the run began with {old[name]}); "
+                "restore the file, or start a new run with --init-from"
+            )
+    changes = differences(stored | {"env": stored["env"] | {"options": stored["env"]["options"] | paths}}, wanted)
     if changes:
         raise UsageError(
             f"cannot resume {folder} with other settings ({'; '.join(changes)}); "
             "to train its agent further, start a new run with --init-from"
         )
+
+
+def require_stored(options: Mapping[str, Any]) -> None:
+    """Refuses options from a run that has only a digest of them."""
+    for name, value in options.items():
+        if isinstance(value, dict) and "in_memory" in value:
+            raise UsageError(
+                f"the run was given its {name} in memory, and does not hold that data; "
+                f"name a file with --{name.replace('_', '-')}, or go on from Python"
+            )
 
 
 def has_own_network(recipe: dict[str, Any]) -> bool:

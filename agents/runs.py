@@ -58,6 +58,8 @@ class RunFolder:
         for part, keys in _PARTS.items():
             if not isinstance(recipe.get(part), dict) or not recipe[part].keys() >= set(keys):
                 raise UsageError(f"{self.config} is damaged ({part!r} is missing or incomplete)")
+        if not all(isinstance(recipe["env"].get(part, {}), dict) for part in ("options", "sha256")):
+            raise UsageError(f"{self.config} is damaged (the environment's options or digests are not named)")
         return recipe
 
     def log(self, *rows: dict[str, Any]) -> None:

@@ -47,7 +47,12 @@ def environment(
             raise UsageError(f"the run has an environment of its own, and never imports code by itself; name it: {id}")
     id = id or registry.DEFAULT_ID
     inherited = stored if stored is not None and stored["env"]["id"] == id else {"env": {"options": {}}}
-    env = registry.make(id, **{**inherited["env"]["options"], **settings.claim(registry.option_defaults(id))})
+    options = {**inherited["env"]["options"], **settings.claim(registry.option_defaults(id))}
+    if stored is not None:
+        from jaxcluster.agents import recipe
+
+        recipe.require_stored(options)
+    env = registry.make(id, **options)
     params = env.default_params if preset is None else look_up("preset", preset, env.presets)
     changes = {**({} if preset else inherited.get("params", {})), **settings.claim(plain_values(params))}
     settings.refuse_the_rest()

@@ -44,6 +44,7 @@ class Environment(abc.ABC):
     """The versioned id, which `make` sets."""
 
     _options: Mapping[str, Any] | None = None  # what `make` built it from, defaults included
+    _digests: Mapping[str, str] | None = None  # of the files that those options named, as they then were
 
     truncates = True
     """Set it to False if `truncated` is never true, and training saves a pass of the critic."""

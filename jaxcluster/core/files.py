@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import hashlib
 import itertools
 import json
 import math
@@ -88,6 +89,19 @@ def locked(folder: Path) -> Iterator[None]:
         for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
             left_by_a_kill.unlink()
         yield
+
+
+def sha256(path: Path) -> str:
+    """Of a file's bytes; of a folder, over the name and contents of each file in it that is not hidden."""
+    if path.is_dir():
+        inside = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+        listing = [(entry.name, sha256(entry)) for entry in inside if entry.is_file() or entry.is_dir()]
+        return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
 def read_json(path: Path) -> Any:

@@ -2,10 +2,13 @@
 
 import importlib
 import inspect
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+from jaxcluster.core import files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import declarations, plain_values, refuse_unknown
@@ -47,7 +50,8 @@ def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
     if not isinstance(env, Environment):
         raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
     plain = {name: value for name, value in defaults.items() if isinstance(value, bool | int | float | str | None)}
-    vars(env).update(id=id, _options=plain | options)
+    paths = _paths(env, options)
+    vars(env).update(id=id, _options=plain | options | paths, _digests=_digests(paths))
     return env
 
 
@@ -61,7 +65,30 @@ def option_defaults(id: str) -> dict[str, Any]:
 
 def options_of(env: Environment) -> dict[str, Any]:
     """What `make` would need to build `env` again; for one built by hand, its fields."""
-    return plain_values(env) if env._options is None else dict(env._options)
+    if env._options is not None:
+        return dict(env._options)
+    data = {name: getattr(env, name) for name, declared in declarations(env).items() if declared.file}
+    return plain_values(env) | data | _paths(env, data)
+
+
+def digests_of(env: Environment) -> dict[str, str]:
+    """The SHA-256 of what each file option names: when `make` read it, or now if `env` was built by hand."""
+    return _digests(_paths(env, options_of(env))) if env._digests is None else dict(env._digests)
+
+
+def _paths(env: Environment, options: Mapping[str, Any]) -> dict[str, str]:
+    """The options that name a file or a folder, made absolute. Text counts only in a `file_option`."""
+    marked = {name for one in (env, env.unwrapped) for name, declared in declarations(one).items() if declared.file}
+    return {
+        name: os.path.abspath(value)
+        for name, value in options.items()
+        if isinstance(value, os.PathLike) or (name in marked and isinstance(value, str))
+        if os.path.isfile(value) or os.path.isdir(value)  # a pipe cannot be read again
+    }
+
+
+def _digests(paths: Mapping[str, str]) -> dict[str, str]:
+    return {name: files.sha256(Path(path)) for name, path in paths.items()}
 
 
 def _factory(id: str) -> Factory:

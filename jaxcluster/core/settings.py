@@ -23,6 +23,7 @@ class Declaration:
     high: float = math.inf
     choices: Sequence[str] = ()
     static: bool = False
+    file: bool = False
 
     def cast(self, name: str, value: Any) -> Any:
         """`value` in the setting's own type. Whatever is known on the host is checked too."""
@@ -70,6 +71,11 @@ def probability(default: float, help: str) -> Any:
 def option(default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = ()) -> Any:
     """Declares a static field, such as a size. A new value means a new compilation."""
     return _field(Declaration(default, help, low, high, choices, static=True))
+
+
+def file_option(help: str) -> Any:
+    """Declares a static field that may name a file or a folder. Runs record its absolute path and its SHA-256."""
+    return _field(Declaration(None, help, static=True, file=True))
 
 
 def _field(declaration: Declaration) -> Any:

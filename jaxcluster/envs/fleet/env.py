@@ -14,7 +14,7 @@ from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
-from jaxcluster.core.settings import cast_fields, declarations, option
+from jaxcluster.core.settings import cast_fields, declarations, file_option, option
 from jaxcluster.core.spaces import Tree
 from jaxcluster.core.trees import named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
@@ -40,8 +40,8 @@ class FleetEnv(Environment):
 
     gpus: Any = option(None, "GPUs of each type: 4,4,4 from the slowest, or with a throughput file k80=4,v100=2")
     prices: Any = option(None, "of a GPU-hour, written like gpus; by default each type's relative speed")
-    throughputs: Any = option(None, "a Gavel throughput file; by default a synthetic table")
-    trace: Any = option(None, "a Gavel trace, which needs throughputs; by default jobs are generated")
+    throughputs: Any = file_option("a Gavel throughput file; by default a synthetic table")
+    trace: Any = file_option("a Gavel trace, which needs throughputs; by default jobs are generated")
     num_jobs: Any = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS)
     num_slots: Any = option(None, "jobs that can be active at once: 32, or 128 for a trace", high=types.MOST_SLOTS)
     max_steps: Any = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS)
