@@ -1,0 +1,169 @@
+"""The columns of a file that a reader wants, as text, and their values as arrays."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from jaxcluster.core.errors import UsageError
+from jaxcluster.workloads.traces import cells, dates
+from jaxcluster.workloads.traces.cells import BAD, Ambiguous
+from jaxcluster.workloads.traces.source import Source, excerpt
+
+_NAMES = ("id", "user", "partition", "node")  # columns in which 1.5 is no sign of a decimal point
+_EARLIEST, _LATEST = 1e8, 1e11  # Unix seconds of 1973 and 5138
+_SPREADSHEET_DAYS = (36526, 55153)  # 2000 to 2050
+
+
+@dataclasses.dataclass(eq=False)
+class Table:
+    """Columns go by their role, such as "submit". One that the file lacks reads as missing in every row.
+
+    A missing value is NaN, or "". So is one that does not parse; if it is `needed`, its row is marked as malformed.
+    """
+
+    source: Source
+    columns: dict[str, list[str]]
+    places: Sequence[int]  # each row's line, from 1
+    titles: dict[str, str] = dataclasses.field(default_factory=dict)  # what the file calls a column
+    delimiter: str = ","
+    place_name: str = "line"
+    broken: int = 0  # rows that could not be split into columns, and are in none
+    first_problem: tuple[int, str] | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.malformed = np.zeros(len(self), bool)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def text(self, role: str, convert: Callable[[str], str] = cells.clean) -> np.ndarray:
+        column = self._column(role)
+        converted = {cell: convert(cell) for cell in set(column)}
+        return np.fromiter(map(converted.__getitem__, column), object, len(column))
+
+    def values(self, role: str, parse: Callable[[str], float], kind: str, *, needed: bool = True) -> np.ndarray:
+        """`parse` sees each distinct cell once, and gives `BAD` for one that is not of the `kind`."""
+        column = self._column(role)
+        with self._naming_the_cell([role]):
+            parsed = {cell: parse(cell) for cell in dict.fromkeys(column)}
+        return self._checked(role, np.fromiter(map(parsed.__getitem__, column), float, len(column)), kind, needed)
+
+    def number(self, cell: str) -> float:
+        return cells.number(cell, self._is_decimal)
+
+    def seconds(self, cell: str) -> float:
+        return cells.clock(cell, slurm=False) if ":" in cell else self.number(cell)
+
+    def numbers(self, role: str, *, needed: bool = True) -> np.ndarray:
+        return self.values(role, self.number, "a number", needed=needed)
+
+    def durations(self, role: str, *, needed: bool = True) -> np.ndarray:
+        return self.values(role, self.seconds, "seconds or [D-]HH:MM:SS", needed=needed)
+
+    def times(self, *roles: str, dated: bool = False, optional: Sequence[str] = ()) -> list[np.ndarray]:
+        """Columns on one clock, of seconds or date-times. In a `dated` format, seconds are Unix time."""
+        column = list(itertools.chain.from_iterable(map(self._column, roles)))
+        values = np.full(len(column), BAD)
+        lengths = np.fromiter(map(len, column), int, len(column))
+        is_number = np.fromiter(map(str.isdecimal, column), bool, len(column)) & (lengths < 14)
+        values[is_number] = np.fromiter(map(float, itertools.compress(column, is_number.tolist())), float)
+        may_be_iso = lengths == dates.ISO_LENGTH
+        values[may_be_iso] = dates.read_iso(list(itertools.compress(column, may_be_iso.tolist())))
+
+        is_rare = values == BAD
+        rare = list(itertools.compress(column, is_rare.tolist()))
+        with self._naming_the_cell(roles):
+            numbers = {cell: self._time_as_number(cell) for cell in dict.fromkeys(rare)}
+            spelled, notes = dates.read_dates([cell for cell, value in numbers.items() if value == BAD])
+            values[is_rare] = list(map((numbers | spelled).__getitem__, rare))
+            is_number[is_rare] = [math.isfinite(numbers[cell]) for cell in rare]
+            self.notes += notes
+            if (np.isfinite(values) & ~is_number).sum() > is_number.sum():
+                values[is_number & ((values < _EARLIEST) | (values > _LATEST))] = BAD  # on some other clock
+            elif is_number.any():
+                self._require_seconds(values[is_number], column[is_number.argmax()], dated)
+        return [
+            self._checked(role, part, "a date-time or seconds", role not in optional)
+            for role, part in zip(roles, values.reshape(len(roles), len(self)), strict=True)
+        ]
+
+    def reject(self, row: int, problem: str) -> None:
+        """Marks a row as malformed."""
+        self.malformed[row] = True
+        found = (self.places[row], problem)
+        self.first_problem = min(self.first_problem or found, found, key=lambda pair: pair[0])
+
+    def example(self) -> str:
+        """Where the first malformed row is, and what is wrong with it."""
+        return "" if self.first_problem is None else "{} {}: {}".format(self.place_name, *self.first_problem)
+
+    def remarks(self) -> list[str]:
+        """What the user should know about the reading of the file."""
+        count, rows = self.broken + int(self.malformed.sum()), self.broken + len(self)
+        return [f"Malformed rows: {count:,} of {rows:,}. The first is at {self.example()}."] * (count > 0) + self.notes
+
+    def _column(self, role: str) -> list[str]:
+        return self.columns.get(role) or [""] * len(self)
+
+    def _cell(self, role: str, row: int) -> str:
+        return f"{self.titles.get(role, role)} {excerpt(self.columns[role][row], 60)}"
+
+    def _checked(self, role: str, values: np.ndarray, kind: str, needed: bool) -> np.ndarray:
+        bad = values == BAD
+        if needed and bad.any():
+            self.malformed |= bad
+            self.reject(int(bad.argmax()), f"{self._cell(role, int(bad.argmax()))} is not {kind}")
+        elif (ignored := np.flatnonzero(bad & ~self.malformed)).size:
+            where = f"{self.place_name} {self.places[ignored[0]]}"
+            self.notes.append(
+                f"At {where}, {self._cell(role, ignored[0])} is not {kind}; {ignored.size:,} such values are ignored."
+            )
+        return np.where(bad, np.nan, values)
+
+    @contextlib.contextmanager
+    def _naming_the_cell(self, roles: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except Ambiguous as error:
+            role = next(role for role in roles if error.cell in self._column(role))
+            row = self.columns[role].index(error.cell)
+            where = f"{self.source.path}, {self.place_name} {self.places[row]}"
+            raise UsageError(f"{where}: {self._cell(role, row)} {error.problem}") from None
+
+    @functools.cached_property
+    def _decimal_marks(self) -> set[str]:
+        numeric = (set(column) for role, column in self.columns.items() if role not in _NAMES)
+        return cells.decimal_marks(itertools.chain.from_iterable(numeric))
+
+    def _is_decimal(self, mark: str) -> bool | None:
+        if self._decimal_marks:
+            return mark in self._decimal_marks if len(self._decimal_marks) == 1 else None
+        return True if mark == "." and self.delimiter != ";" else None
+
+    def _time_as_number(self, cell: str) -> float:
+        if ":" in cell or (len(cell) == 14 and cell.isdecimal()):  # the second is YYYYMMDDHHMMSS
+            return BAD
+        value = self.number(cell)
+        if "E+" in cell and value >= _EARLIEST and len(cell) < len("1.234567891E+09"):
+            raise Ambiguous(cell, "is a time that a spreadsheet has rounded; give the original file")
+        return value
+
+    def _require_seconds(self, values: np.ndarray, example: str, dated: bool) -> None:
+        if np.median(values) > _LATEST:
+            raise Ambiguous(example, "is too large for seconds, and may be milliseconds; give seconds or date-times")
+        if _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1] and (values % 1).any():
+            if dated:
+                raise Ambiguous(example, "is a spreadsheet's count of days; format the column as YYYY-MM-DD HH:MM:SS")
+            self.notes.append(
+                f"Times such as {cells.clean(example)} are read as seconds. If they are a spreadsheet's count of days,"
+                " format the column as YYYY-MM-DD HH:MM:SS."
+            )
