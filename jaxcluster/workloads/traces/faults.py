@@ -26,6 +26,7 @@ class Fault:
     node: str
     start: float
     end: float = math.inf
+    kind: dict[str, str] = dataclasses.field(default_factory=dict)  # an event's fault_type
 
 
 def load_faults(path: Location) -> FaultLog:
@@ -79,9 +80,10 @@ def _from_events(source: Source, records: list[Any]) -> tuple[list[Fault], dict[
     no_start = 0
     order = np.lexsort((event == "faultend", time))
     for row in order[~table.malformed[order]].tolist():
-        same_kind = unended[node[row], _kind(records[row])]
+        kind = _kind(records[row])
+        same_kind = unended[node[row], str(kind).lower()]
         if event[row] == "faultstart":
-            faults[row] = Fault(node[row], float(time[row]))
+            faults[row] = Fault(node[row], float(time[row]), kind=kind)
             same_kind.append(faults[row])
         elif same_kind:
             same_kind.popleft().end = float(time[row])
@@ -97,7 +99,7 @@ def _nodes(table: Table) -> np.ndarray:
     return node
 
 
-def _kind(record: dict[str, Any]) -> str:
+def _kind(record: dict[str, Any]) -> dict[str, str]:
     kind = record.get("faulttype")
-    parts = [text_of(kind, name) for name in sorted(kind)] if isinstance(kind, dict) else [text_of(record, "faulttype")]
-    return "\n".join(map(clean, parts)).lower()
+    parts = kind if isinstance(kind, dict) else {"desc": kind}
+    return {name: clean(text_of(parts, name)) for name in sorted(parts)}

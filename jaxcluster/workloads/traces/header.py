@@ -2,16 +2,18 @@
 
 import csv
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from jaxcluster.workloads.traces.source import Source, excerpt
 
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 DELIMITERS = ("|", ",", ";", "\t")
 _SEARCHED = 200  # lines, in which the header or the first row must be
-_LONGEST = 100_000  # characters of such a line
+_LONGEST = 20_000  # characters of such a line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +53,10 @@ class Header:
     start: int  # the index of the first line after it
 
 
+@functools.lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """What is left of a column's name without case, spaces, punctuation, and a unit of seconds."""
-    return re.sub(r"[ _]*[(\[](s|sec|seconds)[)\]]|_(s|sec|seconds)$|[\W_]", "", name.strip().lower())
+    return re.sub(r"[(\[](s|sec|seconds)[)\]]|_(s|sec|seconds)$|[\W_]", "", name.strip().lower())
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -74,23 +77,36 @@ def first_lines(source: Source) -> Iterator[tuple[int, str]]:
 def find_header(source: Source, layouts: Sequence[Layout]) -> tuple[Header, Layout] | None:
     """The first line with all the columns that a layout needs; failing that, the line that comes nearest."""
     needed = {key(name) for layout in layouts for choices in layout.needed.values() for name in choices.split()}
-    best, best_fit = None, (False, 1)
+    best: _Reading | None = None
     for at, line in first_lines(source):
-        letters = key(line)
-        if not any(name in letters for name in needed):
-            continue
-        first_run = re.search(r"\w([^\w\n]+)", line)
-        own = first_run[1].strip(' "') if first_run else ""
-        for delimiter in dict.fromkeys(filter(None, [own, *DELIMITERS, BLANKS])):
-            names = split(line.lstrip("# ") if delimiter == BLANKS else line, delimiter)
-            if needed.isdisjoint(map(key, names)) or (delimiter == BLANKS and re.search("[,;|]", line)):
-                continue
-            for layout in layouts:
-                if (fit := layout.fit(names)) > best_fit:
-                    best, best_fit = (Header(names, delimiter, at + 1), layout), fit
-        if best_fit[0] and best and best[0].delimiter != BLANKS:  # words with spaces between may be a title
+        letters = re.sub(r"[\W_]", "", line.lower())
+        found = _read_as_header(at, line, layouts) if any(name in letters for name in needed) else None
+        if found and (found.complete or best is None or found.rank > best.rank):
+            best = found  # of two whole headers in a row, the first is a title that lists the columns
+        elif best and best.complete and best.header.delimiter != BLANKS:  # words with spaces between may be a title
             break
-    return best
+    return (best.header, best.layout) if best else None
+
+
+class _Reading(NamedTuple):
+    complete: bool
+    known: int
+    header: Header
+    layout: Layout
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.complete, self.known
+
+
+def _read_as_header(at: int, line: str, layouts: Sequence[Layout]) -> _Reading | None:
+    """With the delimiter and the layout that give the most known names, if that is two or more."""
+    first_run = re.search(r"\w([^\w\n]+)", line)
+    own = first_run[1].strip(' "') if first_run else ""  # sacct's --delimiter may be anything
+    delimiters = dict.fromkeys([own, *DELIMITERS, "" if re.search("[,;|]", line) else BLANKS])
+    headers = (Header(split(line.lstrip("# "), mark), mark, at + 1) for mark in delimiters if mark and mark in line)
+    readings = (_Reading(*layout.fit(header.names), header, layout) for header in headers for layout in layouts)
+    return max((reading for reading in readings if reading.known >= 2), key=lambda reading: reading.rank, default=None)
 
 
 def assume_header(source: Source, names: Sequence[str]) -> Header | None:
@@ -102,12 +118,15 @@ def assume_header(source: Source, names: Sequence[str]) -> Header | None:
         rows = ((at, split(line, delimiter)) for at, line in lines)
         return [at for at, row in rows if len(row) >= len(names) and not "".join(row[len(names) :]).strip()]
 
-    delimiter = max(dict.fromkeys([*DELIMITERS, *runs]), key=lambda choice: (len(fitting(choice)), len(choice)))
-    if not fitting(delimiter):
+    delimiter = max(
+        [*DELIMITERS, *itertools.islice(dict.fromkeys(runs), 20)],
+        key=lambda choice: (len(fitting(choice)), len(choice)),
+    )
+    if not (rows := fitting(delimiter)):
         return None
-    # A title has at most one cell with something in it.
-    start = next((at for at, line in lines if sum(map(bool, map(str.strip, split(line, delimiter)))) > 1), 0)
-    return Header(names, delimiter, start)
+    filled = {at: sum(bool(cell.strip()) for cell in line.split(delimiter)) for at, line in lines}
+    titles = itertools.takewhile(lambda at: filled[at] <= max(1, len(names) // 3), filled)
+    return Header(names, delimiter, min(max(titles, default=-1) + 1, rows[0]))
 
 
 def require_columns(source: Source, header: Header, layout: Layout, advice: str = "") -> None:

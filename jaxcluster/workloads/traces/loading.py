@@ -1,14 +1,33 @@
-"""Telling a trace's format, and reading it."""
+"""Telling a trace's format from its content, and reading it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
+from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.workloads.text import Location
-from jaxcluster.workloads.traces import plain, swf
-from jaxcluster.workloads.traces.header import find_header, require_columns
-from jaxcluster.workloads.traces.rows import Rows
-from jaxcluster.workloads.traces.rules import assemble
-from jaxcluster.workloads.traces.source import read_source
-from jaxcluster.workloads.traces.types import Trace
+from jaxcluster.workloads.traces import alibaba, helios, pai, philly, plain, sacct, swf
+from jaxcluster.workloads.traces.header import Header, Layout, assume_header, find_header, first_lines, require_columns
+from jaxcluster.workloads.traces.records import find_json
+from jaxcluster.workloads.traces.rules import Jobs, assemble
+from jaxcluster.workloads.traces.source import Source, excerpt, read_source
+from jaxcluster.workloads.traces.types import UNITS, Trace
+
+_Reader = Callable[[Source, Header, str], Jobs]
+# Of two layouts that fit a header equally well, the earlier is taken.
+_TABLES: list[tuple[Layout, _Reader]] = [
+    (plain.LAYOUT, plain.read),
+    (sacct.LAYOUT, sacct.read),
+    (helios.HELIOS, helios.read),
+    (helios.ACME, helios.read),
+    (pai.JOBS, pai.read),
+    (alibaba.PODS, alibaba.read_pods),
+    (alibaba.INSTANCES, alibaba.read_instances),
+    (alibaba.SPOT, alibaba.read_spot),
+]
+_COMPANIONS: list[tuple[Layout, _Reader]] = [(pai.TASKS, pai.refuse_tasks), (alibaba.NODES, alibaba.refuse_nodes)]
+_READERS = {layout.name: reader for layout, reader in _TABLES + _COMPANIONS}
+FORMATS = (*(layout.name for layout, _ in _TABLES), "swf", "philly")
+_OWN_TABLE = "A table of your own needs the columns submit, duration and size"
 
 
 def load_trace(
@@ -19,9 +38,85 @@ def load_trace(
     columns: str | Sequence[str] | None = None,
     unfinished: str = "skip",
 ) -> Trace:
-    """The jobs in a cluster's log."""
+    """The jobs in a cluster's log. Every row becomes a job, or is counted in `skipped`.
+
+    `format` and `unit` ("gpu" or "cpu") override what the content suggests. `columns` names the columns of a file
+    without a header, as sacct's `-o` does. With `unfinished="keep"`, running jobs are kept, cut at the export's end.
+    """
+    format = None if format is None else _choice("format", format, FORMATS)
+    unit = None if unit is None else _choice("unit", unit, UNITS)
+    keep_unfinished = _choice("treatment of unfinished jobs", unfinished, ("skip", "keep")) == "keep"
+    names = None if columns is None else _names(columns)
+    if names and format in ("swf", "philly"):
+        raise UsageError(f"the {format} format has no columns to name; leave them out")
+
     source = read_source(path, "trace")
-    if found := find_header(source, [plain.LAYOUT]):
-        require_columns(source, *found)
-        return assemble(plain.read(Rows(source, *found).read()), "csv", unit or "gpu", unfinished == "keep")
-    return assemble(swf.read(source), "swf", unit or "cpu", unfinished == "keep")
+    format, header = _name_columns(source, format, names) if names else _detect(source, format)
+    unit = unit or ("cpu" if format == "swf" else "gpu")
+    if header:
+        jobs = _READERS[format](source, header, unit)
+    else:
+        jobs = swf.read(source) if format == "swf" else philly.read(source, unit)
+    return assemble(jobs, format, unit, keep_unfinished)
+
+
+def _choice(kind: str, given: object, choices: Sequence[str]) -> str:
+    return look_up(kind, str(given).lower(), {choice: choice for choice in choices})
+
+
+def _names(columns: str | Sequence[str]) -> list[str]:
+    """Without the widths that sacct allows, as in JobName%30."""
+    names = re.split("[,|]", columns) if isinstance(columns, str) else columns
+    if not isinstance(names, Sequence) or len(names) < 3 or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"the columns must be names such as 'JobID,Submit,Start,End,State,AllocTRES', not {columns!r}")
+    return [name.partition("%")[0].strip() for name in names]
+
+
+def _layouts(format: str | None) -> list[Layout]:
+    return [layout for layout, _ in _TABLES + _COMPANIONS if format in (None, layout.name.split()[0])]
+
+
+def _name_columns(source: Source, format: str | None, names: list[str]) -> tuple[str, Header]:
+    layout = max(_layouts(format), key=lambda layout: layout.fit(names))
+    if missing := layout.missing(names):
+        raise UsageError(f"the columns given lack some of the {layout.name} format: {', '.join(missing)}")
+    header = assume_header(source, names)
+    if header is None:
+        raise source.error(f"has no row of the {len(names)} delimited columns given. It begins {_beginning(source)}")
+    return layout.name, header
+
+
+def _detect(source: Source, format: str | None) -> tuple[str, Header | None]:
+    if format in ("swf", "philly"):
+        return format, None
+    if format is None and find_json(source) is not None:
+        return "philly", None
+    found = find_header(source, _layouts(format))
+    if found and not found[1].missing(found[0].names):
+        return found[1].name, found[0]
+    if format is None and swf.recognise(source):
+        return "swf", None
+    for layout in (pai.JOBS, pai.TASKS) if format in (None, pai.JOBS.name) else ():
+        if header := pai.recognise(source, layout):
+            return layout.name, header
+    if found:
+        header, layout = found
+        if layout is sacct.LAYOUT:
+            sacct.refuse_fixed_width(source, header)
+        advice = {"sacct": f". Export with: {sacct.EXPORT}", "csv": ""}.get(layout.name, f". {_OWN_TABLE}")
+        require_columns(source, header, layout, advice)
+    raise _unrecognised(source, format)
+
+
+def _unrecognised(source: Source, format: str | None) -> UsageError:
+    begins = f"It begins {_beginning(source)}"
+    if format in (None, "sacct") and any(line.count("|") >= 4 for _, line in first_lines(source)):
+        return source.error(f"has no header. If it is from sacct --noheader, give its columns as in -o. {begins}")
+    if format:
+        needed = ", ".join(_layouts(format)[0].missing([]))
+        return source.error(f"has no header with the columns of the {format} format: {needed}. {begins}")
+    return source.error(f"is in none of the formats {', '.join(FORMATS)}. {begins}. {_OWN_TABLE}")
+
+
+def _beginning(source: Source) -> str:
+    return excerpt(next(line for line in source.lines if line.strip()))

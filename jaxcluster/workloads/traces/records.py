@@ -1,6 +1,5 @@
 """A JSON file as a list of records."""
 
-import functools
 import itertools
 import json
 import re
@@ -12,7 +11,6 @@ from jaxcluster.workloads.traces.source import Source
 MAX_CHARACTERS = 100_000_000
 _OPENING = re.compile(r'\s*(\[\s*([\[{\]]|$)|\{\s*(["}]|$))')
 _SPACE = re.compile(r"\s*")
-_key = functools.lru_cache(maxsize=256)(key)
 
 
 def find_json(source: Source) -> int | None:
@@ -32,7 +30,7 @@ def read_records(source: Source) -> list[Any]:
     start = find_json(source) or 0
     text = "\n" * start + "".join(source.lines[start:])
     decoder = json.JSONDecoder(
-        object_pairs_hook=lambda pairs: {_key(name): value for name, value in pairs},
+        object_pairs_hook=lambda pairs: {key(name): value for name, value in pairs},
         parse_float=str,
         parse_int=str,
         parse_constant=str,

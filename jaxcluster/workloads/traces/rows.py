@@ -1,9 +1,10 @@
 """Delimited lines as a table."""
 
 import array
+import collections
 import csv
-import itertools
 import operator
+import re
 from collections.abc import Callable
 
 from jaxcluster.workloads.traces.header import BLANKS, Header, Layout, key, split
@@ -22,6 +23,7 @@ class Rows:
         self.source, self.lines, self.layout, self.delimiter = source, source.lines, layout, header.delimiter
         self.titles = {role: header.names[place].strip(' "#') for role, place in layout.find(header.names).items()}
         self.notes: list[str] = []
+        self.first_title = re.compile(r"[\W_]*".join(key(self.titles[next(iter(layout.needed))])), re.IGNORECASE)
         self._use(header)
 
     def read(self) -> Table:
@@ -36,7 +38,7 @@ class Rows:
             if not line.strip(filler):
                 continue
             cells = line.rstrip("\n").split(delimiter)
-            if len(cells) != self.width or '"' in line or line[0] == "#" or cells[self.probe] in self.header_words:
+            if len(cells) != self.width or '"' in line or line[0] == "#" or not cells[self.probe][:1].isdigit():
                 if self._is_no_row(line, at):
                     continue
                 cells, used = self.unusual(cells, at - 1)
@@ -76,35 +78,35 @@ class Rows:
                 return None
         return (row, len(taken)) if len(row) == self.width or len(taken) == 1 else None
 
+    def is_header(self, line: str) -> bool:
+        if len(line) > 100_000 or not self.first_title.search(line):
+            return False
+        return len(set(filter(None, self.keys)).intersection(map(key, split(line, self.delimiter)))) >= 3
+
     def _use(self, header: Header) -> None:
         places = self.layout.find(header.names)
         self.header, self.width = header, self._width(header)
         self.pick: Callable[[list[str]], tuple[str, ...]] = operator.itemgetter(*map(places.__getitem__, self.titles))
-        self.probe = places[next(iter(self.layout.needed))]
-        self.header_keys = {key(name) for name in header.names} - {""}
-        self.header_words = {case(name) for name in header.names if name for case in (str, str.lower, str.upper)}
+        self.probe = places[next(iter(self.layout.needed))]  # a time, so that a row has a digit there
+        self.keys = [key(name) for name in header.names]
 
     def _width(self, header: Header) -> int:
         """The header's, unless only it or only the rows end in delimiters."""
-        sample = itertools.takewhile(lambda line: len(line) < 100_000, self.lines[header.start : header.start + 20])
-        rows = [split(line, self.delimiter) for line in sample if line.strip(_FILLER)]
+        sample = [line[:100_000] for line in self.lines[header.start : header.start + 50] if line.strip(_FILLER)]
+        rows = [split(line, self.delimiter) for line in sample]
         named = max(place for place, name in enumerate(header.names, 1) if name.strip())
-        if len({len(row) for row in rows}) == 1 and len(rows[0]) >= named:
-            return len(header.names) if any("".join(row[named:]).strip() for row in rows) else len(rows[0])
-        return len(header.names)
+        widths = collections.Counter(len(row) for row in rows if len(row) >= named and not "".join(row[named:]).strip())
+        return next((width for width, count in widths.items() if count > len(rows) / 2), len(header.names))
 
     def _is_no_row(self, line: str, after: int) -> bool:
-        """Whether the line is a comment, or the header of another export, whose columns then hold."""
-        names = line.rstrip("\n").split(None if self.delimiter == BLANKS else self.delimiter)
-        if line.startswith("#") and (line.startswith("# ") or len(names) != self.width):
+        """Whether the line is a comment, or the header of another export, whose order of columns then holds."""
+        if line.startswith("#") and (line.startswith("# ") or line.count(self.delimiter) != self.width - 1):
             return True
-        if len(names) < 2 or not any(key(name) in self.header_keys for name in names[:2]):
+        if not self.is_header(line):
             return False
-        if len(self.header_keys.intersection(map(key, names))) < min(3, len(self.header_keys)):
-            return False
+        names = split(line, self.delimiter)
         places = self.layout.find(names)
-        lacking = [title for role, title in self.titles.items() if role not in places]
-        if lacking or any(key(names[places[role]]) != key(title) for role, title in self.titles.items()):
+        if any(role not in places or key(names[places[role]]) != key(title) for role, title in self.titles.items()):
             raise self.source.error(f"has a second header, with other columns, at line {after}; split the file there")
         self._use(Header(names, self.delimiter, after))
         return True

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _STATES = {
     "interrupted": "NODE_FAIL BOOT_FAIL PREEMPTED REQUEUED RESIZING INTERRUPTED",
 }
 _OUTCOMES = {state: outcome for outcome, states in _STATES.items() for state in states.split()}
+_NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite", "inf")
 _MUCH = 0.05  # of the resource time, in unfinished jobs
 
 
@@ -45,6 +47,15 @@ def states(table: Table) -> np.ndarray:
 
 def is_running(state: np.ndarray) -> np.ndarray:
     return (state == "RUNNING") | (state == "SUSPENDED")
+
+
+def limits(table: Table, parse: Callable[[str], float]) -> np.ndarray:
+    """The time limits that were asked for."""
+
+    def limit(cell: str) -> float:
+        return np.nan if clean(cell).lower() in _NO_LIMIT else parse(cell)
+
+    return table.values("limit", limit, "a time limit", needed=False)
 
 
 def export_end(table: Table, *times: np.ndarray) -> float:
@@ -89,17 +100,16 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
             " are left out, so the load is too low. They can be kept, cut at the export's end."
         )
     wait = (jobs.start - jobs.submit)[usable]
-    names = {role: jobs.names.get(role, None) for role in ("id", "user", "partition")}
-    names |= {role: table.text(role) for role, given in names.items() if given is None and role in table}
+    limit = np.full(len(wait), np.nan) if jobs.limit is None else jobs.limit[usable]
+    in_table = [role for role in ("id", "user", "partition") if role in table and role not in jobs.names]
+    names: dict[str, Any] = {role: table.text(role) for role in in_table} | dict(jobs.names)
     return Trace(
         jobs.submit[usable],
         jobs.duration[usable],
         jobs.size[usable],
-        **{role: column[usable] for role, column in names.items() if column is not None},
+        **{role: column[usable] for role, column in names.items()},
         outcome=_outcomes(jobs.state[usable]),
-        limit=np.full(len(wait), np.nan)
-        if jobs.limit is None
-        else np.where(jobs.limit > 0, jobs.limit, np.nan)[usable],
+        limit=np.where(limit > 0, limit, np.nan),
         wait=np.where(wait >= 0, wait, np.nan),
         unit=unit,
         format=format,

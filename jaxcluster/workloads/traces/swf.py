@@ -25,16 +25,26 @@ _FIELDS = {
     "partition": 16,
 }
 _STATES = {0: "FAILED", 1: "COMPLETED", 5: "CANCELLED"}
-_NUMERIC = re.compile(r"\s*[-\u2212]?\d[\d.,]*\s*")
+_NUMERIC = re.compile(r"\s*[-\u2212]?\d([\d.,]*\d)?\s*")
 _NO_ROW = re.compile(r'[\s"\ufeff]*([;#]|[\s,|"\x1a]*$)')
 _SEARCHED = 50  # lines that are not comments, among which the first job must be
 
 
-def find_first_job(source: Source) -> tuple[int, str] | None:
+def recognise(source: Source) -> bool:
+    """Any wide table of numbers would do, so one with another separator or a header must show more of the format."""
+    if not (found := _first_job(source)):
+        return False
+    at, delimiter = found
+    above = [line for line in source.lines[:at] if line.strip()]
+    has_comments = any(re.match(r'[\s"]*;\s*\w+:', line) for line in above)
+    return has_comments or "-1" in split(source.lines[at][:10_000], delimiter) or (delimiter == BLANKS and not above)
+
+
+def _first_job(source: Source) -> tuple[int, str] | None:
     """The index of the first line of 18 numbers, and what separates them."""
     rows = ((at, line) for at, line in enumerate(source.lines) if not _NO_ROW.match(line))
     for _, (at, line) in zip(range(_SEARCHED), rows, strict=False):
-        for delimiter in (*DELIMITERS, BLANKS):
+        for delimiter in (BLANKS, *DELIMITERS):
             cells = split(line[:10_000], delimiter)
             if len(cells) >= _WIDTH and all(map(_NUMERIC.fullmatch, cells[:_WIDTH])):
                 return at, delimiter
@@ -42,7 +52,7 @@ def find_first_job(source: Source) -> tuple[int, str] | None:
 
 
 def read(source: Source) -> Jobs:
-    first, delimiter = find_first_job(source) or (0, BLANKS)
+    first, delimiter = _first_job(source) or (0, BLANKS)
     table = _table(source, first, delimiter)
     submit, run, allocated, requested, status = map(
         table.numbers, ("submit", "run time", "processors", "requested processors", "status")

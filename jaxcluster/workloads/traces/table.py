@@ -45,6 +45,12 @@ class Table:
     def __contains__(self, role: str) -> bool:
         return role in self.columns
 
+    def require(self, role: str, name: str) -> str:
+        """The role of an optional column, which the choice of unit makes a needed one."""
+        if role not in self:
+            raise self.source.error(f"lacks the column {name}, which this unit needs")
+        return role
+
     def text(self, role: str, convert: Callable[[str], str] = cells.clean) -> np.ndarray:
         column = self._column(role)
         converted = {cell: convert(cell) for cell in set(column)}
