@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 BAD = -math.inf  # the value of text that does not parse; a missing value is NaN
@@ -9,7 +10,7 @@ _LARGEST = 1e15
 _MISSING = frozenset(["", "none", "unknown", "nan", "null", "nat", "na", "n/a", "#n/a", "<na>", "\\n"])
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_GAPS = " '\u2019\u00a0\u202f"
+_GAPS = " '\u2019"
 _WITH_MARK = {
     mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{other}{_GAPS}]\d{{3}})+|\d*)(\{mark}\d*)?([eE][+-]?\d+)?")
     for mark, other in (".,", ",.")
@@ -26,7 +27,7 @@ class Ambiguous(Exception):
 
 def clean(cell: str) -> str:
     """Without the spaces, quotes and text markers that a spreadsheet may add; "" for a missing value."""
-    text = cell.strip().removeprefix("\ufeff")
+    text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).strip("\ufeff\u200b")).strip().rstrip("\0")
     if text.endswith('"') and text.startswith(('"', '="')):
         text = text.removeprefix("=")[1:-1].strip()
     return "" if text.lower() in _MISSING else text
@@ -43,7 +44,7 @@ def number(cell: str, is_decimal: Callable[[str], bool | None]) -> float:
         decimal = is_decimal(either[1])
         if decimal is None:
             readings = f"{text.replace(either[1], '')} or {text.replace(',', '.')}"
-            raise Ambiguous(cell, f"may be {readings}; write numbers without a thousands separator, commas between")
+            raise Ambiguous(cell, f"may be {readings}; write numbers as 1234.5, with commas between columns")
         text = text.replace(either[1], "." if decimal else "")
     elif not _PLAIN.fullmatch(text):
         marks = _marks(text)

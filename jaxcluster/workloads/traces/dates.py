@@ -4,11 +4,8 @@ import datetime
 import re
 from collections.abc import Collection
 
-import numpy as np
-
 from jaxcluster.workloads.traces.cells import BAD, Ambiguous, clean
 
-ISO_LENGTH = len("2024-03-04T05:06:07")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)}
@@ -19,20 +16,6 @@ _TIME = re.compile(
 )
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)(z|[+-][\d:]+)?")
 _ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # the places of the year, month and day
-_ISO_LOW, _ISO_HIGH = (np.frombuffer(bound, np.uint8) for bound in (b"1000-00-00 00:00:00", b"2999-19-39T29:59:59"))
-
-
-def read_iso(cells: list[str]) -> np.ndarray:
-    """The quick way for cells of `ISO_LENGTH` characters: YYYY-MM-DD HH:MM:SS, and `BAD` for any other."""
-    codes = np.frombuffer("".join(cells).encode("ascii", "replace"), np.uint8).reshape(-1, ISO_LENGTH)
-    fits = ((codes >= _ISO_LOW) & (codes <= _ISO_HIGH)).all(1) & np.isin(codes[:, 10], list(b" T"))
-    century, year, month, day, hour, minute, second = (
-        (codes[:, at].astype(np.int64) - 48) * 10 + codes[:, at + 1] - 48 for at in (0, 2, 5, 8, 11, 14, 17)
-    )
-    months = (century * 100 + year - 1970) * 12 + month - 1
-    first, after = ((months + n).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64) for n in (0, 1))
-    fits &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= after - first) & (hour < 24)
-    return np.where(fits, (first + day - 1) * 86400 + hour * 3600 + minute * 60 + second, BAD)
 
 
 def read_dates(cells: Collection[str]) -> tuple[dict[str, float], list[str]]:

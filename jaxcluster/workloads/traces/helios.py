@@ -16,7 +16,7 @@ ACME = Layout("acme", _NEEDED, _OPTIONAL, hints="node_num duration queue type gp
 def read(source: Source, header: Header, unit: str) -> Jobs:
     """The `duration` column is not read: in Acme's Kalos trace it includes the wait."""
     table = Rows(source, header, HELIOS).read()
-    submit, start, end = table.times("submit", "start", "end", dated=True)
+    submit, start, end = table.times("submit", "start", "end")
     size, state = table.numbers("gpus" if unit == "gpu" else table.require("cpus", "cpu_num")), states(table)
     reasons = {"never_started": np.isnan(start), "unfinished": np.isnan(end) | is_running(state)}
     return Jobs(table, submit, start, run_times(table, submit, start, end, state), size, state, reasons)

@@ -35,7 +35,7 @@ def read(source: Source, unit: str) -> Jobs:
         role: [text_of(holder, name) for holder in holders[role]] for role in _TIMES for name in [key(_TIMES[role])]
     }
     runs = Table(source, times, (owner + 1).tolist(), _TIMES, place_name="record", notes=table.notes)
-    submit, start, end = runs.times("submit", "start", "end", dated=True)
+    submit, start, end = runs.times("submit", "start", "end")
     table.malformed[owner[runs.malformed]] = True
     if runs.first_problem:
         table.reject(runs.first_problem[0] - 1, runs.first_problem[1])

@@ -3,60 +3,103 @@
 import array
 import collections
 import csv
-import operator
+import itertools
 import re
-from collections.abc import Callable
 
 from jaxcluster.workloads.traces.header import BLANKS, Header, Layout, key, split
 from jaxcluster.workloads.traces.source import Source, excerpt
-from jaxcluster.workloads.traces.table import Table
+from jaxcluster.workloads.traces.table import Table, begin_with_digits
 
-_CHUNK = 200_000  # cells, among which equal text is kept once
+_BLOCK = 256  # lines that are split at once
+_DISTINCT = ("id", "submit", "start", "end", "elapsed", "duration")  # in other columns, equal text is kept once
 _QUOTED_LINES = 200  # that one quoted cell may span
-_FILLER = ' \t\n",;|\x00\x1a\u00a0\ufeff'  # all that an empty row has
+_FILLER = ' \t\n",;|`=+-\x00\x1a\u00a0\ufeff'  # all that an empty row or a ruled line has
 
 
 class Rows:
     """Splits lines as CSV does, except that a stray quote spoils no line but its own."""
 
+    names_may_repeat = False
+
     def __init__(self, source: Source, header: Header, layout: Layout) -> None:
         self.source, self.lines, self.layout, self.delimiter = source, source.lines, layout, header.delimiter
         self.titles = {role: header.names[place].strip(' "#') for role, place in layout.find(header.names).items()}
         self.notes: list[str] = []
-        self.first_title = re.compile(r"[\W_]*".join(key(self.titles[next(iter(layout.needed))])), re.IGNORECASE)
+        self.probe_word = re.findall(r"[a-z]+", next(iter(layout.needed.values())).lower())[0]
+        self.counts = list(map(str.count, self.lines, itertools.repeat(self.delimiter)))  # of delimiters
+        self.columns: dict[str, list[str]] = {role: [] for role in self.titles}
+        self.shared: dict[str, str] = {}
+        self.line_numbers = array.array("q")
+        self.broken = 0
+        self.first_problem: tuple[int, str] | None = None
         self._use(header)
+        if not self.names_may_repeat:
+            repeated = [title for title in self.titles.values() if self.keys.count(key(title)) > 1]
+            self.notes += [f"Several columns are named {title}; the first is read." for title in repeated]
 
     def read(self) -> Table:
-        columns: dict[str, list[str]] = {role: [] for role in self.titles}
-        places, broken, first_problem = array.array("q"), 0, None
-        lines, at = self.lines, self.header.start
-        delimiter, filler = None if self.delimiter == BLANKS else self.delimiter, _FILLER + self.delimiter
-        kept: list[str] = []
-        while at < len(lines):
-            line = lines[at]
-            at += 1
-            if not line.strip(filler):
-                continue
-            cells = line.rstrip("\n").split(delimiter)
-            if len(cells) != self.width or '"' in line or line[0] == "#" or not cells[self.probe][:1].isdigit():
-                if self._is_no_row(line, at):
-                    continue
-                cells, used = self.unusual(cells, at - 1)
-                if len(cells) != self.width:
-                    broken += 1
-                    first_problem = first_problem or (at, f"{excerpt(line)} has {len(cells)} fields, not {self.width}")
-                    continue
-                places.append(at)
-                at += used - 1
-            else:
-                places.append(at)
-            kept += self.pick(cells)
-            if len(kept) >= _CHUNK:
-                _move(kept, columns)
-        _move(kept, columns)
+        at = self.header.start
+        while at < len(self.lines):
+            usual = itertools.takewhile((self.width - 1).__eq__, self.counts[at : at + _BLOCK])
+            after = at + len(list(usual))
+            at = after if self._read_block(at, after) else self._read_singly(at, max(after, at + 1))
         return Table(
-            self.source, columns, places, self.titles, self.delimiter, "line", broken, first_problem, self.notes
+            self.source,
+            self.columns,
+            self.line_numbers,
+            self.titles,
+            self.delimiter,
+            broken=self.broken,
+            first_problem=self.first_problem,
+            notes=self.notes,
         )
+
+    def _read_block(self, at: int, after: int) -> bool:
+        """Keeps lines that have the right number of delimiters, unless one of them needs a closer look."""
+        text = "".join(self.lines[at:after])
+        if not text or self.delimiter == BLANKS or '"' in text or text[0] == "#" or "\n#" in text:
+            return False
+        cells = text.removesuffix("\n").replace("\n", self.delimiter).split(self.delimiter)
+        if len(cells) != (after - at) * self.width or not begin_with_digits(cells[self.probe :: self.width]):
+            return False
+        self._keep(cells)
+        self.line_numbers.extend(range(at + 1, after + 1))
+        return True
+
+    def _read_singly(self, at: int, after: int) -> int:
+        """Gives the index of the next line, which is past `after` if the last row goes on."""
+        kept: list[str] = []
+        while at < after:
+            line, used = self.lines[at], 1
+            if self.is_header(line) and not line.startswith("# "):
+                self._keep(kept)
+                self._use_second_header(line, at + 1)
+                return at + 1
+            if line.strip(_FILLER + self.delimiter) and not self._is_comment(at):
+                cells = line.rstrip("\n").split(None if self.delimiter == BLANKS else self.delimiter)
+                if len(cells) != self.width or '"' in line:
+                    cells, used = self.unusual(cells, at)
+                if len(cells) == self.width:
+                    kept += cells
+                    self.line_numbers.append(at + 1)
+                else:
+                    self.broken += 1
+                    if self.first_problem is None:
+                        self.first_problem = at + 1, f"{excerpt(line)} has {len(cells)} fields, not {self.width}"
+            at += used
+        self._keep(kept)
+        return at
+
+    def _is_comment(self, at: int) -> bool:
+        """A whole row may begin with # too, in a column of free text such as a job's name."""
+        if self.lines[at].startswith("# ") and 0 in self.places.values():
+            return True
+        return self.lines[at].startswith(("#", "```")) and self.counts[at] != self.width - 1
+
+    def _keep(self, cells: list[str]) -> None:
+        for role, column in self.columns.items() if cells else ():
+            part = cells[self.places[role] :: self.width]
+            column += part if role in _DISTINCT else map(self.shared.setdefault, part, part)
 
     def unusual(self, cells: list[str], at: int) -> tuple[list[str], int]:
         """The cells of the row at a line that has quotes or the wrong number of cells, and how many lines it takes."""
@@ -74,20 +117,18 @@ class Rows:
         taken = self.lines[at : at + reader.line_num]
         if len(taken) > 1:
             is_open = sum(line.count('"') for line in taken) % 2
-            if is_open or all(line.count(self.delimiter) == self.width - 1 for line in taken[:2]):
+            if is_open or self.counts[at : at + 2] == [self.width - 1] * 2:
                 return None
         return (row, len(taken)) if len(row) == self.width or len(taken) == 1 else None
 
     def is_header(self, line: str) -> bool:
-        if len(line) > 100_000 or not self.first_title.search(line):
+        if len(line) > 100_000 or self.probe_word not in line.lower():
             return False
         return len(set(filter(None, self.keys)).intersection(map(key, split(line, self.delimiter)))) >= 3
 
     def _use(self, header: Header) -> None:
-        places = self.layout.find(header.names)
-        self.header, self.width = header, self._width(header)
-        self.pick: Callable[[list[str]], tuple[str, ...]] = operator.itemgetter(*map(places.__getitem__, self.titles))
-        self.probe = places[next(iter(self.layout.needed))]  # a time, so that a row has a digit there
+        self.header, self.width, self.places = header, self._width(header), self.layout.find(header.names)
+        self.probe = self.places[next(iter(self.layout.needed))]  # a time, so that a row has a digit there
         self.keys = [key(name) for name in header.names]
 
     def _width(self, header: Header) -> int:
@@ -98,23 +139,10 @@ class Rows:
         widths = collections.Counter(len(row) for row in rows if len(row) >= named and not "".join(row[named:]).strip())
         return next((width for width, count in widths.items() if count > len(rows) / 2), len(header.names))
 
-    def _is_no_row(self, line: str, after: int) -> bool:
-        """Whether the line is a comment, or the header of another export, whose order of columns then holds."""
-        if line.startswith("#") and (line.startswith("# ") or line.count(self.delimiter) != self.width - 1):
-            return True
-        if not self.is_header(line):
-            return False
+    def _use_second_header(self, line: str, after: int) -> None:
+        """Where exports are joined, the order of the columns may change."""
         names = split(line, self.delimiter)
         places = self.layout.find(names)
         if any(role not in places or key(names[places[role]]) != key(title) for role, title in self.titles.items()):
             raise self.source.error(f"has a second header, with other columns, at line {after}; split the file there")
         self._use(Header(names, self.delimiter, after))
-        return True
-
-
-def _move(cells: list[str], columns: dict[str, list[str]]) -> None:
-    shared: dict[str, str] = {}
-    for place, (role, column) in enumerate(columns.items()):
-        part = cells[place :: len(columns)]
-        column += part if role in ("id", "submit", "start", "end") else map(shared.setdefault, part, part)
-    cells.clear()

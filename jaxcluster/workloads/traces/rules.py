@@ -1,6 +1,7 @@
 """The rules that every format shares: which rows are jobs, and why the others are not."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,6 +21,7 @@ _STATES = {
 }
 _OUTCOMES = {state: outcome for outcome, states in _STATES.items() for state in states.split()}
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite", "inf")
+_YEAR = 365.25 * 86400
 _MUCH = 0.05  # of the resource time, in unfinished jobs
 
 
@@ -42,7 +44,7 @@ class Jobs:
 
 def states(table: Table) -> np.ndarray:
     """The first word of each row's state, in capitals."""
-    return table.text("state", lambda cell: re.split(r"[\s+]", clean(cell).upper(), maxsplit=1)[0])
+    return table.text("state", lambda cell: re.split(r"[\s+.]", clean(cell).upper(), maxsplit=1)[0])
 
 
 def is_running(state: np.ndarray) -> np.ndarray:
@@ -89,7 +91,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
     counts = {reason: int(mask.sum()) + table.broken * (reason == "malformed") for reason, mask in counted.items()}
     skipped = {reason: count for reason, count in counts.items() if count}
     if not usable.any():
-        raise table.source.error(_why_no_job(jobs, skipped))
+        raise table.source.error(_why_no_job(jobs, skipped, keep_unfinished))
 
     seconds = jobs.size * np.fmax(jobs.duration, 0)
     left_out, notes = float(seconds[counted["unfinished"]].sum()), table.remarks()
@@ -99,6 +101,8 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
             f"The unfinished jobs ({counts['unfinished']:,}) hold {share:.0%} of the {unit.upper()} time so far, and"
             " are left out, so the load is too low. They can be kept, cut at the export's end."
         )
+    if (gap := np.diff(np.sort(jobs.submit[usable])).max(initial=0) / _YEAR) > 10:
+        notes.append(f"No job is submitted for {gap:,.0f} years: look for a stray time, such as 0 or 1970-01-01.")
     wait = (jobs.start - jobs.submit)[usable]
     limit = np.full(len(wait), np.nan) if jobs.limit is None else jobs.limit[usable]
     in_table = [role for role in ("id", "user", "partition") if role in table and role not in jobs.names]
@@ -122,7 +126,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
 
 
 def _outcomes(state: np.ndarray) -> np.ndarray:
-    return np.array([_OUTCOMES.get(word, "unknown") for word in state.tolist()], object)
+    return np.fromiter(map(_OUTCOMES.get, state, itertools.repeat("unknown")), object, len(state))
 
 
 def _reject_totals(table: Table) -> None:
@@ -132,13 +136,13 @@ def _reject_totals(table: Table) -> None:
         table.reject(len(table) - 1, "it is a row of totals")
 
 
-def _why_no_job(jobs: Jobs, skipped: Mapping[str, int]) -> str:
+def _why_no_job(jobs: Jobs, skipped: Mapping[str, int], keep_unfinished: bool) -> str:
     if not skipped:
         return "has no jobs: there are no rows under its header"
     problem = f"has no usable job. Its rows: {', '.join(f'{count:,} {reason}' for reason, count in skipped.items())}"
     if "malformed" in skipped:
         problem += f". The first malformed one is at {jobs.table.example()}"
-    if "unfinished" in skipped:
+    if "unfinished" in skipped and not keep_unfinished:
         problem += ". Unfinished jobs can be kept, cut at the export's end"
     elif "no_resources" in skipped and jobs.no_size_advice:
         problem += f". {jobs.no_size_advice}"

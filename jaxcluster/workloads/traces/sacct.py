@@ -34,13 +34,13 @@ EXPORT = (
 _NO_GPUS = "Slurm records GPUs only if AccountingStorageTRES has gres/gpu; to count processors, choose the unit cpu"
 _AMOUNT = re.compile(r"\d{1,9}(\.\d+)?")
 _ENTRY = re.compile(r"[\w/:.+-]+=\S*")
-_STEP = re.compile(r"[^.]*\.|[\d_+]+,\d{1,2}$")  # the second has been given a decimal comma
+_COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
 
 
 def read(source: Source, header: Header, unit: str) -> Jobs:
     refuse_fixed_width(source, header)
     table = _Rows(source, header, LAYOUT).read()
-    submit, start, end = table.times("submit", "start", "end", dated=True)
+    submit, start, end = table.times("submit", "start", "end")
     size = table.values("tres", functools.partial(_size, unit=unit), "a list such as cpu=4,gres/gpu=1")
     state, id = states(table), table.text("id")
     names = {"id": id, "user": table.text("user")}
@@ -85,7 +85,7 @@ def _size(cell: str, unit: str) -> float:
 
 def _steps(id: np.ndarray, user: np.ndarray) -> np.ndarray:
     """A spreadsheet turns the step 123.0 into 123, which then differs from its job in having no user."""
-    is_step = np.array([not name.isdecimal() and bool(_STEP.match(name)) for name in id.tolist()], bool)
+    is_step = np.array(["." in name or ("," in name and bool(_COMMA_STEP.fullmatch(name))) for name in id], bool)
     ownerless = ~is_step & (user == "")
     if ownerless.any():
         owned = set(id[user != ""].tolist())
@@ -95,19 +95,21 @@ def _steps(id: np.ndarray, user: np.ndarray) -> np.ndarray:
 
 def _duplicates(id: np.ndarray, submit: np.ndarray, start: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """The sound rows with the id, submit and start of an earlier one."""
-    rows = np.flatnonzero(sound)
-    first: dict[str, int] = {}
-    id_number = np.fromiter(map(first.setdefault, id[rows].tolist(), itertools.count()), float, len(rows))
-    keys = np.nan_to_num(np.stack([start[rows], submit[rows], id_number]), nan=-np.inf)
-    order = np.lexsort(keys)
+    times = np.nan_to_num(np.stack([submit, start]), nan=-1.0)
+    digest = np.fromiter(map(hash, id), np.int64, len(id)) ^ times.sum(0).astype(np.int64)
+    ordered = np.sort(digest)
+    suspects = np.flatnonzero(sound & np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]]))
+    first: dict[tuple[str, float, float], int] = {}
+    runs = zip(id[suspects], *times[:, suspects].tolist(), strict=True)
     repeats = np.zeros(len(id), bool)
-    repeats[rows[order[1:]]] = (keys[:, order[1:]] == keys[:, order[:-1]]).all(0)
+    repeats[suspects] = [first.setdefault(run, row) != row for row, run in enumerate(runs)]
     return repeats
 
 
 class _Rows(Rows):
     """sacct quotes nothing, so a field may hold the delimiter or a newline. A spreadsheet does quote."""
 
+    names_may_repeat = True
     told_of_stray_lines = False
 
     def unusual(self, cells: list[str], at: int) -> tuple[list[str], int]:
@@ -126,7 +128,7 @@ class _Rows(Rows):
 
     @functools.cached_property
     def _delimiters_before(self) -> list[int]:
-        return list(itertools.accumulate((line.count(self.delimiter) for line in self.lines), initial=0))
+        return list(itertools.accumulate(self.counts, initial=0))
 
     def _joined(self, at: int) -> tuple[list[str], int] | None:
         """The row that this line makes with the following ones, if their fields add up exactly."""
@@ -137,7 +139,7 @@ class _Rows(Rows):
         if self.is_header(self.lines[after - 1]):
             return None
         cells = "".join(self.lines[at:after]).rstrip("\n").split(self.delimiter)
-        if "\n" in cells[0] and 0 in self.layout.find(self.header.names).values():  # it would spoil a value
+        if "\n" in cells[0] and 0 in self.places.values():  # it would spoil a value
             cells[0] = cells[0].rpartition("\n")[2]
             if not self.told_of_stray_lines:
                 self.told_of_stray_lines, line = True, excerpt(self.lines[at])

@@ -38,7 +38,7 @@ class Source:
 
 def read_source(path: Location, what: str) -> Source:
     """The lines of a text file or pipe, gzipped or not. Bytes that do not decode are replaced."""
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise UsageError(f"the {what} must be a path, not {path!r}")
     source = Source(os.fspath(path), what, [])
     if os.path.isdir(path):
@@ -49,8 +49,9 @@ def read_source(path: Location, what: str) -> Source:
             _require_size(source, stream.seek(0, os.SEEK_END))
             if _head(stream).startswith(b"\x1f\x8b"):
                 stream = gzip.GzipFile(fileobj=stream)
-            encoding = _encoding(source, _head(stream))
+            _refuse_other_kinds(source, _head(stream))
             _measure(source, stream)
+            encoding = _encoding(source, _head(stream))
             with io.TextIOWrapper(stream, encoding, errors="replace") as text:
                 source.lines.extend(text)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -75,10 +76,13 @@ def _head(stream: IO[bytes]) -> bytes:
     return head
 
 
-def _encoding(source: Source, head: bytes) -> str:
+def _refuse_other_kinds(source: Source, head: bytes) -> None:
     for signature, kind in _OTHER_KINDS.items():
         if re.match(signature, head, re.DOTALL):
             raise source.error(f"is {kind}")
+
+
+def _encoding(source: Source, head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

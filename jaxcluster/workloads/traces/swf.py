@@ -26,7 +26,7 @@ _FIELDS = {
 }
 _STATES = {0: "FAILED", 1: "COMPLETED", 5: "CANCELLED"}
 _NUMERIC = re.compile(r"\s*[-\u2212]?\d([\d.,]*\d)?\s*")
-_NO_ROW = re.compile(r'[\s"\ufeff]*([;#]|[\s,|"\x1a]*$)')
+_NO_ROW = re.compile(r'[\s"\ufeff]*+([;#`]|[\s,|"\x1a]*$)')
 _SEARCHED = 50  # lines that are not comments, among which the first job must be
 
 
@@ -78,7 +78,7 @@ def _table(source: Source, first: int, delimiter: str) -> Table:
     shared: dict[str, str] = {}
     places, broken, first_problem = [], 0, None
     for at, line in enumerate(source.lines):
-        if _NO_ROW.match(line) or (at < first and not re.match(r'[\s"]*\d+\W+\d+\W+\d', line)):  # or a title
+        if _NO_ROW.match(line) or (at < first and not re.match(r'[\s"]*\d+([\s,;|"]+-?\d+){3}', line)):  # or a title
             continue
         cells = split(line[:10_000], delimiter)
         if len(cells) < _WIDTH:

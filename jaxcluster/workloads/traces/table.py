@@ -10,13 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.workloads.traces import cells, dates
+from jaxcluster.workloads.traces import bulk, cells, dates
 from jaxcluster.workloads.traces.cells import BAD, Ambiguous
 from jaxcluster.workloads.traces.source import Source, excerpt
 
 _NAMES = ("id", "user", "partition", "node")  # columns in which 1.5 is no sign of a decimal point
 _EARLIEST, _LATEST = 1e8, 1e11  # Unix seconds of 1973 and 5138
 _SPREADSHEET_DAYS = (36526, 55153)  # 2000 to 2050
+
+
+def begin_with_digits(column: list[str]) -> bool:
+    return min(column, default="0") >= "0" and max(column, default="0") < chr(ord("9") + 1)
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,15 +57,15 @@ class Table:
 
     def text(self, role: str, convert: Callable[[str], str] = cells.clean) -> np.ndarray:
         column = self._column(role)
-        converted = {cell: convert(cell) for cell in set(column)}
-        return np.fromiter(map(converted.__getitem__, column), object, len(column))
+        if convert is cells.clean and role == "id" and begin_with_digits(column):  # nearly all distinct
+            return np.fromiter(map(str.rstrip, column), object, len(column))
+        return np.fromiter(map(functools.cache(convert), column), object, len(column))
 
     def values(self, role: str, parse: Callable[[str], float], kind: str, *, needed: bool = True) -> np.ndarray:
         """`parse` sees each distinct cell once, and gives `BAD` for one that is not of the `kind`."""
-        column = self._column(role)
         with self._naming_the_cell([role]):
-            parsed = {cell: parse(cell) for cell in dict.fromkeys(column)}
-        return self._checked(role, np.fromiter(map(parsed.__getitem__, column), float, len(column)), kind, needed)
+            values = np.fromiter(map(functools.cache(parse), self._column(role)), float, len(self))
+        return self._checked(role, values, kind, needed)
 
     def number(self, cell: str) -> float:
         return cells.number(cell, self._is_decimal)
@@ -70,33 +74,25 @@ class Table:
         return cells.clock(cell, slurm=False) if ":" in cell else self.number(cell)
 
     def numbers(self, role: str, *, needed: bool = True) -> np.ndarray:
-        return self.values(role, self.number, "a number", needed=needed)
+        return self._mostly_whole(role, self.number, "a number", needed)
 
     def durations(self, role: str, *, needed: bool = True) -> np.ndarray:
-        return self.values(role, self.seconds, "seconds or [D-]HH:MM:SS", needed=needed)
+        return self._mostly_whole(role, self.seconds, "seconds or [D-]HH:MM:SS", needed)
 
-    def times(self, *roles: str, dated: bool = False, optional: Sequence[str] = ()) -> list[np.ndarray]:
-        """Columns on one clock, of seconds or date-times. In a `dated` format, seconds are Unix time."""
+    def times(self, *roles: str, optional: Sequence[str] = ()) -> list[np.ndarray]:
+        """Columns on one clock, of seconds or date-times."""
         column = list(itertools.chain.from_iterable(map(self._column, roles)))
-        values = np.full(len(column), BAD)
-        lengths = np.fromiter(map(len, column), int, len(column))
-        is_number = np.fromiter(map(str.isdecimal, column), bool, len(column)) & (lengths < 14)
-        values[is_number] = np.fromiter(map(float, itertools.compress(column, is_number.tolist())), float)
-        may_be_iso = lengths == dates.ISO_LENGTH
-        values[may_be_iso] = dates.read_iso(list(itertools.compress(column, may_be_iso.tolist())))
-
+        values, is_number = bulk.read_common(column, dates=True)
         is_rare = values == BAD
-        rare = list(itertools.compress(column, is_rare.tolist()))
+        rare = [column[at] for at in np.flatnonzero(is_rare).tolist()]
         with self._naming_the_cell(roles):
             numbers = {cell: self._time_as_number(cell) for cell in dict.fromkeys(rare)}
             spelled, notes = dates.read_dates([cell for cell, value in numbers.items() if value == BAD])
             values[is_rare] = list(map((numbers | spelled).__getitem__, rare))
             is_number[is_rare] = [math.isfinite(numbers[cell]) for cell in rare]
             self.notes += notes
-            if (np.isfinite(values) & ~is_number).sum() > is_number.sum():
-                values[is_number & ((values < _EARLIEST) | (values > _LATEST))] = BAD  # on some other clock
-            elif is_number.any():
-                self._require_seconds(values[is_number], column[is_number.argmax()], dated)
+            _require_seconds(values[is_number], column[is_number.argmax()] if column else "")
+        values[self._on_another_clock(values, is_number)] = BAD
         return [
             self._checked(role, part, "a date-time or seconds", role not in optional)
             for role, part in zip(roles, values.reshape(len(roles), len(self)), strict=True)
@@ -122,6 +118,13 @@ class Table:
 
     def _cell(self, role: str, row: int) -> str:
         return f"{self.titles.get(role, role)} {excerpt(self.columns[role][row], 60)}"
+
+    def _mostly_whole(self, role: str, parse: Callable[[str], float], kind: str, needed: bool) -> np.ndarray:
+        column = self._column(role)
+        values, is_whole = bulk.read_common(column, dates=False)
+        with self._naming_the_cell([role]):
+            values[~is_whole] = list(map(functools.cache(parse), itertools.compress(column, (~is_whole).tolist())))
+        return self._checked(role, values, kind, needed)
 
     def _checked(self, role: str, values: np.ndarray, kind: str, needed: bool) -> np.ndarray:
         bad = values == BAD
@@ -163,13 +166,25 @@ class Table:
             raise Ambiguous(cell, "is a time that a spreadsheet has rounded; give the original file")
         return value
 
-    def _require_seconds(self, values: np.ndarray, example: str, dated: bool) -> None:
-        if np.median(values) > _LATEST:
-            raise Ambiguous(example, "is too large for seconds, and may be milliseconds; give seconds or date-times")
-        if _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1] and (values % 1).any():
-            if dated:
-                raise Ambiguous(example, "is a spreadsheet's count of days; format the column as YYYY-MM-DD HH:MM:SS")
-            self.notes.append(
-                f"Times such as {cells.clean(example)} are read as seconds. If they are a spreadsheet's count of days,"
-                " format the column as YYYY-MM-DD HH:MM:SS."
+    def _on_another_clock(self, values: np.ndarray, is_number: np.ndarray) -> np.ndarray:
+        """Only Unix seconds go with date-times. Where other seconds do, the fewer of the two kinds are wrong."""
+        is_date, is_unix = np.isfinite(values) & ~is_number, is_number & (values >= _EARLIEST) & (values <= _LATEST)
+        if is_date.any() and is_unix.any():
+            self.notes.append("Some times are Unix seconds and some are dates; a date with no offset is read as UTC.")
+        is_relative = is_number & ~is_unix
+        if not is_date.any() or is_relative.sum() >= (is_date | is_unix).sum():
+            return is_date
+        return is_relative
+
+
+def _require_seconds(numbers: np.ndarray, example: str) -> None:
+    if (numbers > _LATEST).sum() > len(numbers) / 2:
+        raise Ambiguous(example, "is too large for seconds, and may be milliseconds; give seconds or date-times")
+    if len(numbers) and _SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() <= _SPREADSHEET_DAYS[1]:
+        milliseconds = numbers * 1000
+        if (abs(milliseconds - milliseconds.round()) > 1e-3).any():
+            raise Ambiguous(
+                example,
+                "looks like a spreadsheet's count of days; format the column as YYYY-MM-DD HH:MM:SS."
+                " If it is in seconds, round them to three decimals",
             )

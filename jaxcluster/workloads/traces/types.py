@@ -125,7 +125,10 @@ def _numbers(name: str, given: Any) -> np.ndarray:
 def _strings(name: str, given: Any) -> np.ndarray:
     if isinstance(given, str | bytes) or not np.iterable(given):
         raise UsageError(f"{name} must be a list of strings")
-    return np.fromiter(map(str, given), object)
+    values = given if isinstance(given, np.ndarray) and given.ndim == 1 else list(given)
+    if set(map(type, values)) == {str}:
+        return np.asarray(values, object)
+    return np.fromiter(map(str, values), object, len(values))
 
 
 def _require_one_length(columns: Mapping[str, np.ndarray]) -> None:
