@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 from jaxcluster.workloads.traces.cells import BAD, Ambiguous, clean
 
@@ -18,19 +19,21 @@ _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)(z|[+-][\d:]+)
 _ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # the places of the year, month and day
 
 
-def read_dates(cells: Collection[str]) -> tuple[dict[str, float], list[str]]:
-    """Each cell's time, or `BAD`, and notes. The cells are all of one file, and settle the order of day and month."""
+class Date(NamedTuple):
+    time: float  # or `BAD`
+    has_seconds: bool
+    has_zone: bool
+
+
+def read_dates(cells: Collection[str]) -> dict[str, Date]:
+    """The cells are all of one file, and settle the order of day and month together."""
     parts = {cell: part for cell in cells if (part := _split(cell))}
-    examples = {day: cell for cell, (day, *_) in parts.items()}
+    examples: dict[str, str] = {}
+    for cell, (day, *_) in parts.items():
+        examples.setdefault(day, cell)
     days = _read_days(examples)
-    times = {cell: days[day] + seconds for cell, (day, seconds, *_) in parts.items()}
-    coarse = [cell for cell, (_, _, exact, _) in parts.items() if not exact and times[cell] != BAD]
-    notes = []
-    if len(coarse) > len(parts) / 2:
-        notes.append(f"Times such as {clean(coarse[0])!r} have no seconds, so those taken from them are rounded.")
-    if len({zoned for *_, zoned in parts.values()}) == 2:
-        notes.append("Some times have an offset from UTC and some have none; those are read as UTC.")
-    return dict.fromkeys(cells, BAD) | times, notes
+    dates = {cell: Date(days[day] + seconds, exact, zoned) for cell, (day, seconds, exact, zoned) in parts.items()}
+    return dict.fromkeys(cells, Date(BAD, False, False)) | dates
 
 
 def _split(cell: str) -> tuple[str, float, bool, bool] | None:

@@ -122,11 +122,16 @@ def assume_header(source: Source, names: Sequence[str]) -> Header | None:
         [*DELIMITERS, *itertools.islice(dict.fromkeys(runs), 20)],
         key=lambda choice: (len(fitting(choice)), len(choice)),
     )
-    if not (rows := fitting(delimiter)):
+    if not fitting(delimiter):
         return None
-    filled = {at: sum(bool(cell.strip()) for cell in line.split(delimiter)) for at, line in lines}
-    titles = itertools.takewhile(lambda at: filled[at] <= max(1, len(names) // 3), filled)
-    return Header(names, delimiter, min(max(titles, default=-1) + 1, rows[0]))
+    titles = itertools.takewhile(lambda pair: _is_title(pair[1].split(delimiter), len(names)), lines)
+    return Header(names, delimiter, max((at + 1 for at, _ in titles), default=0))
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """It fills less than half a row, and has at most one time or number."""
+    filled = [cell for cell in cells if cell.strip()]
+    return len(filled) < max(3, width / 2) and sum(cell.strip(' "')[:1].isdigit() for cell in filled) < 2
 
 
 def require_columns(source: Source, header: Header, layout: Layout, advice: str = "") -> None:

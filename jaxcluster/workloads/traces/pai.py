@@ -61,6 +61,8 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     start, size = start[job_slot], size[job_slot] / 100
     for row in np.flatnonzero(np.isin(job_slot, task_slot[tasks.malformed])).tolist():
         table.reject(row, "one of its tasks is malformed")
+    if orphans := int((task_slot < 0).sum()):
+        tasks.notes.append(f"{orphans:,} of {len(tasks):,} tasks belong to no job of the job table.")
     table.notes += [f"In {task_source.path}: {remark}" for remark in tasks.remarks()]
 
     unfinished = np.isnan(end) | (state == "RUNNING") | (state == "WAITING")

@@ -28,7 +28,7 @@ def read_records(source: Source) -> list[Any]:
     if sum(map(len, source.lines)) > MAX_CHARACTERS:
         raise source.error(f"is too large: the limit for JSON is {MAX_CHARACTERS / 1e6:g} MB; give a shorter period")
     start = find_json(source) or 0
-    text = "\n" * start + "".join(source.lines[start:])
+    text = "\n" * start + "".join(source.lines[start:]).rstrip().removesuffix("```")
     decoder = json.JSONDecoder(
         object_pairs_hook=lambda pairs: {key(name): value for name, value in pairs},
         parse_float=str,
@@ -43,7 +43,9 @@ def read_records(source: Source) -> list[Any]:
             records += value if isinstance(value, list) else [value]
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise source.error(f"is JSON that is cut off or damaged, at {place}: {error.msg}") from error
+        raise source.error(
+            f"is not valid JSON at {place} ({error.msg.lower()}); it may be cut off or edited"
+        ) from error
     except RecursionError as error:
         raise source.error("is JSON that is nested too deeply to be a list of records") from error
     return records

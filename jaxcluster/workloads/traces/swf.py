@@ -37,7 +37,8 @@ def recognise(source: Source) -> bool:
     at, delimiter = found
     above = [line for line in source.lines[:at] if line.strip()]
     has_comments = any(re.match(r'[\s"]*;\s*\w+:', line) for line in above)
-    return has_comments or "-1" in split(source.lines[at][:10_000], delimiter) or (delimiter == BLANKS and not above)
+    has_unknowns = "-1" in map(str.strip, split(source.lines[at][:10_000], delimiter))
+    return has_comments or has_unknowns or (delimiter == BLANKS and not above)
 
 
 def _first_job(source: Source) -> tuple[int, str] | None:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -82,17 +82,15 @@ class Table:
     def times(self, *roles: str, optional: Sequence[str] = ()) -> list[np.ndarray]:
         """Columns on one clock, of seconds or date-times."""
         column = list(itertools.chain.from_iterable(map(self._column, roles)))
-        values, is_number = bulk.read_common(column, dates=True)
-        is_rare = values == BAD
-        rare = [column[at] for at in np.flatnonzero(is_rare).tolist()]
+        values, kinds = bulk.read_common(column, dates=True)
+        rare = np.flatnonzero(kinds == bulk.OTHER)
         with self._naming_the_cell(roles):
-            numbers = {cell: self._time_as_number(cell) for cell in dict.fromkeys(rare)}
-            spelled, notes = dates.read_dates([cell for cell, value in numbers.items() if value == BAD])
-            values[is_rare] = list(map((numbers | spelled).__getitem__, rare))
-            is_number[is_rare] = [math.isfinite(numbers[cell]) for cell in rare]
-            self.notes += notes
-            _require_seconds(values[is_number], column[is_number.argmax()] if column else "")
-        values[self._on_another_clock(values, is_number)] = BAD
+            rare_cells = [column[at] for at in rare.tolist()]
+            read = self._rare_times(dict.fromkeys(rare_cells))
+            values[rare], kinds[rare] = np.array([read[cell] for cell in rare_cells]).reshape(-1, 2).T
+            if (is_number := kinds == bulk.NUMBER).any():
+                _require_seconds(values[is_number], column[is_number.argmax()])
+        values[self._on_another_clock(values, kinds)] = BAD
         return [
             self._checked(role, part, "a date-time or seconds", role not in optional)
             for role, part in zip(roles, values.reshape(len(roles), len(self)), strict=True)
@@ -121,7 +119,8 @@ class Table:
 
     def _mostly_whole(self, role: str, parse: Callable[[str], float], kind: str, needed: bool) -> np.ndarray:
         column = self._column(role)
-        values, is_whole = bulk.read_common(column, dates=False)
+        values, kinds = bulk.read_common(column, dates=False)
+        is_whole = kinds == bulk.NUMBER
         with self._naming_the_cell([role]):
             values[~is_whole] = list(map(functools.cache(parse), itertools.compress(column, (~is_whole).tolist())))
         return self._checked(role, values, kind, needed)
@@ -158,6 +157,18 @@ class Table:
             return mark in self._decimal_marks if len(self._decimal_marks) == 1 else None
         return True if mark == "." and self.delimiter != ";" else None
 
+    def _rare_times(self, distinct: Iterable[str]) -> dict[str, tuple[float, int]]:
+        """The value and kind of each cell that is not in a common spelling."""
+        numbers = {cell: self._time_as_number(cell) for cell in distinct}
+        read = {cell: (value, bulk.NUMBER if math.isfinite(value) else bulk.OTHER) for cell, value in numbers.items()}
+        spelled = dates.read_dates([cell for cell, value in numbers.items() if value == BAD])
+        spelled = {cell: date for cell, date in spelled.items() if date.time != BAD}
+        coarse = [cell for cell, date in spelled.items() if not date.has_seconds]
+        if len(coarse) > len(spelled) / 2:
+            example = excerpt(coarse[0])
+            self.notes.append(f"Times such as {example} have no seconds, so what is worked out from them is rounded.")
+        return read | {cell: (date.time, bulk.ZONED if date.has_zone else bulk.LOCAL) for cell, date in spelled.items()}
+
     def _time_as_number(self, cell: str) -> float:
         if ":" in cell or (len(cell) == 14 and cell.isdecimal()):  # the second is YYYYMMDDHHMMSS
             return BAD
@@ -166,21 +177,23 @@ class Table:
             raise Ambiguous(cell, "is a time that a spreadsheet has rounded; give the original file")
         return value
 
-    def _on_another_clock(self, values: np.ndarray, is_number: np.ndarray) -> np.ndarray:
+    def _on_another_clock(self, values: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         """Only Unix seconds go with date-times. Where other seconds do, the fewer of the two kinds are wrong."""
-        is_date, is_unix = np.isfinite(values) & ~is_number, is_number & (values >= _EARLIEST) & (values <= _LATEST)
-        if is_date.any() and is_unix.any():
-            self.notes.append("Some times are Unix seconds and some are dates; a date with no offset is read as UTC.")
-        is_relative = is_number & ~is_unix
-        if not is_date.any() or is_relative.sum() >= (is_date | is_unix).sum():
+        is_date = (kinds == bulk.LOCAL) | (kinds == bulk.ZONED)
+        if not is_date.any():
             return is_date
-        return is_relative
+        is_unix = (kinds == bulk.NUMBER) & (values >= _EARLIEST) & (values <= _LATEST)
+        is_relative = (kinds == bulk.NUMBER) & ~is_unix
+        if (kinds == bulk.LOCAL).any() and (is_unix | (kinds == bulk.ZONED)).any():
+            others = "are Unix seconds" if is_unix.any() else "have an offset from UTC"
+            self.notes.append(f"Some times {others} and some are dates without an offset; those are read as UTC.")
+        return is_date if is_relative.sum() >= (is_date | is_unix).sum() else is_relative
 
 
 def _require_seconds(numbers: np.ndarray, example: str) -> None:
     if (numbers > _LATEST).sum() > len(numbers) / 2:
         raise Ambiguous(example, "is too large for seconds, and may be milliseconds; give seconds or date-times")
-    if len(numbers) and _SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() <= _SPREADSHEET_DAYS[1]:
+    if _SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() <= _SPREADSHEET_DAYS[1]:
         milliseconds = numbers * 1000
         if (abs(milliseconds - milliseconds.round()) > 1e-3).any():
             raise Ambiguous(
