@@ -35,7 +35,9 @@ def of(seen: Observation) -> Features:
     usual = ratio(fit.sum(1), active)[:, None]
     risk = ledger.risk(jobs.ledger, prior=0.0, spillover=1.0)[:, 0]
 
-    length = jnp.log1p(rounds)
+    length, up, demand = stored(jnp.log1p(rounds)), gpus.up.sum(), jobs.gang.sum()
+    usual_length = ratio((length * shown).sum(), active)
+    ahead = stored(ratio(jnp.where(rounds[:, None] < rounds, jobs.gang[:, None], 0).sum(0), up))
     by_job = stored(
         shown
         * rows(
@@ -47,14 +49,15 @@ def of(seen: Observation) -> Features:
             jnp.log(jnp.maximum(jobs.weight.astype(jnp.float32), 1e-6)),
             jnp.minimum(jobs.fair_progress, 2) - 0.5,
             risk,
+            length - usual_length,
+            2 * jnp.log1p(ahead) - 1,
         )
     )
-    up, demand = gpus.up.sum(), jobs.gang.sum()
     cluster = rows(
         jnp.log(ratio(demand, up) + 0.25),
         2 * jnp.minimum(ratio(demand, up), 1) - 1,
         4 * ratio(up, gpus.total.sum()) - 4,
-        ratio((length * shown).sum(), active) - 3,
+        usual_length - 3,
         jnp.log1p(ratio(seen.waiting, up)),
         2 * ratio(seen.upcoming, seen.upcoming + up) - 1,
     )
@@ -62,4 +65,5 @@ def of(seen: Observation) -> Features:
     if jobs.pair_throughputs is not None:
         kept = jobs.pair_throughputs.astype(jnp.float32) / speeds[:, :, None]
         together = 4 * (kept + kept.mT - 1.25)
-    return Features(by_job, shown, [4 * fit - 3, 8 * (fit - usual)], together, stored(cluster))
+    fits = [4 * fit - 3, 8 * (fit - usual), 3 * stored(jnp.log(jnp.maximum(fit, 1 / 32))) + 1]
+    return Features(by_job, shown, fits, together, stored(cluster))
