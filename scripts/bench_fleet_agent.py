@@ -79,7 +79,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of training")
     parser.add_argument("--steps", type=int, help="default: as for jaxcluster train")
     parser.add_argument("--episodes", type=int, default=256)
-    parser.add_argument("--seed", type=int, default=2026, help="of evaluation")
+    parser.add_argument("--seed", type=int, default=31337, help="of evaluation")
     parser.add_argument("--baselines", nargs="*", default=["shortest_remaining"], help="beside max_min and isolated")
     parser.add_argument("--settings", nargs="*", choices=SETTINGS, default=list(SETTINGS))
     arguments = parser.parse_args(words)

@@ -46,10 +46,18 @@ def advance(
 
     The environment's draws depend on the key and the index alone, so two policies meet the same luck.
     """
+    player, action = play_step(env, policy, key, index, player, params)
+    fresh = policy.init(_view(env, policy, player.state, player.timestep))
+    return player.replace(memory=select(player.timestep.done, fresh, player.memory)), action
+
+
+def play_step(
+    env: Environment, policy: Policy, key: jax.Array, index: jax.Array, player: Player, params: Any
+) -> tuple[Player, Any]:
+    """`advance`, but the policy keeps its memory when the episode ends."""
     view = _view(env, policy, player.state, player.timestep)
     memory, action = policy.act(fork(key, 2 * index + 1), player.memory, view)
     state, timestep = env.step(fork(key, 2 * index + 2), player.state, action, params)
-    memory = select(timestep.done, policy.init(_view(env, policy, state, timestep)), memory)
     return Player(state, timestep, memory), action
 
 

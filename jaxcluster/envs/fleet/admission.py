@@ -14,7 +14,9 @@ from jaxcluster.dynamics.arrays import first_least, one_hot, take
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.envs.fleet import generator, scores
-from jaxcluster.envs.fleet.types import Arrival, FleetParams, Layout, Round, Slots, State, Status
+from jaxcluster.envs.fleet.types import PROMPT_SLOWDOWN, Arrival, FleetParams, Layout, Round, Slots, State, Status
+
+_Seating = tuple[Arrival, jax.Array, Slots, jax.Array]
 
 
 @functools.partial(jax.jit, static_argnames="layout")
@@ -34,7 +36,9 @@ def empty(seed: jax.Array, params: FleetParams, layout: Layout) -> State:
         speeds=speeds,
         claims=speeds,
         pace=reals,
-        fair_progress=reals,
+        claimed_pace=reals,
+        fair_seconds=reals,
+        prompt_seconds=reals,
         ledger=ledger.empty(size),
     )
     no = jnp.bool_(False)
@@ -100,14 +104,16 @@ def _seat(state: State, params: FleetParams) -> State:
     layout = state.layout
     mix = (np.array(layout.gpus) / sum(layout.gpus)).astype(layout.real)
 
-    def possible(carry: tuple[Arrival, jax.Array, Slots]) -> jax.Array:
+    def possible(carry: _Seating) -> jax.Array:
         return (carry[0].number < state.coming.number) & (carry[1] < layout.slots)
 
-    def one_more(carry: tuple[Arrival, jax.Array, Slots]) -> tuple[Arrival, jax.Array, Slots]:
-        arrival, active, slots = carry
+    def one_more(carry: _Seating) -> _Seating:
+        arrival, active, slots, shortened = carry
         job = stored(generator.job(state.seed, arrival.number, params, layout))
         gang, speeds = take(params.kinds.gang, job.kind), take(params.kinds.alone, job.kind)
-        pace = (speeds * mix).sum() / job.steps.astype(layout.real)
+        claims = jnp.where(job.liar, overstated(speeds, params.overstatement), speeds)
+        pace, claimed_pace = ((each * mix).sum() / job.steps.astype(layout.real) for each in (speeds, claims))
+        best = jnp.where(gang <= np.array(layout.gpus, np.int32), speeds, 0).max()
         entry = slots.replace(
             status=Status(jnp.int32(0)).replace(active=True, new=True, liar=job.liar, gang=gang),
             arrival=arrival,
@@ -116,20 +122,23 @@ def _seat(state: State, params: FleetParams) -> State:
             weight=job.weight,
             steps=job.steps,
             speeds=speeds,
-            claims=jnp.where(job.liar, overstated(speeds, params.overstatement), speeds),
+            claims=claims,
             pace=pace,
-            fair_progress=pace * equal_share(state, gang) * age(state.time, arrival),
+            claimed_pace=claimed_pace,
+            fair_seconds=equal_share(state, gang) * age(state.time, arrival),
+            prompt_seconds=PROMPT_SLOWDOWN * job.steps.astype(layout.real) / best + params.round_seconds,
         )
         slot, entry = stored((jnp.where(possible(carry), first_least(0, ~slots.status.active), -1), entry))
         slots = jax.tree.map(lambda old, new: jnp.where(one_hot(slot, layout.slots), new[..., None], old), slots, entry)
         following = generator.next_arrival(state.seed, arrival, params, layout)
-        return select(slot >= 0, following, arrival), active + (slot >= 0), slots
+        seated = slot >= 0
+        return select(seated, following, arrival), active + seated, slots, shortened + (seated & job.shortened)
 
     # What starts at 0 is cleared once, after the loop.
-    start = state.waiting, state.active, state.slots.replace(begun=None, ledger=None)
-    waiting, active, slots = repeat(possible, one_more, start)
+    start = state.waiting, state.active, state.slots.replace(begun=None, ledger=None), state.tally.shortened
+    waiting, active, slots, shortened = repeat(possible, one_more, start)
     new = slots.status.new
     slots = slots.replace(
         begun=jnp.where(new, 0, state.slots.begun), ledger=jnp.where(new[:, None], 0, state.slots.ledger)
     )
-    return state.replace(waiting=waiting, active=active, slots=slots)
+    return state.replace(waiting=waiting, active=active, slots=slots, tally=state.tally.replace(shortened=shortened))

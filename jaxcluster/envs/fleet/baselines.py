@@ -1,19 +1,25 @@
 """Scripted schedulers for `Fleet-v0`. Their constants are traced, so they can be tuned like an agent."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster import fairness
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.evaluation import EPISODES, SEED, episode_key, in_tiles
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
+from jaxcluster.core.trajectory import Player, begin, play_step
 from jaxcluster.dynamics.arrays import count, first_best, one_hot, take
 from jaxcluster.dynamics.loops import only_if, repeat
-from jaxcluster.envs.fleet.mechanism import Accounts, Mechanism
+from jaxcluster.envs.fleet.mechanism import Accounts, Allocation, Mechanism
 from jaxcluster.envs.fleet.types import Action, Observation
 
 
@@ -46,7 +52,7 @@ class Fifo(Mechanism):
 
     aware = False
 
-    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> Allocation:
         jobs, types = seen.jobs, jnp.arange(len(shares), dtype=jnp.int32)[:, None]
         slots, size = jnp.arange(len(jobs.order), dtype=jnp.int32), len(jobs.order)
         kept = (shares > 0) & (not self.aware)
@@ -70,7 +76,7 @@ class Fifo(Mechanism):
 
         seats = repeat(lambda carry: carry[1], seat, (jnp.int32(0), due, free, jnp.full(size, -1, jnp.int32)))[-1]
         seated = jobs.active & (stored(take(seats, jobs.order)) == types)
-        return jnp.where(due, (kept | seated).astype(shares.dtype), shares)
+        return Allocation(jnp.where(due, (kept | seated).astype(shares.dtype), shares), jnp.bool_(False))
 
     def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
         return accounts.shares > 0
@@ -98,23 +104,22 @@ class _Solved(Mechanism):
         unallocated = self._candidates(seen).first(~accounts.allocated)
         return jnp.logical_not(self.strict) | unallocated | (accounts.owed(seen) > 0)
 
-    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> Allocation:
         jobs, candidates = seen.jobs, self._candidates(seen)
         # Gavel also hands out shares of types that are too small for a gang.
         usable = seen.faithful | seen.runnable
 
-        def solve(speeds: Any, up: Any, gang: Any, weight: Any, active: Any, beside: Any) -> jax.Array:
+        def solve(speeds: Any, up: Any, gang: Any, weight: Any, active: Any, beside: Any) -> Allocation:
             pairs = {} if beside is None else {"pair_throughputs": jnp.moveaxis(beside, 0, -1)}
             found = type(self).solver(speeds.T, up, gang, weight, active, **pairs)
-            return candidates.join(
-                found.allocation.T, None if found.pair_allocation is None else found.pair_allocation.T
-            )
+            paired = None if found.pair_allocation is None else found.pair_allocation.T
+            return Allocation(candidates.join(found.allocation.T, paired), ~found.converged)
 
         beside = (
             jobs.pair_throughputs * usable[:, :, None] if self.packs and jobs.pair_throughputs is not None else None
         )
         arguments = jobs.throughputs * usable, seen.gpus.up, jobs.gang, jobs.weight, jobs.active, beside
-        return only_if(due, solve, arguments, shares, self.solved_together)
+        return only_if(due, solve, arguments, Allocation(shares, jnp.bool_(False)), self.solved_together)
 
 
 class Isolated(_Solved):
@@ -141,3 +146,26 @@ class WaterFilling(_Solved):
 
 class StrategyProof(_Solved):
     solver, solved_together = fairness.strategy_proof, 1
+
+
+def count_allocations(
+    env: Environment, policy: Mechanism, episodes: int, seed: int = 0, params: Any = None
+) -> dict[str, np.ndarray]:
+    """In each of the episodes that `evaluate` plays, the policy's `allocations` and how many were `unconverged`."""
+    if not isinstance(policy, Mechanism):
+        raise UsageError(f"{type(policy).__name__} makes no allocations")
+    episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
+    params = env.default_params if params is None else params
+    return in_tiles(functools.partial(_counts, env.unwrapped, policy, params, np.uint32(seed)), episodes)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _counts(env: Environment, policy: Mechanism, params: Any, seed: Any, indices: Any) -> dict[str, jax.Array]:
+    def episode(key: jax.Array) -> dict[str, jax.Array]:
+        def step(player: Player) -> Player:
+            return play_step(env, policy, key, player.state.t, player, params)[0]
+
+        last = jax.lax.while_loop(lambda player: ~player.timestep.done, step, begin(env, policy, key, params))
+        return {"allocations": last.memory.allocations, "unconverged": last.memory.unconverged}
+
+    return jax.vmap(lambda index: episode(episode_key(seed, index)))(indices)

@@ -55,13 +55,13 @@ def transition(
 
     elapsed = (state.time - before.time).astype(layout.real)
     stay = jnp.where(leaving, work.seconds, jnp.where(slots.status.active, elapsed, 0))
-    rate = slots.pace * admission.equal_share(before, slots.status.gang)
-    fair_progress = slots.fair_progress + rate * stay
-    overdue = jnp.clip((fair_progress - 1) / jnp.maximum(rate, 1e-30), 0, stay).sum()
+    share = admission.equal_share(before, slots.status.gang)
+    fair_seconds = slots.fair_seconds + share * stay
+    overdue = jnp.clip((slots.pace * fair_seconds - 1) / jnp.maximum(slots.pace * share, 1e-30), 0, stay).sum()
     seconds = stay.sum() + elapsed * (before.coming.number - before.waiting.number).astype(layout.real)
     ages = admission.age(before.time, slots.arrival) + stay
 
-    state = _account(state.replace(slots=slots.replace(fair_progress=fair_progress)), placement, work)
+    state = _account(state.replace(slots=slots.replace(fair_seconds=fair_seconds)), placement, work)
     state = _release(state, ages, work.finished, dropped, state.out_of_time & ~before.done)
     state, newcomers = admission.admit(_afflict(state, draws, params), params)
 
@@ -157,14 +157,15 @@ def _account(state: State, placement: Placement, work: _Work) -> State:
 def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Array, cut_short: jax.Array) -> State:
     """Scores the jobs that leave, and frees their slots. An episode that is cut short also scores those that stay."""
     slots, window = state.slots, state.layout.measured
-    leaving = finished | dropped
+    leaving, progress = finished | dropped, slots.pace * slots.fair_seconds
+    in_time = finished & (ages <= slots.prompt_seconds)
 
     def one_more(carry: tuple[jax.Array, jax.Array, jax.Array, Tally]) -> tuple[jax.Array, jax.Array, jax.Array, Tally]:
         slot, pending, order, tally = carry
-        columns = slots.arrival.number, order, finished, dropped, ages, slots.fair_progress, slots.status, slots.weight
-        number, place, has_finished, was_dropped, seconds, fairness, status, weight = stored(row(columns, slot))
+        columns = slots.arrival.number, order, finished, dropped, ages, progress, in_time, slots.status, slots.weight
+        number, place, has_finished, was_dropped, seconds, fairness, prompt, status, weight = stored(row(columns, slot))
         measured = (slot >= 0) & (number >= window.start) & (number < window.stop)
-        tally = scores.with_job(tally, measured & ~was_dropped, seconds, fairness, status.liar, weight).replace(
+        tally = scores.with_job(tally, measured & ~was_dropped, seconds, fairness, prompt, status.liar, weight).replace(
             finished=tally.finished + (measured & has_finished), dropped=tally.dropped + (measured & was_dropped)
         )
         pending &= ~one_hot(slot, len(pending))

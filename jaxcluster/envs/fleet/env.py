@@ -23,15 +23,16 @@ from jaxcluster.envs.fleet.workload import Cluster, Jobs, as_text
 
 _GENERATED_JOBS, _SLOTS, _TRACE_SLOTS = 64, 32, 128
 _MOST_JOBS, _MOST_ROUNDS = 10**8, 2**29
+_LAST_JOB_ROUNDS = 4096  # the longest generated job takes over 2,000 on its slowest type
 
 
-def _honest_on_time(state: State) -> tuple[jax.Array, jax.Array]:
+def _honest_prompt(state: State) -> tuple[jax.Array, jax.Array]:
     everyone, liars = state.tally.everyone, state.tally.liars
-    return everyone.on_time - liars.on_time, everyone.jobs - liars.jobs
+    return everyone.prompt - liars.prompt, everyone.jobs - liars.jobs
 
 
-def _all_on_time(state: State) -> tuple[jax.Array, jax.Array]:
-    return state.tally.everyone.on_time, state.tally.everyone.jobs
+def _all_prompt(state: State) -> tuple[jax.Array, jax.Array]:
+    return state.tally.everyone.prompt, state.tally.everyone.jobs
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,7 +113,7 @@ class FleetEnv(Environment):
         slots = self.num_slots or min(total, _SLOTS if jobs is None or self.packing else _TRACE_SLOTS)
         if self.packing and not 2 <= slots <= types.MOST_PAIRED_SLOTS:
             raise UsageError(f"num_slots must be between 2 and {types.MOST_PAIRED_SLOTS} with packing, not {slots:,}")
-        rounds = 16 * max(total, _GENERATED_JOBS)
+        rounds = _LAST_JOB_ROUNDS + 16 * total
         if jobs is not None:
             rounds = (
                 math.ceil(jobs.ample_seconds(cluster) / declarations(FleetParams)["round_seconds"].default) + 8 * total
@@ -151,8 +152,9 @@ class FleetEnv(Environment):
         return jax.tree.map(lambda box, leaf: jnp.asarray(leaf, box.dtype), spaces, action)
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
-        skipped = {} if self.trace is None else {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
-        return scores.metrics(state, self._prices) | skipped
+        if self.trace is None:
+            return scores.metrics(state, self._prices) | {"shortened_jobs": state.tally.shortened}
+        return scores.metrics(state, self._prices) | {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
 
     @property
     def observation_space(self) -> Tree:
@@ -192,13 +194,13 @@ class FleetEnv(Environment):
     def training_defaults(self) -> Mapping[str, Any]:
         # A round's choice shows in the very next state, and looking further adds the noise of more arrivals.
         rates = {"gae_lambda": 0.5, "learning_rate": 0.015, "entropy_weight": 0.0}
-        return {"steps": 3_000_000, "num_envs": 128, "minibatches": 8, **rates}
+        return {"steps": 6_000_000, "num_envs": 128, "minibatches": 8, **rates}
 
     @property
     def dials(self) -> tuple[Dial, ...]:
         return (
-            Dial("adversarial", ("lie_probability",), _honest_on_time, harder_above=0.7, easier_below=0.6),
-            Dial("failure", ("failure_probability",), _all_on_time, harder_above=0.7, easier_below=0.6),
+            Dial("adversarial", ("lie_probability",), _honest_prompt, harder_above=0.8, easier_below=0.78),
+            Dial("failure", ("failure_probability",), _all_prompt, harder_above=0.8, easier_below=0.78),
         )
 
 

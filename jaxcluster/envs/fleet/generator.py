@@ -62,11 +62,11 @@ def job(seed: jax.Array, number: jax.Array, params: FleetParams, layout: Layout)
     liar = honesty < params.lie_probability
     if isinstance(params, TraceParams):
         trace = params.trace
-        return Job(*row((trace.kind, trace.steps, trace.weight), number), liar)
+        return Job(*row((trace.kind, trace.steps, trace.weight), number), liar, jnp.bool_(False))
     assert isinstance(params, GeneratorParams)
     choices, gang = jnp.asarray(params.kinds.choices), count(size < params.gang_probability * _GANG_TAILS)
     kind = choices[gang, between(1, choices[gang, 0], model)]
     minutes = 10 ** jnp.where(class_ < _LONG_JOBS, 3 + length, 1.5 + 1.5 * length)
     steps = jnp.ceil(60 * minutes * params.duration_scale * take(params.kinds.reference, kind))
     weight = jnp.where(weight < params.priority_probability, PRIORITY_WEIGHT, 1).astype(layout.real)
-    return Job(kind, jnp.clip(steps, 1, MOST_STEPS).astype(jnp.int32), weight, liar)
+    return Job(kind, jnp.clip(steps, 1, MOST_STEPS).astype(jnp.int32), weight, liar, steps > MOST_STEPS)

@@ -1,7 +1,7 @@
 """Gavel's round-based mechanism, which turns target shares of time into each round's ranking."""
 
 import abc
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,11 @@ from jaxcluster.envs.fleet.types import Action, Observation
 _NOISE = 1e-3  # in the default mode, a smaller share is none, and priorities that are this close count as tied
 
 
+class Allocation(NamedTuple):
+    shares: jax.Array  # [K, C]
+    unconverged: jax.Array  # they are new, and their solver stopped short of its tolerance
+
+
 class Accounts(struct.PyTreeNode):
     """The mechanism's memory."""
 
@@ -29,6 +34,8 @@ class Accounts(struct.PyTreeNode):
     allocated: jax.Array  # bool[J], the last allocation saw the job
     allocated_at: jax.Array  # before the first, -1; or as in Gavel 0, which a real allocation can share
     stale: jax.Array
+    allocations: jax.Array  # int32, in this episode
+    unconverged: jax.Array  # int32, of those
 
     def since(self, seen: Observation) -> jax.Array:
         return (seen.time - self.allocated_at).astype(self.shares.dtype)
@@ -48,8 +55,8 @@ class Mechanism(Policy, Params):
     interval: float = param(1920.0, "least seconds between two allocations", low=0)
 
     @abc.abstractmethod
-    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> jax.Array:
-        """New shares [K, C] if they are `due`, and else the old `shares`."""
+    def allocate(self, key: jax.Array, due: jax.Array, seen: Observation, shares: jax.Array) -> Allocation:
+        """New shares if they are `due`, and else the old `shares`."""
 
     @abc.abstractmethod
     def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
@@ -64,7 +71,7 @@ class Mechanism(Policy, Params):
         jobs, gpus = observation.jobs, observation.gpus
         zeros = jnp.zeros((len(gpus.up), self._candidates(observation).members.shape[1]), jobs.throughputs.dtype)
         nobody, never = jnp.zeros_like(jobs.active), jnp.zeros_like(observation.time) - (not observation.faithful)
-        return Accounts(zeros, zeros, zeros, zeros[:, 0], nobody, never, jnp.bool_(True))
+        return Accounts(zeros, zeros, zeros, zeros[:, 0], nobody, never, jnp.bool_(True), jnp.int32(0), jnp.int32(0))
 
     def act(self, key: jax.Array, memory: Accounts, observation: Observation) -> tuple[Accounts, Action]:
         memory = self._reallocate(fork(key, 0), self._credit(memory, observation), observation)
@@ -94,7 +101,7 @@ class Mechanism(Policy, Params):
             opening = jnp.where(seen.faithful & (first != second), 0, opening)
         stayed = jobs.active & ~jobs.new
         kept = candidates.combine(jnp.logical_and, stayed)
-        return Accounts(
+        return accounts.replace(
             shares=jnp.where(kept, accounts.shares, 0),
             received=jnp.where(kept, accounts.received + jnp.where(ran, candidates.first(jobs.credited), 0), opening),
             deficits=jnp.where(kept, accounts.deficits, 0),
@@ -109,14 +116,18 @@ class Mechanism(Policy, Params):
         due = stored(accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval)))
         # The product is stored, so that it is rounded before the sum, as Gavel's is.
         owed = stored(accounts.shares * since) if seen.faithful else accounts.shares * since
+        needed = due & seen.jobs.active.any()
+        shares, unconverged = self.allocate(key, needed, seen, accounts.shares)
         return Accounts(
-            shares=self.allocate(key, due & seen.jobs.active.any(), seen, accounts.shares),
+            shares=shares,
             received=jnp.where(due, half, accounts.received),
             deficits=jnp.where(due, accounts.deficits + (owed - (accounts.received - half)), accounts.deficits),
             totals=jnp.where(due, count(seen.jobs.active).astype(half.dtype) * half, accounts.totals),
             allocated=jnp.where(due, seen.jobs.active, accounts.allocated),
             allocated_at=jnp.where(due, seen.time, accounts.allocated_at),
             stale=accounts.stale & ~due,
+            allocations=accounts.allocations + needed,
+            unconverged=accounts.unconverged + unconverged,
         )
 
     def _priority(self, accounts: Accounts, seen: Observation, standing: jax.Array) -> jax.Array:

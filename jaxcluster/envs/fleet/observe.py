@@ -47,7 +47,7 @@ def _job_view(state: State, params: FleetParams) -> JobView:
         weight=shown(slots.weight),
         steps=shown(slots.steps),
         age=shown(admission.age(state.time, slots.arrival)),
-        fair_progress=shown(slots.fair_progress),
+        fair_progress=shown(slots.claimed_pace * slots.fair_seconds),
         throughputs=shown(slots.claims),
         pair_throughputs=beside,
         ran_on=jnp.where(stayed, last.ran_on, -1),

@@ -10,7 +10,7 @@ from jaxcluster.envs.fleet.types import HOUR, LONGEST_KEPT, Group, Layout, State
 
 def blank(layout: Layout) -> Tally:
     zero, none, by_type = jnp.zeros((), layout.real), jnp.int32(0), jnp.zeros(len(layout.gpus), layout.real)
-    nobody = Group(none, none, Total(zero, zero))
+    nobody = Group(none, none, none, Total(zero, zero))
     return Tally(
         everyone=nobody,
         liars=nobody,
@@ -21,20 +21,29 @@ def blank(layout: Layout) -> Tally:
         finished=none,
         dropped=none,
         delayed=none,
+        shortened=none,
         busy=Total(by_type, by_type),
         makespan=zero,
     )
 
 
 def with_job(
-    tally: Tally, counts: jax.Array, seconds: jax.Array, fairness: jax.Array, liar: jax.Array, weight: jax.Array
+    tally: Tally,
+    counts: jax.Array,
+    seconds: jax.Array,
+    fairness: jax.Array,
+    prompt: jax.Array,
+    liar: jax.Array,
+    weight: jax.Array,
 ) -> Tally:
     """`tally` with one more job scored, if it `counts`."""
     seconds, fairness = jnp.where(counts, seconds, 0), jnp.where(counts, fairness, 0)
 
     def joined(group: Group, member: jax.Array) -> Group:
         total = group.seconds.plus(jnp.where(member, seconds, 0))
-        return Group(group.jobs + member, group.on_time + (member & (fairness <= 1)), total)
+        return Group(
+            group.jobs + member, group.on_time + (member & (fairness <= 1)), group.prompt + (member & prompt), total
+        )
 
     above = jnp.concatenate([seconds[None], tally.longest[:-1]])
     return tally.replace(
@@ -68,6 +77,7 @@ def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
         "finish_time_fairness": mean(tally.fairness, tally.everyone),
         "worst_finish_time_fairness": tally.worst_fairness,
         "on_time_rate": ratio(tally.everyone.on_time, tally.everyone.jobs),
+        "prompt_rate": ratio(tally.everyone.prompt, tally.everyone.jobs),
         "lying_jobs": tally.liars.jobs,
         "delayed_jobs": tally.delayed,
         "dropped_jobs": tally.dropped,

@@ -19,6 +19,7 @@ MOST_STEPS = 2**31 - 256  # of one job; float32 holds this number too
 MOST_TYPES, MOST_SLOTS, MOST_PAIRED_SLOTS, MOST_GPUS = 32, 8192, 256, 2**15 - 1
 GANG_SIZES = (1, 2, 4, 8)  # that the generator draws
 LONGEST_KEPT = 128
+PROMPT_SLOWDOWN = 1.25  # a prompt job takes at most this times its best time alone, and one round more
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Job(struct.PyTreeNode):
     steps: jax.Array
     weight: jax.Array
     liar: jax.Array
+    shortened: jax.Array  # it was drawn with more than MOST_STEPS
 
 
 class Status(Packed):
@@ -122,7 +124,9 @@ class Slots(struct.PyTreeNode):
     speeds: jax.Array  # [K, J]
     claims: jax.Array  # [K, J], the speeds that it reports
     pace: jax.Array  # the part of the whole job done in a second on the cluster's mix of types
-    fair_progress: jax.Array  # the part that an equal share of the cluster would have done by now
+    claimed_pace: jax.Array  # likewise, by its claims
+    fair_seconds: jax.Array  # that it would have run by now with an equal share of the cluster
+    prompt_seconds: jax.Array  # the longest JCT that is prompt; no fault, lie or other job moves it
     ledger: jax.Array  # int32[J, 4]
 
 
@@ -156,6 +160,7 @@ class Group(struct.PyTreeNode):
 
     jobs: jax.Array  # int32
     on_time: jax.Array  # int32, no later than their fair finish
+    prompt: jax.Array  # int32
     seconds: Total  # in the system
 
 
@@ -171,6 +176,7 @@ class Tally(struct.PyTreeNode):
     finished: jax.Array  # int32, of the measured jobs
     dropped: jax.Array  # likewise
     delayed: jax.Array  # int32, jobs that found no slot
+    shortened: jax.Array  # int32, of the jobs that have had a slot
     busy: Total  # [K], GPU-seconds
     makespan: jax.Array
 

@@ -1,8 +1,13 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 import jaxcluster
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.keys import fork
+from jaxcluster.envs.fleet import baselines
 from jaxcluster.workloads import GavelTrace, Throughputs
 
 KEY = jax.random.key(0)
@@ -21,15 +26,30 @@ def env():
     )
 
 
-@jax.jit(static_argnums=0)
-def _played(env, policy, params):
-    played = jaxcluster.rollout(env, policy, KEY, params)
-    return played.observation.jobs.steps, played.info["ran_on"]
+# Compiled apart, so that all the policies share one environment's code.
+reset = jax.jit(lambda env, params: env.reset(KEY, params), static_argnums=0)
+step = jax.jit(lambda env, state, action, params: env.step(KEY, state, action, params), static_argnums=0)
+init = jax.jit(lambda policy, seen: policy.init(seen))
+act = jax.jit(lambda policy, t, memory, seen: policy.act(fork(KEY, t), memory, seen))
+
+
+@functools.cache
+def played(env, policy):
+    """The steps left before each round, and each job's type in it."""
+    params, rounds = jax.device_put(env.presets["calm"]), []
+    state, timestep = reset(env, params)
+    memory = init(policy, timestep.observation)
+    for t in range(env.max_steps):
+        seen = timestep.observation
+        memory, action = act(policy, t, memory, seen)
+        state, timestep = step(env, state, action, params)
+        rounds.append((seen.jobs.steps, timestep.info["ran_on"]))
+    return np.array(jax.device_get(rounds)).swapaxes(0, 1)
 
 
 def speeds(env, policy):
-    steps, _ = _played(env, policy, env.presets["calm"])
-    return np.asarray(steps[0] - steps[ROUNDS]) / (360 * ROUNDS)
+    steps, _ = played(env, policy)
+    return (steps[0] - steps[ROUNDS]) / (360 * ROUNDS)
 
 
 def test_the_mechanism_delivers_the_shares(env):
@@ -52,7 +72,7 @@ def test_a_pair_shares_a_gpu(env):
     """All three gain, which they could not if the pair took a GPU each or ran in turns."""
     packed, alone = (speeds(env, env.baselines[name]) for name in ("max_min_packing", "max_min"))
     assert (packed > 1.15 * alone).all()
-    ran_on = np.asarray(_played(env, env.baselines["max_min_packing"], env.presets["calm"])[1])
+    ran_on = played(env, env.baselines["max_min_packing"])[1]
     assert ((ran_on == [1, 1, 0]).all(1)).mean() > 0.4
 
 
@@ -68,5 +88,21 @@ def test_fifo_blocks_and_keeps_its_assignments():
     table = Throughputs(("slow", "fast"), ["a", "a"], [1, 2], [[1.0, 0], [2, 2]])
     trace = GavelTrace(["a"] * 4, [1440, 720, 720, 360], [2, 1, 2, 1], [1] * 4, [0] * 4)
     env = jaxcluster.make("Fleet-v0", gpus="slow=2,fast=2", throughputs=table, trace=trace, max_steps=4)
-    ran_on = _played(env, env.baselines["fifo"], env.presets["calm"])[1]
+    ran_on = played(env, env.baselines["fifo"])[1]
     assert ran_on[:2].tolist() == [[1, 0, -1, -1]] * 2 and ran_on[2, 2] == 1 and ran_on[2, 3] == 0
+
+
+def test_allocations_that_did_not_converge_are_counted():
+    """Allocations come in rounds 0, 1 and 3, which is the last, for three jobs, two and one."""
+
+    class FailsOnOddNumbers(baselines.Isolated):
+        def solver(speeds, up, gang, weight, active):
+            return jaxcluster.fairness.Solution(speeds, speeds[:, 0], 0, converged=active.sum() % 2 == 0)
+
+    table = Throughputs(("only",), ["a"], [1], [[1.0]])
+    trace = GavelTrace(["a"] * 3, [360, 1080, 1440], [1] * 3, [1] * 3, [0] * 3)
+    env = jaxcluster.make("Fleet-v0", throughputs=table, trace=trace)
+    counts = baselines.count_allocations(env, FailsOnOddNumbers(interval=0), 2, params=env.presets["calm"])
+    assert jax.tree.map(np.ndarray.tolist, counts) == {"allocations": [3, 3], "unconverged": [2, 2]}
+    with pytest.raises(UsageError, match="makes no allocations"):
+        baselines.count_allocations(env, env.baselines["random"], 1)

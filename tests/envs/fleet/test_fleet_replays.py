@@ -65,7 +65,7 @@ def act(branch, key, memory, seen, shares):
         class Given(kind):
             def allocate(self, key, due, seen, old):
                 took.append(due)
-                return jnp.where(due, shares, old)
+                return jnp.where(due, shares, old), False
 
         return *Given().act(key, memory, seen), took[0]
 
@@ -97,10 +97,12 @@ def until_next_allocation(env, params, now, log, branch, shares, script):
 
 @jax.jit
 def allocate(policy, seen):
-    return policy.allocate(jax.random.key(0), jnp.bool_(True), seen, policy.init(seen).shares)
+    return policy.allocate(jax.random.key(0), jnp.bool_(True), seen, policy.init(seen).shares).shares
 
 
 reset = jax.jit(lambda env, params: env.reset(jax.random.key(0), params), static_argnums=0)
+measure = jax.jit(lambda env, state: env.metrics(state), static_argnums=0)
+open_accounts = jax.jit(baselines.MaxMin().init)
 
 
 def play(env, name, shares_for, orders=None, strict=False):
@@ -109,8 +111,9 @@ def play(env, name, shares_for, orders=None, strict=False):
     state, timestep = reset(env, params)
     row = {"time": timestep.observation.time, "numbers": timestep.observation.jobs.number}
     row |= {field: timestep.info[field] for field in LOGGED}
-    log = {field: jnp.zeros((MOST_ROUNDS, *value.shape), value.dtype) for field, value in row.items()}
-    now = state, timestep.observation, jax.jit(baselines.MaxMin().init)(timestep.observation)
+    log = {field: np.zeros((MOST_ROUNDS, *value.shape), value.dtype) for field, value in row.items()}
+    log = jax.device_put(log, may_alias=False)
+    now = state, timestep.observation, open_accounts(timestep.observation)
     table = np.resize(np.array(orders or 0, np.int32), (MOST_ROUNDS, types))
     script = jax.device_put((np.bool_(orders is not None), table, np.bool_(strict)))
     while not (state := jax.device_get(now[0])).done:
@@ -126,7 +129,7 @@ def play(env, name, shares_for, orders=None, strict=False):
     ]
     jct, finished = np.full(env.num_jobs, np.nan), log["finished"] >= 0
     jct[log["finished"][finished]] = log["jct"][finished]
-    return list(zip(log["time"], ran, strict=True)), jct, {field: float(x) for field, x in env.metrics(state).items()}
+    return list(zip(log["time"], ran, strict=True)), jct, {field: float(x) for field, x in measure(env, state).items()}
 
 
 def assert_same_run(run, jobs, rounds, jct, metrics):

@@ -7,7 +7,9 @@ import pytest
 
 import jaxcluster
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.trajectory import advance, begin
 from jaxcluster.envs.fleet import admission, generator
+from jaxcluster.envs.fleet.types import MOST_STEPS
 from jaxcluster.workloads import GavelTrace, Throughputs
 from tests.envs.fleet.plain_fleet import PlainFleet
 
@@ -79,6 +81,12 @@ def test_the_rules_agree_with_a_plain_model(gpus, packing):
     for t in range(steps.terminated.argmax() + 1):
         assert seen.time[t] == plain.time and seen.waiting[t] == len(plain.waiting)
         assert seen.jobs.number[t].tolist() == [job.number if job else -1 for job in plain.slots]
+        # By what it shows, a liar's fair progress is that of an honest job with the speeds that it claims.
+        shown = [
+            job.fair_progress * (gpus @ claims) / (gpus @ alone[:, job.kind]) if job else 0
+            for job, claims in zip(plain.slots, seen.jobs.throughputs[t].T, strict=True)
+        ]
+        np.testing.assert_allclose(seen.jobs.fair_progress[t], shown, rtol=1e-4, atol=1e-6)
         action = jax.tree.map(lambda leaf, t=t: leaf[t], actions)
         assert steps.info["ran_on"][t].tolist() == plain.round(action, seen.gpus.up[t], steps.observation.gpus.up[t])
 
@@ -86,7 +94,9 @@ def test_the_rules_agree_with_a_plain_model(gpus, packing):
     jct = dict(zip(steps.info["finished"][finished].tolist(), steps.info["jct"][finished].tolist(), strict=True))
     assert jct == pytest.approx(plain.jct, abs=0.02) and len(jct) == jobs
     assert -steps.reward.sum() == pytest.approx(hours.mean() + 0.5 * plain.overdue / 3600 / jobs, rel=1e-4)
+    best = (alone * (np.c_[[*gpus]] >= sizes)).max(0)[kinds]
     expected = {
+        "prompt_rate": np.mean([plain.jct[job] <= 1.25 * trace.steps[job] / best[job] + 250 for job in range(jobs)]),
         "average_jct": hours.mean(),
         "tail_jct": np.sort(hours)[-2],
         "makespan": plain.makespan / 3600,
@@ -165,6 +175,49 @@ def test_the_generator_draws_gavels_distributions():
     assert ((jobs.weight == 5).mean(), jobs.liar.mean()) == pytest.approx((0.2, 0.1), abs=0.005)
     assert np.bincount(jobs.kind).min() > 200 and len(np.unique(jobs.kind)) == len(params.kinds.gang)
     assert np.abs(np.corrcoef([gaps, exponents, gangs, jobs.weight, jobs.liar]) - np.eye(5)).max() < 0.015
+
+
+@pytest.fixture(scope="module")
+def generated():
+    """The default environment, and a function from changes of its parameters to the ends of 16 episodes."""
+    env = jaxcluster.make("Fleet-v0")
+
+    @jax.jit
+    @functools.partial(jax.vmap, in_axes=(0, None, None, None))
+    def play(key, params, policy, rounds):
+        def step(player):
+            return advance(env, policy, key, player.state.t, player, params)[0]
+
+        start = begin(env, policy, key, params)
+        last = jax.lax.while_loop(lambda player: ~player.timestep.done & (player.state.t < rounds), step, start)
+        return env.metrics(last.state), [dial.signal(last.state) for dial in env.dials], last.state.t, start.timestep
+
+    def played(rounds=env.max_steps, policy=env.baselines["shortest_remaining"], **changes):
+        params = env.presets["calm"].replace(**changes)
+        return jax.device_get(play(jax.random.split(KEY, 16), params, policy, np.int32(rounds)))
+
+    return env, played
+
+
+def test_each_dials_signal_falls_as_its_probability_rises(generated):
+    env, played = generated
+    for index, (dial, levels) in enumerate(zip(env.dials, [(0, 0.4, 0.8), (0, 0.01, 0.03)], strict=True)):
+        signals = [played(200, overstatement=8, **dict.fromkeys(dial.moves, level))[1][index] for level in levels]
+        rates = [successes.sum() / trials.sum() for successes, trials in signals]
+        assert (np.diff(rates) < -0.03).all(), dial.name
+        assert rates[0] > dial.harder_above and rates[-1] < dial.easier_below, dial.name
+
+
+def test_the_default_limit_outlasts_a_policy_that_runs_long_jobs_on_slow_types(generated):
+    env, played = generated
+    metrics, _, lengths, _ = played(policy=env.baselines["shortest_remaining"].replace(affinity=-8))
+    assert lengths.max() > 1024 and not metrics["unfinished_jobs"].any()
+
+
+def test_jobs_with_too_many_steps_are_counted(generated):
+    metrics, *_, start = generated[1](3, arrival_gap=0, duration_scale=100)
+    cut = (start.observation.jobs.steps == MOST_STEPS).sum(1)
+    assert cut.any() and metrics["shortened_jobs"].tolist() == cut.tolist()
 
 
 def test_a_lie_scales_the_gain_over_the_slowest_type_that_runs_the_job():
