@@ -18,10 +18,12 @@ from jaxcluster.cli.parsing import Parser
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import episode_key, in_tiles
+from jaxcluster.core.lineup import lineup
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, unbox
 from jaxcluster.envs.sentinel.controller import WINDOW, ControllerState
 from jaxcluster.envs.sentinel.env import SentinelTask3
+from jaxcluster.envs.sentinel.observe import observe
 
 TASKS = ["task1", "task2", "task3"]
 MAX_EPISODES = 20_000  # the report holds every reward of every episode
@@ -147,13 +149,11 @@ def parse(words: list[str] | None) -> argparse.Namespace:
 def run(arguments: argparse.Namespace) -> None:
     tasks = TASKS if arguments.task == "all" else [arguments.task]
     envs = {task: jaxcluster.make(f"Sentinel{task.capitalize()}-v0") for task in tasks}
-    cases = [
-        (task, name, env, policy)
-        for task, env in envs.items()
-        for name, policy in building.policies(
-            [*env.baselines, *arguments.policy], env, arguments.greedy, arguments.network
-        ).items()
-    ]
+    cases = []
+    for task, env in envs.items():
+        policies = building.policies([*env.baselines, *arguments.policy], env, arguments.greedy, arguments.network)
+        policies |= lineup(env.baselines, observe)  # one compile for all the baselines
+        cases += [(task, name, env, policy) for name, policy in policies.items()]
     files.prepare_output(Path(arguments.out))
     evaluator = Evaluator(arguments.adaptive)
     rows = [

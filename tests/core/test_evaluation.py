@@ -6,6 +6,7 @@ from scipy import stats
 
 import jaxcluster
 from jaxcluster.core import evaluation
+from jaxcluster.core.lineup import lineup
 from jaxcluster.core.statistics import summarize
 from jaxcluster.wrappers import AutoReset, CustomReward
 from tests.probes import Probe, doubled
@@ -70,6 +71,21 @@ def test_wrappers_leave_the_evaluation_alone_and_a_privileged_policy_gets_the_ba
     env = AutoReset(CustomReward(Probe("match", max_steps=2), doubled))
     np.testing.assert_array_equal(jaxcluster.evaluate(env, Peeker(), episodes=8).returns, 2)
     np.testing.assert_array_equal(jaxcluster.rollout(env, Peeker(), jax.random.key(0), steps=5).reward, 3)
+
+
+def test_a_lineup_plays_as_its_policies_do_in_one_compile(compiles):
+    class Echo(jaxcluster.Policy):
+        def act(self, key, memory, observation):
+            return memory, observation[0].astype(jnp.int32)
+
+    env = Probe("match", max_steps=3)
+    policies = {"counter": Counter(), "peeker": Peeker(), "echo": Echo(), **env.baselines}
+    together = {name: jaxcluster.evaluate(env, one, 16).returns for name, one in lineup(policies, env._observe).items()}
+    assert compiles.count("_play") == 1
+    for name, policy in policies.items():
+        np.testing.assert_array_equal(together[name], jaxcluster.evaluate(env, policy, 16).returns, name)
+    with pytest.raises(ValueError, match="needs `observe`"):
+        lineup(policies)
 
 
 @pytest.mark.parametrize("cut", [False, True])

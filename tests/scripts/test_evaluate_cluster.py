@@ -90,8 +90,8 @@ def test_one_controller_runs_through_all_tasks_and_policies(report):
 
 def test_a_trained_run_is_a_further_policy(report, tmp_path):
     train(jaxcluster.make("SentinelTask2-v0"), {"steps": 64, "num_envs": 2}, out=tmp_path / "mine")
-    written = report("--task", "task1", "--episodes", "2", "--policy", "mine")
-    assert [row["policy"] for row in written["episodes"][::2]] == [*POLICIES, "mine"]
+    written = report("--policy", "mine")  # the default report's compile serves the baselines
+    assert [row["policy"] for row in written["episodes"][::20]] == [*POLICIES, "mine"]
 
 
 @pytest.mark.parametrize(
