@@ -95,7 +95,7 @@ def _check_types(env: Environment, params: Any) -> None:
         _require_same_types((start, after), shapes(), ("with x64 off", "with x64 on"))
     try:
         with jax.debug_key_reuse(True):
-            jax.jit(first_step)(jax.random.key(0), params)
+            jax.jit(first_step).trace(jax.random.key(0), params)
     except jax.errors.KeyReuseError as error:
         raise AssertionError(f"a random key is used twice: {error}") from error
 
