@@ -1,4 +1,5 @@
 import atexit
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -8,21 +9,33 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+# Tests spend their time tracing and compiling. What is set here makes both quicker, in child processes too.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # no Python stack in each lowered operation
+flags = "--xla_cpu_parallel_codegen_split_count=1"
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    flags += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", flags)
+os.environ.setdefault(  # an eighth of a compile is spent in malloc
+    "GLIBC_TUNABLES", "glibc.malloc.tcache_count=4000:glibc.malloc.top_pad=67108864:glibc.malloc.hugetlb=1"
+)
+gc.set_threshold(100_000, 20, 100)  # a full collection visits every jaxpr that JAX has cached
+
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("PJRT_NPROC", "1")  # the workers already fill the cores
-
-# Tests spend their time compiling. These two settings make that five times quicker, here and in child processes.
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-if importlib.metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-
-# Each worker and its children compile a program once. The cache ends with the worker.
-os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
-atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+else:  # one cache for this process, its workers and their children
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The folders of short files come last, so that the workers finish together."""
+    last = ["fairness", "workloads", "core", "dynamics", "wrappers"]
+    items.sort(key=lambda item: last.index(item.path.parent.name) if item.path.parent.name in last else -1)
 
 
 @pytest.fixture(autouse=True)
