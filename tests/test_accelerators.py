@@ -13,19 +13,19 @@ every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 
 
 def lower(function, *arguments):
-    for platform in ("cuda", "tpu"):
-        text = jax.export.export(jax.jit(function), platforms=[platform])(*arguments).mlir_module()
-        assert "stablehlo" in text
-        for unwanted in (
-            "f64>",
-            "callback",
-            "stablehlo.send",
-            "stablehlo.recv",
-            "infeed",
-            "outfeed",
-            "optimization_barrier",
-        ):
-            assert unwanted not in text, (platform, unwanted)
+    """To one module, which has a branch for each platform wherever their lowerings differ."""
+    text = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments).mlir_module()
+    assert "stablehlo" in text
+    for unwanted in (
+        "f64>",
+        "callback",
+        "stablehlo.send",
+        "stablehlo.recv",
+        "infeed",
+        "outfeed",
+        "optimization_barrier",
+    ):
+        assert unwanted not in text, unwanted
 
 
 @every_id
@@ -33,7 +33,8 @@ def test_step(id):
     env = jaxcluster.wrappers.AutoReset(jaxcluster.make(id))
     params, keys = env.default_params, jax.random.split(jax.random.key(0), 8)
     states = jax.eval_shape(jax.vmap(env.reset, (0, None)), keys, params)[0]
-    lower(jax.vmap(env.step, (0, 0, 0, None)), keys, states, jax.vmap(env.action_space.sample)(keys), params)
+    actions = jax.eval_shape(jax.vmap(env.action_space.sample), keys)
+    lower(jax.vmap(env.step, (0, 0, 0, None)), keys, states, actions, params)
 
 
 def test_a_solver_in_the_loop():

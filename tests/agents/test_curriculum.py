@@ -6,7 +6,9 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig, curriculum, train
 from jaxcluster.agents.learner import Learner
+from jaxcluster.core.lineup import lineup
 from jaxcluster.core.trajectory import advance, begin
+from jaxcluster.envs.trust.observe import observe
 
 ENV = jaxcluster.make("Trust-v0")
 CONFIG = TrainConfig(curriculum_start=1.0, curriculum_spread=0.0, curriculum_margin=0.0)
@@ -53,12 +55,11 @@ def test_evidence_is_kept_until_there_is_enough():
     assert moved.episodes == 0 and not moved.evidence.any()
 
 
-@pytest.mark.parametrize(
-    ("name", "settled"), [("random", (0, 0)), ("blind", (0.5, 2)), ("trust", (1.2, 1.8)), ("oracle", (2, 2))]
-)
-def test_where_fixed_policies_settle(name, settled):
-    policy = ENV.baselines[name]
+SETTLED = {"random": (0, 0), "blind": (0.5, 2), "trust": (1.2, 1.8), "oracle": (2, 2)}
 
+
+@jax.jit
+def levels_under(policy):
     def episode(key, state):
         params = ENV.default_params.replace(**PLAN.draw(key, state, ENV.default_params))
         player = begin(ENV, policy, key, params)
@@ -71,8 +72,14 @@ def test_where_fixed_policies_settle(name, settled):
         state = PLAN.update(state, jax.vmap(episode, (0, None))(jax.random.split(key, 64), state), jnp.ones(64, bool))
         return state, state.levels
 
-    history = jax.jit(lambda: jax.lax.scan(window, PLAN.init(), jax.random.split(jax.random.key(0), 60))[1])()
-    np.testing.assert_allclose(history[30:].mean(0), settled, atol=0.25)
+    return jax.lax.scan(window, PLAN.init(), jax.random.split(jax.random.key(0), 60))[1]
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("name", SETTLED)
+def test_where_fixed_policies_settle(name):
+    policy = lineup({one: ENV.baselines[one] for one in SETTLED}, observe)[name]
+    np.testing.assert_allclose(np.mean(levels_under(policy)[30:], 0), SETTLED[name], atol=0.25)
 
 
 def test_uniform_covers_both_ends():

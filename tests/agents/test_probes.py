@@ -7,21 +7,53 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import MlpNetwork, TrainConfig, train
 from jaxcluster.agents.learner import Learner
-from tests.probes import Probe
+from tests.probes import Probe, ProbeParams
 
 CONFIG = TrainConfig(steps=60_000, num_envs=32, rollout_length=8, minibatches=2, learning_rate=0.01, discount=0.8)
 NETWORK = MlpNetwork((2,), width=16)
 
 
+class EndsAtTheLimit(Probe):
+    def step(self, key, state, action, params):
+        state, timestep = super().step(key, state, action, params)
+        return state, timestep.replace(truncated=timestep.terminated)
+
+
+PROBES = [
+    Probe("constant"),
+    Probe("coin"),
+    Probe("last", max_steps=2, elapsed=1.0),
+    Probe("last", max_steps=2, elapsed=3.0),
+    Probe("constant", max_steps=3, cut=True),
+    EndsAtTheLimit("constant"),
+]
+
+
+class Choice(ProbeParams):
+    index: int = 0
+
+
+class AnyProbe(Probe):
+    """Whichever of `PROBES` its parameters choose, so that one compile serves them all."""
+
+    def reset(self, key, params):
+        return jax.lax.switch(params.index, [probe.reset for probe in PROBES], key, params)
+
+    def step(self, key, state, action, params):
+        return jax.lax.switch(params.index, [probe.step for probe in PROBES], key, state, action, params)
+
+
+LEARNER = Learner(AnyProbe(max_steps=3), NETWORK)
+
+
+@jax.jit
+def run(params):
+    return LEARNER.chunk(LEARNER.init(0, params, CONFIG), params, CONFIG, CONFIG.updates, CONFIG.updates)[0]
+
+
 def learned_value(env, scale=1.0):
-    learner, params = Learner(env, NETWORK), env.default_params.replace(scale=scale)
-
-    @jax.jit
-    def run():
-        return learner.chunk(learner.init(0, params, CONFIG), params, CONFIG, CONFIG.updates, CONFIG.updates)[0]
-
-    state = run()
-    return lambda *observation: float(learner._forward(state, jnp.array(observation, jnp.float32))[1])
+    state = run(Choice(index=PROBES.index(env), scale=scale))
+    return lambda *observation: float(LEARNER._forward(state, jnp.array(observation, jnp.float32))[1])
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e4])
@@ -45,12 +77,7 @@ def test_a_time_limit_is_not_an_end():
 
 
 def test_an_end_at_the_time_limit_is_an_end():
-    class Both(Probe):
-        def step(self, key, state, action, params):
-            state, timestep = super().step(key, state, action, params)
-            return state, timestep.replace(truncated=timestep.terminated)
-
-    assert learned_value(Both("constant"))(0, 0) == pytest.approx(1, abs=0.03)
+    assert learned_value(EndsAtTheLimit("constant"))(0, 0) == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("rule", ["action", "match"])

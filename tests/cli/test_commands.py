@@ -102,7 +102,8 @@ def test_a_plain_class_keeps_its_options_and_its_keys(command, tmp_path):
         assert report["policies"]["agent"]["length"]["mean"] == 3
 
 
-def test_bench(command):
+def test_bench(command, monkeypatch):
+    monkeypatch.setattr("jaxcluster.testing.speed._STEPS_PER_CALL", 1)
     result = command(f"bench {SMALL} --batch-sizes 3000 --seconds 0.01 --json")
     (row,) = result["envs"]["Trust-v0"]["batches"]
     assert row["batch_size"] == 3000 and min(row.values()) > 0 and "jax" in result["machine"]

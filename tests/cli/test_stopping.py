@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 TRAIN = [sys.executable, "-m", "jaxcluster", "train", "--eval-episodes", "0"]
 SETTINGS = [
     "--steps",
-    "200000",
+    "40000",  # 20 chunks of 2 updates
     "--num-envs",
     "32",
     "--num-jobs",

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxcluster
+from jaxcluster.core.lineup import lineup
 from jaxcluster.testing import check_env
 
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
@@ -43,8 +44,10 @@ def golden_figures(id):
     env = jaxcluster.make(id)
     keys = jnp.array([[0, seed] for seed in range(4)], jnp.uint32)
     figures = {}
-    for name in ("random", "trust" if "trust" in env.baselines else "fifo_aware"):
-        played = jax.jit(jax.vmap(lambda key, name=name: jaxcluster.rollout(env, env.baselines[name], key)))(keys)
+    names = "random", "trust" if "trust" in env.baselines else "fifo_aware"
+    play = jax.jit(jax.vmap(lambda policy, key: jaxcluster.rollout(env, policy, key), (None, 0)))
+    for name, policy in lineup({name: env.baselines[name] for name in names}).items():
+        played = jax.device_get(play(policy, keys))
         weights = np.arange(1, env.max_steps + 1)[:, None]
         actions = played.info["ran_on"] + 1 if "ran_on" in played.info else played.action
         figures[name] = {

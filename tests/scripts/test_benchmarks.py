@@ -15,7 +15,8 @@ def test_a_workload_counts_the_steps_that_it_takes():
 
 
 @pytest.mark.slow
-def test_bench_sentinel_says_when_it_has_no_original(capsys):
+def test_bench_sentinel_says_when_it_has_no_original(monkeypatch, capsys):
+    monkeypatch.setattr(speed, "_STEPS_PER_CALL", 1)
     bench_sentinel.main(["--rounds", "1", "--batch-sizes", "64"])
     out = capsys.readouterr().out
     assert "estimated from a yardstick" in out and out.count("64 episodes") == 2

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import jaxcluster
+from jaxcluster.core.lineup import lineup
+from jaxcluster.envs.sentinel.observe import observe
 
 pytestmark = pytest.mark.reference
 
@@ -31,7 +33,7 @@ def test_baseline_statistics(summary):
     assert cases
     for task, name, figures in cases:
         env = jaxcluster.make(f"Sentinel{task.capitalize()}-v0")
-        result = jaxcluster.evaluate(env, env.baselines[name], episodes=EPISODES, seed=0)
+        result = jaxcluster.evaluate(env, lineup(env.baselines, observe)[name], episodes=EPISODES, seed=0)
         ours = result.metrics | {"return": result.returns}
         for metric in COMPARED:
             theirs = figures[metric]

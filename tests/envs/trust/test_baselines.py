@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import jaxcluster
+from jaxcluster.core.lineup import lineup
+from jaxcluster.envs.trust.observe import observe
 from tests.probes import Idle
 
 ENV = jaxcluster.make("Trust-v0")
@@ -46,9 +48,11 @@ def test_doing_nothing_earns_nothing(policy):
 
 def test_baselines_choose_legal_actions():
     env = jaxcluster.make("Trust-v0", num_jobs=20, num_gpus=2, num_workers=1, max_steps=40)
-    for name, policy in env.baselines.items():
-        play = jax.vmap(lambda key, policy=policy: jaxcluster.rollout(env, policy, key, env.presets["harsh"]).info)
-        assert not jax.jit(play)(jax.random.split(jax.random.key(0), 32))["illegal_action"].any(), name
+    play = jax.jit(
+        jax.vmap(lambda policy, key: jaxcluster.rollout(env, policy, key, env.presets["harsh"]).info, (None, 0))
+    )
+    for name, policy in lineup(env.baselines, observe).items():
+        assert not play(policy, jax.random.split(jax.random.key(0), 32))["illegal_action"].any(), name
 
 
 def test_constants_are_traced():
