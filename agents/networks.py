@@ -15,6 +15,8 @@ from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
 from jaxcluster.envs.fleet import features as fleet_features
 from jaxcluster.envs.fleet.types import Observation as FleetObservation
+from jaxcluster.envs.queue import features as queue_features
+from jaxcluster.envs.queue.types import Observation as QueueObservation
 
 _SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
 _HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
@@ -110,6 +112,25 @@ class RankingNetwork(nn.Module):
         return Ranking(observation, means, pair_means, log_spread), value
 
 
+class WindowNetwork(nn.Module):
+    """Scores each job in the window of `Queue-v0` against waiting. No weight depends on the window's size."""
+
+    width: int = 24
+
+    @nn.compact
+    def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
+        seen = queue_features.of(observation)
+        context = nn.relu(_hidden(self.width, "context")(seen.cluster))
+        jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
+        scores = _EachEntity(1, _SMALL, name="job_scores")(jnp.concatenate([jobs, seen.jobs]))[0]
+        wait = nn.Dense(1, kernel_init=_SMALL, name="wait_score")(context)
+
+        critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, seen.outlook])))
+        critic = nn.relu(_hidden(self.width, "critic_2")(critic))
+        value = nn.Dense(1, kernel_init=_SMALL, name="value")(jnp.concatenate([critic, seen.outlook]))[0]
+        return Categorical(jnp.append(scores, wait), observation.action_mask), value
+
+
 class MlpNetwork(nn.Module):
     """Two hidden layers over the flattened observation, for a `Discrete` or `MultiDiscrete` action.
 
@@ -138,15 +159,16 @@ class MlpNetwork(nn.Module):
         return Independent([Categorical(part) for part in parts], self.start), value
 
 
-BUILT_IN = {"EntityNetwork": EntityNetwork, "MlpNetwork": MlpNetwork, "RankingNetwork": RankingNetwork}
+BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, RankingNetwork, WindowNetwork)}
+_BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork}
 
 
 def default_network(env: Environment, width: int) -> nn.Module:
     observations, actions = env.observation_space, env.action_space
     if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
         return EntityNetwork(width)
-    if isinstance(observations, spaces.Tree) and isinstance(observations.spaces, FleetObservation):
-        return RankingNetwork(width)
+    if isinstance(observations, spaces.Tree) and type(observations.spaces) in _BY_OBSERVATION:
+        return _BY_OBSERVATION[type(observations.spaces)](width)
     if isinstance(actions, spaces.Discrete):
         return MlpNetwork((actions.n,), None, 4 * width)
     if isinstance(actions, spaces.MultiDiscrete):

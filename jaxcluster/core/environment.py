@@ -55,6 +55,9 @@ class Environment(abc.ABC):
     evaluation_episodes = 1024
     """How many episodes the commands play, unless they are told."""
 
+    notes: tuple[str, ...] = ()
+    """What the user should know of its options and files. The commands print these."""
+
     @property
     @abc.abstractmethod
     def observation_space(self) -> Space: ...
@@ -81,6 +84,10 @@ class Environment(abc.ABC):
             (state, timestep.observation, timestep.decision),
         )
         return state, timestep.replace(observation=observation, decision=decision)
+
+    def evaluation_params(self, params: Any, episode: jax.Array) -> Any:
+        """The parameters of `reset` in episode number `episode` of `evaluate`: where held-out data is chosen."""
+        return params
 
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         """Named scalars that describe an episode, from its last state."""

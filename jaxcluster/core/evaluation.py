@@ -119,7 +119,7 @@ def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: 
         players = jax.vmap(lambda key, player: advance(env, policy, key, index, player, params)[0])(keys, players)
         return index + 1, players, select(live, returns + players.timestep.reward, returns), lengths + live
 
-    players = jax.vmap(lambda key: begin(env, policy, key, params))(keys)
+    players = jax.vmap(lambda key, index: begin(env, policy, key, env.evaluation_params(params, index)))(keys, indices)
     start = jnp.int32(0), players, jnp.zeros_like(players.timestep.reward), jnp.zeros(len(indices), jnp.int32)
     _, players, returns, lengths = jax.lax.while_loop(unfinished, step, start)
     return returns, lengths, jax.vmap(env.metrics)(players.state)

@@ -18,6 +18,11 @@ class Policy(abc.ABC):
     privileged = False
     """If true, `init` and `act` are given the unwrapped state in place of the observation."""
 
+    @property
+    def advantage(self) -> str:
+        """What it knows that an agent does not, for the tables."""
+        return "sees hidden state" if self.privileged else ""
+
     def init(self, observation: Any) -> Any:
         """The memory at the start of an episode."""
         return ()

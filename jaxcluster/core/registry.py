@@ -23,6 +23,7 @@ _entry_points: dict[str, str | Factory] = {
     "SentinelTask2-v0": "jaxcluster.envs.sentinel.env:SentinelTask2",
     "SentinelTask3-v0": "jaxcluster.envs.sentinel.env:SentinelTask3",
     "Fleet-v0": "jaxcluster.envs.fleet.env:FleetEnv",
+    "Queue-v0": "jaxcluster.envs.queue.env:QueueEnv",
 }
 
 

@@ -78,6 +78,11 @@ def file_option(help: str) -> Any:
     return _field(Declaration(None, help, static=True, file=True))
 
 
+def carried() -> Any:
+    """Declares a field of a `Params` class that holds tables, so that they enter compiled code as arguments."""
+    return dataclasses.field(metadata={"carried": True})
+
+
 def _field(declaration: Declaration) -> Any:
     return dataclasses.field(default_factory=lambda: declaration.default, metadata={"declared": declaration})
 
@@ -98,7 +103,7 @@ def cast_fields(settings: Any) -> None:
     """Casts and checks every declared field of a frozen dataclass, from its `__post_init__`."""
     declared = declarations(settings)
     for field in dataclasses.fields(settings):
-        if "declared" in field.metadata or isinstance(settings, Params):
+        if "declared" in field.metadata or (isinstance(settings, Params) and "carried" not in field.metadata):
             value = getattr(settings, field.name)
             declaration = declared.get(field.name) or Declaration(value)
             object.__setattr__(settings, field.name, declaration.cast(field.name, value))

@@ -18,7 +18,7 @@ class Wrapper(Environment):
     def __init__(self, env: Environment) -> None:
         self.env = env
         self.id, self.max_steps, self.truncates = env.id, env.max_steps, env.truncates
-        self.evaluation_episodes = env.evaluation_episodes
+        self.evaluation_episodes, self.notes = env.evaluation_episodes, env.notes
 
     def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         return self.env.reset(key, params)
@@ -29,6 +29,9 @@ class Wrapper(Environment):
     def inner_state(self, state: Any) -> Any:
         """The state of `self.env` within `state`. Override it in a wrapper that adds to the state."""
         return state
+
+    def evaluation_params(self, params: Any, episode: jax.Array) -> Any:
+        return self.env.evaluation_params(params, episode)
 
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         return self.env.metrics(self.inner_state(state))

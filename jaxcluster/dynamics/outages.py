@@ -1,0 +1,96 @@
+"""Nodes that fail and are repaired on a clock of whole seconds: at the rates of a real cluster, or as a log says.
+
+Each source of outages knows when its `next` event is due, and `advance` gives the capacity that the event adds.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+
+from jaxcluster.core.keys import Stream, fork
+from jaxcluster.dynamics.arrays import first_least, one_hot, take
+
+NEVER = np.int32(2**31 - 1)
+_LONGEST = 2**30 - 1  # of a gap between two events, so that adding it to a time cannot overflow
+_DAY = 86400.0
+
+# Fitted to the InfiniteHBD trace of 400 servers. Hazards are per day.
+_USUAL_HAZARD = 0.0027
+_RELAPSE_DAYS, _RELAPSE_HAZARDS = (1, 6, 23), (0.276, 0.0204, 0.0086)  # in turn, from the end of a repair
+_REPAIR_SECONDS, _REPAIR_SHAPE = 50.7 * 3600, 0.45  # Weibull
+
+
+def _exponential(uniform: jax.Array) -> jax.Array:
+    return -jnp.log1p(-uniform)
+
+
+def _after(now: ArrayLike, seconds: jax.Array) -> jax.Array:
+    whole = jnp.clip(jnp.round(seconds), 1, _LONGEST).astype(jnp.int32)
+    return jnp.where(seconds < _LONGEST, now + whole, NEVER)
+
+
+def _seconds_up(uniform: jax.Array, multiplier: ArrayLike, repaired: bool) -> jax.Array:
+    """The time to a node's next fault, by inverting its cumulative hazard."""
+    left, days, usual = _exponential(uniform), jnp.float32(0), multiplier * np.float32(_USUAL_HAZARD)
+    for length, measured in zip(_RELAPSE_DAYS, _RELAPSE_HAZARDS, strict=True) if repaired else ():
+        hazard = usual + (measured - _USUAL_HAZARD)
+        days, left = days + jnp.minimum(left / hazard, length), jnp.maximum(left - hazard * length, 0)
+    return jnp.where(usual > 0, (days + left / jnp.maximum(usual, 1e-30)) * _DAY, np.float32(np.inf))
+
+
+class Modelled(struct.PyTreeNode):
+    """The draws depend on the seed and the number of events alone, so every policy meets the same faults."""
+
+    seed: jax.Array  # raw key data
+    events: jax.Array
+    next: jax.Array
+    at: jax.Array  # [nodes], each one's next event
+    change: jax.Array  # [nodes], the capacity that it will add: negative for a fault
+
+    @classmethod
+    def begin(cls, key: jax.Array, sizes: jax.Array, multiplier: ArrayLike) -> "Modelled":
+        """All nodes are up, and long past any repair. One of size 0 is padding."""
+        at = _after(0, _seconds_up(Stream(fork(key, 0)).uniform(len(sizes)), multiplier, repaired=False))
+        at = jnp.where(sizes > 0, at, NEVER)
+        return cls(jax.random.key_data(fork(key, 1)), jnp.int32(0), at.min(), at, -sizes)
+
+    def advance(self, due: jax.Array, multiplier: ArrayLike) -> tuple["Modelled", jax.Array]:
+        node = first_least(0, self.at == self.next)
+        change = take(self.change, node)
+        uniform = Stream(fork(jax.random.wrap_key_data(self.seed, impl="threefry2x32"), self.events)).uniform()
+        repair = _REPAIR_SECONDS * _exponential(uniform) ** (1 / _REPAIR_SHAPE)
+        gap = jnp.where(change < 0, repair, _seconds_up(uniform, multiplier, repaired=True))
+        here = one_hot(node, len(self.at)) & due
+        at = jnp.where(here, _after(self.next, gap), self.at)
+        after = Modelled(self.seed, self.events + due, at.min(), at, jnp.where(here, -change, self.change))
+        return after, jnp.where(due, change, 0)
+
+
+class Log(struct.PyTreeNode):
+    """Events in order of time. The last is at NEVER."""
+
+    time: jax.Array
+    down: jax.Array  # the capacity that is out of service just before each
+
+
+class Logged(struct.PyTreeNode):
+    start: jax.Array  # the log's time at which our clock shows 0
+    events: jax.Array
+    next: jax.Array
+
+    @classmethod
+    def begin(cls, log: Log, start: jax.Array) -> tuple["Logged", jax.Array]:
+        """Also the capacity that is already down."""
+        events = jnp.searchsorted(log.time, start, side="right").astype(jnp.int32)
+        return cls._at(log, start, events), take(log.down, events)
+
+    @classmethod
+    def _at(cls, log: Log, start: jax.Array, events: jax.Array) -> "Logged":
+        time = take(log.time, events)
+        return cls(start, events, jnp.where(time == NEVER, NEVER, time - start))
+
+    def advance(self, due: jax.Array, log: Log) -> tuple["Logged", jax.Array]:
+        events = self.events + due
+        return self._at(log, self.start, events), take(log.down, self.events) - take(log.down, events)

@@ -1,0 +1,127 @@
+"""Policies that rank every waiting job. Each passes over a job that needs more GPUs than are working."""
+
+import abc
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.keys import fork
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import Params, option, param
+from jaxcluster.dynamics.arrays import first_least, one_hot, segment_sum, take
+from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.queue import dynamics, runs
+from jaxcluster.envs.queue.types import PARTS, Pick, State
+
+
+def _candidates(state: State) -> jax.Array:
+    return state.waiting & (state.jobs.size <= state.up)
+
+
+def _lowest(keys: jax.Array, state: State) -> jax.Array:
+    """The oldest candidate among those with the lowest key, or -1. Two plain minima are quicker than `argmin`."""
+    if keys.dtype == jnp.float32:  # as integers in the same order
+        bits = jax.lax.bitcast_convert_type(keys, jnp.int32)
+        keys = jnp.where(bits < 0, -(bits & NEVER), bits)
+    keys = stored(jnp.where(_candidates(state), keys, NEVER))
+    return first_least(0, keys == jnp.minimum(keys.min(), NEVER - 1))
+
+
+class Baseline(Params, Policy):
+    privileged = True
+
+    @property
+    def advantage(self) -> str:
+        return "sees the whole queue"
+
+
+class Rule(Baseline):
+    """A baseline with no memory."""
+
+    def act(self, key: jax.Array, memory: Any, state: State) -> tuple[Any, Pick]:
+        return memory, Pick(self.pick(key, state))
+
+    @abc.abstractmethod
+    def pick(self, key: jax.Array, state: State) -> jax.Array: ...
+
+
+class Estimating(Rule):
+    oracle: bool = option(False, "the estimates are the true run times", low=0, high=1)
+
+    @property
+    def advantage(self) -> str:
+        return "oracle: reads true run times" if self.oracle else super().advantage
+
+
+class Random(Rule):
+    """Any waiting job, drawn afresh at each decision."""
+
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        words = jax.vmap(lambda number: jax.random.key_data(fork(key, number))[0])(state.jobs.number)
+        return _lowest((words >> 2).astype(jnp.int32), state)
+
+
+class Fcfs(Rule):
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        return first_least(0, _candidates(state))
+
+
+class Easy(Estimating):
+    """The oldest job; if it does not fit, the oldest that does and by the estimates will not delay it."""
+
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        jobs, head = state.jobs, first_least(0, _candidates(state))
+        ready_in, spare = runs.forecast(state, take(jobs.size, head))
+        harmless = (jobs.estimate <= ready_in) | (jobs.size <= spare) | (state.rows == head)
+        return first_least(0, state.waiting & (jobs.size <= state.free) & harmless)
+
+
+class Sjf(Estimating):
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        return _lowest(state.jobs.estimate, state)
+
+
+class F1(Estimating):
+    """The lowest log10(estimate) x size + `age_weight` x log10(submit time)."""
+
+    age_weight: float = param(870.0, "weight of the submit time's logarithm", low=0, high=10**9)
+
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        jobs = state.jobs
+        # Less the logarithm of the present, which all share. That keeps the digits that tell neighbours apart.
+        present = jnp.maximum(state.origin + state.now, 1)
+        age = jnp.clip((state.now - jobs.submit).astype(jnp.float32), 0, present - 1)
+        earliness = jnp.log1p(-jnp.minimum(age / present, 1 - 2.0**-24))
+        area = jnp.log(jobs.estimate.astype(jnp.float32)) * (jobs.size.astype(jnp.float32) / PARTS)
+        return _lowest(area + self.age_weight * earliness, state)
+
+
+class FairShare(Baseline):
+    """The oldest job of the user with the least decayed usage."""
+
+    half_life: float = param(7 * 86400.0, "seconds in which past usage loses half its weight", low=1, high=10**12)
+
+    def init(self, state: State) -> Any:
+        nothing = jnp.zeros(state.layout.users, jnp.float32)
+        return nothing, nothing, state.now
+
+    def act(self, key: jax.Array, memory: Any, state: State) -> tuple[Any, Pick]:
+        usage, held, before = memory
+        jobs, running, users = state.jobs, state.running, state.layout.users
+        usage -= (held - usage) * jnp.expm1((before - state.now).astype(jnp.float32) * math.log(2) / self.half_life)
+        pick = _lowest(take(usage, jobs.user), state)
+        # What each user holds until the next call: jobs start at the beginning of a step and stop at its end.
+        chosen, starts = dynamics.choice(state, pick)
+        new = jnp.where(one_hot(take(jobs.user, chosen), users) & starts, take(jobs.size, chosen), 0)
+        held = segment_sum(running.size, take(jobs.user, running.row), users) + new
+        return (usage, held.astype(jnp.float32), state.now), Pick(pick)
+
+
+def by_name(commit: bool, oracle: bool) -> dict[str, Policy]:
+    """Under `commit` the chosen job blocks all others, which leaves nothing to backfill."""
+    backfill = {} if commit else {"easy": Easy(oracle=oracle)}
+    ranked = {"fairshare": FairShare(), "sjf": Sjf(oracle=oracle), "f1": F1(oracle=oracle)}
+    return {"random": Random(), "fcfs": Fcfs(), **backfill, **ranked}

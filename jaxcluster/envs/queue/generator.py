@@ -1,0 +1,64 @@
+"""An episode's jobs: drawn to resemble those of real GPU clusters, or cut from a trace."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxcluster.core.keys import Stream
+from jaxcluster.dynamics.arrays import count, take
+from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs
+
+USERS = 16
+
+# Sizes and run times follow Microsoft's Philly cluster; the cycles and the batches follow SenseTime's Helios.
+_SIZES, _SIZE_SHARES = np.array([1, 2, 4, 8, 16, 32]), np.array([0.688, 0.030, 0.134, 0.125, 0.017, 0.006])
+_LOG_MEAN, _LOG_SPREAD, _LONGEST = 6.85, 2.18, 365 * 86400
+_BATCH = 7.5
+_BY_HOUR = np.array(
+    [
+        [0.90, 0.66, 0.60, 0.38, 0.27, 0.21, 0.19, 0.22, 0.37, 0.80, 1.29, 1.47],
+        [1.16, 1.30, 1.56, 1.66, 1.73, 1.73, 1.28, 1.31, 1.34, 1.36, 1.15, 1.04],
+    ]
+)
+_BY_DAY = np.array([1.02, 1.11, 1.27, 1.20, 0.95, 0.68, 0.77])
+_WEEK = 7 * 86400
+_DUE_BY_HOUR = np.append(0, np.outer(_BY_DAY, _BY_HOUR).cumsum() / (_BY_DAY.sum() * _BY_HOUR.sum())).astype(np.float32)
+
+
+def _sizes(total: int) -> np.ndarray:
+    return np.minimum(_SIZES * PARTS, total).astype(np.int32)
+
+
+def mean_gap(total: int) -> float:
+    """The mean seconds between arrivals at a load of 1."""
+    return float(_sizes(total) @ _SIZE_SHARES) * math.exp(_LOG_MEAN + _LOG_SPREAD**2 / 2) / total
+
+
+def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
+    stream, number = Stream(key), jnp.arange(jobs, dtype=jnp.int32)
+    kind = count(stream.uniform(jobs)[:, None] >= _SIZE_SHARES.cumsum()[:-1].astype(np.float32))
+    normal = 2**0.5 * jax.lax.erf_inv(2 * stream.uniform(jobs) - (1 - 2.0**-24))
+    duration = jnp.clip(jnp.round(jnp.exp(_LOG_MEAN + _LOG_SPREAD * normal)), 1, _LONGEST).astype(jnp.int32)
+
+    # Batches are a Poisson process on a clock, counted in weeks, that runs quickly in busy hours.
+    leads = (stream.uniform(jobs) < 1 / _BATCH) & (number > 0)
+    gaps = jnp.where(leads, -jnp.log1p(-stream.uniform(jobs)), 0) * (_BATCH * mean_gap(total) / _WEEK) / load
+    weeks, within = jnp.divmod(stream.uniform() + jnp.cumsum(gaps), 1)
+    seconds = jnp.interp(within, _DUE_BY_HOUR, np.linspace(0, _WEEK, len(_DUE_BY_HOUR), dtype=np.float32))
+    submit = jnp.minimum(weeks, HORIZON // _WEEK + 2).astype(jnp.int32) * _WEEK + seconds.astype(jnp.int32)
+    leader = jax.lax.cummax(jnp.where(leads, number, 0))
+    submit = jax.lax.cummax(take(submit, leader))  # rounding in the sum must not split a batch, or turn time back
+
+    user = take((USERS * stream.uniform(jobs) ** 2).astype(jnp.int32), leader)
+    return Jobs(number, submit - submit[0], duration, duration, take(_sizes(total), kind), user)
+
+
+def cut(trace: Jobs, first: jax.Array, jobs: int, load: ArrayLike) -> Jobs:
+    """`jobs` consecutive jobs, on a clock that starts with the first."""
+    window = jax.tree.map(lambda column: jax.lax.dynamic_slice_in_dim(column, first, jobs), trace)
+    submit = window.submit - window.submit[0]
+    hastened = jnp.minimum(submit.astype(jnp.float32) / load, HORIZON).astype(jnp.int32)
+    return window.replace(submit=jnp.where(load == 1, submit, hastened))

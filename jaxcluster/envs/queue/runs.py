@@ -1,0 +1,64 @@
+"""The jobs that hold GPUs: starting and stopping them, and what their estimates foretell."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
+
+
+def nothing(slots: int) -> Running:
+    zeros, never = jnp.zeros(slots, jnp.int32), jnp.full(slots, NEVER)
+    return Running(row=zeros, size=zeros, end=never, due=never, freed=zeros)
+
+
+def seconds_needed(work: jax.Array, restarted: jax.Array, checkpoints: Checkpoints) -> jax.Array:
+    """How long a run holds its GPUs if no fault ends it. One that would pass the horizon just reaches it."""
+    taken, cost = jax.lax.div(jnp.maximum(work - 1, 0), checkpoints.interval), checkpoints.cost
+    seconds = work + taken * cost + restarted * checkpoints.restart_cost
+    return jnp.where(taken.astype(jnp.float32) * cost < HORIZON, jnp.minimum(seconds, HORIZON), HORIZON)
+
+
+def work_saved(held: jax.Array, restarted: jax.Array, checkpoints: Checkpoints) -> jax.Array:
+    """The work up to the last checkpoint that a run completed."""
+    working = jnp.maximum(held - restarted * checkpoints.restart_cost, 0)
+    return working // (checkpoints.interval + checkpoints.cost) * checkpoints.interval
+
+
+def latest(state: State) -> jax.Array:
+    """[rows]: how long each job's latest run has held its GPUs; 0 for one that waits."""
+    needed = seconds_needed(state.jobs.duration - state.setbacks.saved, state.setbacks.count > 0, state.checkpoints)
+    return jnp.where(state.started >= 0, jnp.minimum(needed, state.now - state.started), 0)
+
+
+def add(running: Running, slot: jax.Array, row: jax.Array, size: jax.Array, end: jax.Array, due: jax.Array) -> Running:
+    """With a slot of -1, `size` must be 0, and nothing changes."""
+    freed = size + jnp.where(running.due <= due, running.size, 0).sum(dtype=jnp.int32)
+    others = running.replace(freed=running.freed + jnp.where(running.due >= due, size, 0))
+    here = one_hot(slot, len(running.row))
+    return jax.tree.map(lambda new, old: jnp.where(here, new, old), Running(row, size, end, due, freed), others)
+
+
+def remove(running: Running, slot: jax.Array, size: jax.Array, due: jax.Array) -> Running:
+    """`size` and `due` are the slot's. With a slot of -1, `size` must be 0, and nothing changes."""
+    here = one_hot(slot, len(running.row))
+    return running.replace(
+        size=jnp.where(here, 0, running.size),
+        end=jnp.where(here, NEVER, running.end),
+        due=jnp.where(here, NEVER, running.due),
+        freed=running.freed - jnp.where(running.due >= due, size, 0),
+    )
+
+
+def forecast(state: State, size: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """The seconds until a job of this size fits, by the estimates, and what it will leave free then.
+
+    An overdue job is expected to end at once. If even an idle cluster has no room, the seconds are HORIZON.
+    """
+    running, short = state.running, size - state.free
+    enough = jnp.where((running.freed >= short) & (running.size > 0), running.due, NEVER).min()
+    ready = jnp.where(short <= 0, state.now, jnp.maximum(enough, state.now))
+    spare = jnp.where((running.due <= ready) & (short > 0), running.size, 0).sum(dtype=jnp.int32) - short
+    return jnp.where(spare < 0, HORIZON, ready - state.now), jnp.maximum(spare, 0)
