@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [{"core"}, {"dynamics", "fairness", "workloads"}, {"envs"}, {"wrappers"}, {"testing"}, {"agents"}, {"cli"}]
+LAYERS = [
+    {"core"},
+    {"dynamics", "fairness", "workloads"},
+    {"envs"},
+    {"wrappers", "replay"},
+    {"testing"},
+    {"agents"},
+    {"cli"},
+]
 RANK = {package: rank for rank, packages in enumerate(LAYERS) for package in packages}
 MODULES = {
     ".".join(("jaxcluster", *path.relative_to(base).with_suffix("").parts)).removesuffix(".__init__"): path

@@ -13,6 +13,7 @@ _COMMANDS = {
     "envs": "list the environments, with their sizes, parameters and baselines",
     "train": "train an agent, then compare it with the baselines",
     "evaluate": "score baselines, trained runs or your own policies",
+    "replay": "run a cluster's job trace under several policies, sizes, loads and fault rates",
     "sweep": "train and rank many configurations from a TOML file",
     "compare": "compare two configurations of a sweep",
     "bench": "measure steps per second over batch sizes",

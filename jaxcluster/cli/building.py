@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxcluster.cli import output
 from jaxcluster.cli.parsing import Parser, Settings
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
@@ -56,7 +57,19 @@ def environment(
     params = env.default_params if preset is None else look_up("preset", preset, env.presets)
     changes = {**({} if preset else inherited.get("params", {})), **settings.claim(plain_values(params))}
     settings.refuse_the_rest()
+    for note in env.notes:
+        output.note(note)
     return env, params.replace(**changes) if changes else params
+
+
+def trained_on(names: list[str]) -> dict[str, Any] | None:
+    """The environment and sizes of the first run among the policies."""
+    for name in names:
+        if Path(name, "config.json").is_file():
+            from jaxcluster.agents.runs import RunFolder
+
+            return {"env": RunFolder(name).read_recipe()["env"]}
+    return None
 
 
 def network(name: str | None, env: Environment) -> Any:

@@ -53,6 +53,7 @@ def report(
             if hasattr(policy, "greedy")
         },
         "privileged": [name for name, policy in policies.items() if policy.privileged],
+        "advantages": {name: policy.advantage for name, policy in policies.items() if policy.advantage},
         "policies": {name: figures(columns) for name, columns in results.items()},
         "against": against,
         "differences": {
@@ -78,7 +79,7 @@ def print_report(report: Mapping[str, Any]) -> None:
     policies, differences = report["policies"], report["differences"]
     print_heading(report)
     notes = {name: f"{mode} actions" for name, mode in report["actions"].items()}
-    notes |= dict.fromkeys(report["privileged"], "sees hidden state")
+    notes |= report["advantages"]
     rows = [
         [
             name,

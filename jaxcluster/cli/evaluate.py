@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from jaxcluster.cli import building, comparison, grid, output
 from jaxcluster.cli.parsing import Parser, Settings, flag, number
@@ -33,21 +32,11 @@ def configure(parser: Parser) -> None:
     )
 
 
-def _trained_on(names: list[str]) -> dict[str, Any] | None:
-    """The environment and sizes of the first run among the policies."""
-    for name in names:
-        if Path(name, "config.json").is_file():
-            from jaxcluster.agents.runs import RunFolder
-
-            return {"env": RunFolder(name).read_recipe()["env"]}
-    return None
-
-
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     seed = SEED.cast("seed", arguments.seed)
     machine.step_on_one_thread()
     with output.working():
-        stored = None if arguments.id else _trained_on(arguments.policy or [])
+        stored = None if arguments.id else building.trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
         episodes = env.evaluation_episodes if arguments.episodes is None else arguments.episodes
         episodes = EPISODES.cast("episodes", episodes)

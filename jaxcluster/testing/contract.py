@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.policy import UniformPolicy
 from jaxcluster.core.settings import declarations, plain_values
 from jaxcluster.core.spaces import Box
 from jaxcluster.core.trees import named_arrays, named_leaves, select
@@ -45,9 +46,14 @@ def check_env(env: Environment, *, params: Any = None, episodes: int = 16, seed:
     _check_ends(env, played)
     _check_eager(env, keys[0], params, jax.tree.map(lambda leaf: leaf[0], played))
     _check_restart(env, keys, params, played)
+
+    def matters(name: str, values: list[Any], base: Any, before: Any) -> bool:
+        return any(_differ(play(base.replace(**{name: value})), before) for value in values)
+
+    harsh = env.presets.get("harsh", params)  # the cost of a rare trouble may show only there
     for name, values in _variations(params):
         _require(
-            any(_differ(play(params.replace(**{name: value})), played) for value in values),
+            matters(name, values, params, played) or matters(name, values, harsh, play(harsh)),
             f"changing the parameter {name} changes nothing",
         )
     _require(
@@ -117,6 +123,8 @@ def _wild_action(env: Environment, key: jax.Array) -> Any:
 def _episode(env: Environment, key: jax.Array, params: Any) -> dict[str, Any]:
     """An episode and a little more, mostly under `random`. Entry 0 of the states and timesteps is the reset."""
     policy = env.baselines["random"]
+    if policy.privileged:  # it may act outside the action space
+        policy = UniformPolicy(env.action_space)
 
     def view(state: Any, timestep: TimeStep) -> Any:
         return env.unwrap_state(state) if policy.privileged else timestep.observation

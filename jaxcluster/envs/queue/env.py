@@ -26,7 +26,7 @@ _JOBS, _GPUS, _HARSH = 256, 64, 10.0
 _BEARABLE = 10  # a slowdown
 _COSTS = {"slowdown": "slowdown_cost", "wait": "wait_cost"}
 _COUNTS = ("gpus", "num_jobs", "max_steps", "fault_log_nodes")
-_READING = ("format", "unit", "columns", "unfinished")
+READING = ("format", "unit", "columns", "unfinished")
 
 
 def _bearable(state: State) -> tuple[jax.Array, jax.Array]:
@@ -73,7 +73,7 @@ class QueueEnv(Environment):
             vars(self).update(_gap=generator.mean_gap(self._total), _origin=0.0)
             tables, runners, users = {}, min(self.gpus, self.num_jobs), generator.USERS
         else:
-            trace = workload.read(self.trace, **{name: getattr(self, name) for name in _READING})
+            trace = workload.read(self.trace, **{name: getattr(self, name) for name in READING})
             jobs, users = self._take_in(workload.Workload.of(trace, self.oracle))
             tables, runners = {"trace": jobs}, min(workload.most_running(jobs.size, self._total), self.num_jobs)
 
@@ -102,7 +102,7 @@ class QueueEnv(Environment):
         if not isinstance(self.holdout, int | float) or not 0 <= self.holdout < 1:
             raise UsageError(f"holdout must be at least 0 and below 1, not {self.holdout!r}")
         for name, needed in {
-            **dict.fromkeys([*_READING, "partition"], "trace"),
+            **dict.fromkeys([*READING, "partition"], "trace"),
             "fault_log_nodes": "fault_log",
         }.items():
             if getattr(self, name) is not None and getattr(self, needed) is None:
@@ -130,8 +130,8 @@ class QueueEnv(Environment):
         length = self.num_jobs or min(_JOBS, room)
         if not 0 < length <= room:
             raise UsageError(
-                f"the trace has {total:,} jobs that fit in {self.gpus:,} GPUs, which with holdout={self.holdout} is too "
-                f"few for episodes of {max(length, 1):,}; lower num_jobs, or set holdout=0 to use all jobs throughout"
+                f"the trace has {total:,} jobs that fit in {self.gpus:,} GPUs, which with holdout={self.holdout} is "
+                f"too few for episodes of {max(length, 1):,}; lower num_jobs, or set holdout=0 to use them all"
             )
         if self.holdout:
             notes.append(f"Training uses the first {later:,} jobs, and evaluation the other {total - later:,}.")

@@ -47,7 +47,7 @@ def legal(state: State) -> jax.Array:
 
 
 def decode(state: State, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The row that an action picks, and whether it was illegal. Then it waits, or if it may not, takes the first job."""
+    """The row that an action picks, and whether it was illegal. Then it waits if it may, or takes a job."""
     mask, wait = legal(state), state.layout.window
     allowed = (action >= 0) & (action <= wait) & take(mask, action)
     place = jnp.where(allowed, action, jnp.where(mask[wait], wait, first_least(0, mask)))

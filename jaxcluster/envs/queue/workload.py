@@ -1,7 +1,7 @@
 """A trace and a fault log in the simulator's whole numbers. This runs on the host."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -10,6 +10,8 @@ from jaxcluster.core.errors import UsageError, unknown
 from jaxcluster.dynamics.outages import NEVER, Log
 from jaxcluster.envs.queue.types import HORIZON, LONGEST, MOST_GPUS, PARTS, Jobs
 from jaxcluster.workloads import FaultLog, Trace, load_faults, load_trace
+
+T = TypeVar("T")
 
 _DATED = 10**8  # a time from here on, which is in 1973, is taken for a Unix time
 
@@ -30,8 +32,8 @@ def accounting(trace: Trace) -> str:
     return f"{trace.rows:,} {trace.format} rows: {len(trace):,} jobs{cut}; skipped: {reasons or 'none'}"
 
 
-def select(jobs: Jobs, which: np.ndarray) -> Jobs:
-    return jax.tree.map(lambda column: column[which], jobs)
+def select(table: T, which: np.ndarray | slice) -> T:
+    return jax.tree.map(lambda column: column[which], table)
 
 
 def peak_use(start: np.ndarray, duration: np.ndarray, size: np.ndarray) -> int:

@@ -1,0 +1,112 @@
+"""A replay's figures as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxcluster.cli import output
+
+_USERS = 10
+
+
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    for unit, length, below in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 96 * 3600)):
+        if seconds < below:
+            return f"{seconds / length:.{0 if unit == 's' else 1}f} {unit}"
+    return f"{seconds / 86400:,.1f} d"
+
+
+def _plain(name: str) -> str:
+    """A name from a file, without the codes that a terminal would obey."""
+    return (name if name.isprintable() else ascii(name))[:40] or "(none)"
+
+
+def _title(entry: Mapping[str, Any], unit: str) -> str:
+    pools = ", ".join(f"{_plain(name)} {pool['gpus']:,}" for name, pool in entry["partitions"].items())
+    words = [f"{entry['gpus']:,} {unit}s" + (f" ({pools})" if pools else "")]
+    words += [f"arrivals x{entry['load']:g}"] * (entry["load"] != 1)
+    words += [f"faults x{entry['fault_multiplier']:g}"] * (entry["fault_multiplier"] != 0)
+    return ", ".join(words)
+
+
+def _load(pool: Mapping[str, Any]) -> str:
+    return "undefined, as all jobs arrive at once" if pool["offered_load"] is None else f"{pool['offered_load']:.3g}"
+
+
+def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) -> list[str]:
+    pools = "; ".join(f"{_plain(name)} {_load(pool)}" for name, pool in entry["partitions"].items())
+    lines = [f"{entry['jobs']:,} jobs; offered load {_load(entry)}" + (f" ({pools})" if pools else "")]
+    if entry["never_queues"]:
+        unless = " without faults or checkpoints" if report["faults"] or report["params"]["checkpoint_cost"] else ""
+        lines.append(
+            f"Nothing would ever queue{unless}: the jobs never need more than {entry['peak_demand']:,g} {unit}s at once. "
+            "Try a lower --gpus or a higher --load."
+        )
+    elif any((pool["offered_load"] or 0) > 1 for pool in [entry, *entry["partitions"].values()]):
+        lines.append("More work arrives than can be done meanwhile, so the waits depend on the trace's length.")
+    if entry["too_large"]:
+        lines.append(
+            f"{entry['too_large']:,} jobs are larger than the cluster or their partition, and are in no figure."
+        )
+    if entry["other_partition"]:
+        lines.append(
+            f"{entry['other_partition']:,} jobs are of partitions that --gpus does not name, and are in no figure."
+        )
+    for name, scores in entry["policies"].items():
+        if left := scores["unfinished_jobs"]["mean"]:
+            lines.append(f"Under {name}, {left:,.0f} jobs had not finished after 34 years, and count with that time.")
+    return lines
+
+
+def _print_policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> None:
+    def waits(scores: Mapping[str, Any]) -> list[str]:
+        return [
+            *(_time(scores["wait"][x]) for x in ("mean", "median", "p95")),
+            f"{scores['bounded_slowdown']['mean']:,.2f}",
+        ]
+
+    header = ["policy", "mean wait", "median", "95%", "slowdown", "utilisation"]
+    header += ["goodput", "restarts"] * report["faults"]
+    rows = []
+    for name, scores in entry["policies"].items():
+        row = [
+            name + " (oracle)" * (name in report["oracles"]),
+            *waits(scores),
+            f"{scores['utilization_rate']['mean']:.1%}",
+        ]
+        rows.append(row + [f"{scores['goodput']['mean']:.1%}", f"{scores['restarts']['mean']:,.0f}"] * report["faults"])
+    if recorded := entry["recorded"]:
+        part = "" if recorded["jobs"] == entry["jobs"] else f" ({recorded['jobs']:,} jobs)"
+        rows.append([f"recorded{part}", *waits(recorded)])
+    output.print_table(header, rows)
+
+
+def _print_groups(title: str, groups: Sequence[Mapping[str, Any]]) -> None:
+    recorded = any(group["recorded_wait"] is not None for group in groups)
+    rows = [
+        [_plain(group["name"]), f"{group['jobs']:,}", *map(_time, group["wait"].values())]
+        + [_time(group["recorded_wait"])] * recorded
+        for group in groups
+    ]
+    output.print_table([title, "jobs", *groups[0]["wait"], *["recorded"] * recorded], rows)
+
+
+def print_report(report: Mapping[str, Any]) -> None:
+    unit, entries = report["trace"]["unit"].upper(), report["settings"]
+    print("\n".join(report["notes"]))
+    if report["oracles"]:
+        print("An oracle reads each job's true run time, which a real scheduler does not know.")
+    for entry in entries:
+        print(f"\n== {_title(entry, unit)}, discipline {report['discipline']}")
+        print("\n".join(_findings(entry, report, unit)), end="\n\n")
+        _print_policies(entry, report)
+        _print_groups(f"mean wait by {unit}s", entry["by_size"])
+        if users := entry["by_user"]:
+            some = f" (largest {_USERS} of {len(users):,})" if len(users) > _USERS else ""
+            _print_groups(f"mean wait by user{some}", users[:_USERS])
+    if len(entries) > 1:
+        rows = [
+            [_title(one, unit), *(_time(own["wait"]["mean"]) for own in one["policies"].values())] for one in entries
+        ]
+        output.print_table(["mean wait by setting", *report["policies"]], rows)

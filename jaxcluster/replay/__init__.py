@@ -1,0 +1,1 @@
+"""A whole trace under several policies and cluster sizes, by the rules of `Queue-v0`."""

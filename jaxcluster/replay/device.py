@@ -1,0 +1,73 @@
+"""The compiled part of a replay. Every leaf has the axes [policies, pools] in front."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.keys import fork
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.trees import select, unbox
+from jaxcluster.envs.queue import dynamics, faults, observe, scores
+from jaxcluster.envs.queue.types import Jobs, Layout, Pick, State
+
+
+def _view(policy: Policy, state: State) -> tuple[State, Any]:
+    if policy.privileged:
+        return state, state
+    state = observe.fill_window(state)
+    return state, observe.observe(state)
+
+
+def _key(seed: jax.Array, pool: jax.Array, purpose: int) -> jax.Array:
+    return fork(fork(jax.random.key(seed), pool), purpose)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def begin(layout: Layout, nodes: int, policies: Any, seed: jax.Array, *pools: Any) -> tuple[State, Any]:
+    """Each pool's first state, and each policy's memory of them. With no `nodes` there are no faults."""
+
+    def one(jobs: Jobs, count: Any, total: Any, origin: Any, params: Any, number: Any) -> Any:
+        outages, down = None, 0
+        if nodes:
+            outages, down = faults.begin(_key(seed, number, 0), total, nodes, layout.node_size, jnp.int32(0), params)
+        state = dynamics.begin(jobs, count, total, outages, down, origin, params, layout)
+        return state, [policy.init(_view(policy, state)[1]) for policy in map(unbox, policies)]
+
+    return jax.vmap(one)(*pools)
+
+
+def _live(state: State) -> jax.Array:
+    """A step looks one job ahead, so a table's last row is left for the next table."""
+    return ~state.terminated & ~state.out_of_time & (state.arrived + 1 < state.started.shape[-1])
+
+
+@jax.jit
+def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: Any, numbers: jax.Array) -> Any:
+    """Steps until every simulation has ended, or has come to the end of its table of jobs."""
+
+    def decide(policy: Policy, memory: Any, state: State, number: jax.Array) -> tuple[Any, jax.Array]:
+        state, view = _view(policy, state)
+        after, action = policy.act(fork(_key(seed, number, 1), state.t), memory, view)
+        pick = action.row if isinstance(action, Pick) else None
+        if pick is None:
+            pick = observe.decode(observe.fill_window(state) if policy.privileged else state, jnp.int32(action))[0]
+        return select(_live(state), after, memory), jnp.int32(pick)
+
+    def advance(state: State, pick: jax.Array, params: Any) -> State:
+        return dynamics.transition(state, pick, _live(state), params)[0]
+
+    def step(carry: tuple[Any, State]) -> tuple[Any, State]:
+        memories, states = carry
+        decided = [
+            jax.vmap(functools.partial(decide, unbox(policy)))(
+                memory, jax.tree.map(lambda x, i=i: x[i], states), numbers
+            )
+            for i, (policy, memory) in enumerate(zip(policies, memories, strict=True))
+        ]
+        picks = jnp.stack([pick for _, pick in decided])
+        return [memory for memory, _ in decided], jax.vmap(jax.vmap(advance), (0, 0, None))(states, picks, params)
+
+    memories, states = jax.lax.while_loop(lambda carry: _live(carry[1]).any(), step, (memories, states))
+    return memories, states, jax.vmap(jax.vmap(scores.by_job))(states)

@@ -1,0 +1,161 @@
+"""Feeding a long trace to the device a table at a time.
+
+A table holds the jobs that wait or run, then as many later ones as there is room for. So a step costs in proportion
+to the backlog, and not to the trace's length.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcluster.core import machine
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.trees import box
+from jaxcluster.dynamics.arrays import padded
+from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.queue import scores, workload
+from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Running, State
+from jaxcluster.replay import device
+from jaxcluster.replay.plan import Plan, Pool, nodes
+
+STATUSES = ("finished", "unfinished", "too_large", "other_partition")
+FINISHED, UNFINISHED, TOO_LARGE, OTHER_PARTITION = range(4)
+
+_FEWEST_ROWS, _GROWTH = 512, 4  # each size of table is compiled for, so sizes are far apart
+_NO_JOB = Jobs(number=-1, submit=NEVER, duration=1, estimate=1, size=1, user=0)
+_NO_RUN = Running(row=0, size=0, end=NEVER, due=NEVER, freed=0)
+
+
+@dataclasses.dataclass
+class Schedule:
+    """What became of each job of the trace, under one policy and setting. Times are in seconds."""
+
+    status: np.ndarray  # an index into STATUSES
+    start: np.ndarray  # the first one, or -1
+    wait: np.ndarray  # in the queue, before all its runs
+    held: np.ndarray  # on GPUs, in all its runs
+    restarts: np.ndarray
+    faults: int = 0
+
+    @classmethod
+    def blank(cls, jobs: int) -> "Schedule":
+        return cls(np.full(jobs, OTHER_PARTITION, np.int8), np.full(jobs, -1, np.int32), *np.zeros((3, jobs), np.int32))
+
+
+def _filled(column: np.ndarray, length: int, filler: Any) -> np.ndarray:
+    result = np.full(length, filler, np.int32)
+    result[: len(column)] = column[:length]
+    return result
+
+
+def _stacked(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+@dataclasses.dataclass
+class _Simulation:
+    """One policy on one pool, between two visits to the device."""
+
+    pool: Pool
+    schedule: Schedule
+    state: State  # of NumPy arrays
+    arrived: int = 0  # of the pool's jobs
+
+    @property
+    def over(self) -> bool:
+        return bool(self.state.terminated | self.state.out_of_time)
+
+    def active(self) -> np.ndarray:
+        """The rows of the jobs that wait or run."""
+        active, running = self.state.started[: self.state.arrived] < 0, self.state.running
+        active[running.row[running.size > 0]] = True
+        return np.flatnonzero(active)
+
+    def load(self, layout: Layout, rows: int) -> State:
+        """The state, with a new table."""
+        state, kept = self.state, self.active()
+        later = slice(self.arrived, self.arrived + rows)
+        jobs = jax.tree.map(
+            lambda old, new, filler: _filled(np.append(old[kept], new[later]), rows, filler),
+            state.jobs,
+            self.pool.jobs,
+            _NO_JOB,
+        )
+        running = state.running.replace(row=np.searchsorted(kept, state.running.row))
+        self.state = state.replace(
+            layout=layout,
+            jobs=jobs,
+            started=_filled(state.started[kept], rows, -1),
+            setbacks=jax.tree.map(lambda column: _filled(column[kept], rows, 0), state.setbacks),
+            running=jax.tree.map(lambda column, filler: _filled(column, layout.runners, filler), running, _NO_RUN),
+            arrived=np.int32(len(kept)),
+            chosen=np.int32(np.searchsorted(kept, state.chosen) if state.chosen >= 0 else -1),
+        )
+        return self.state
+
+    def record(self, state: State, outcome: scores.Outcome) -> None:
+        self.arrived += int(state.arrived - self.state.arrived)
+        self.state, schedule, come = state, self.schedule, slice(0, state.arrived)
+        number, setbacks = state.jobs.number[come], workload.select(state.setbacks, come)
+        schedule.status[number] = FINISHED
+        schedule.status[state.jobs.number[self.active()]] = UNFINISHED
+        schedule.start[number] = np.where(setbacks.count > 0, setbacks.first_start, state.started[come])
+        schedule.wait[number], schedule.held[number] = outcome.wait[come], outcome.held[come]
+        schedule.restarts[number] = setbacks.count
+
+
+def _rows_for(active: int, rows: int) -> int:
+    """A table's size: at least a quarter is left for new jobs, and it shrinks only when it is mostly empty."""
+    while 4 * active > 3 * rows:
+        rows *= _GROWTH
+    while rows > _FEWEST_ROWS and 2 * _GROWTH * active < rows:
+        rows //= _GROWTH
+    return rows
+
+
+def simulate(
+    plan: Plan, policies: Sequence[Policy], progress: Callable[[float, int], None] = lambda share, backlog: None
+) -> list[list[Schedule]]:
+    """A schedule for each policy and setting. `progress` is told the share that is done, and the largest backlog."""
+    count, runs = len(plan.source.trace), len(policies) * len(plan.settings)
+    machine.require_memory(count * (17 * runs + 24 * len(plan.settings)), "this replay", "use fewer settings")
+    pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
+    schedules = [[Schedule.blank(count) for _ in plan.settings] for _ in policies]
+    most_running = padded(max(workload.most_running(pool.jobs.size, pool.total) for pool in pools))
+    layout = Layout(8, plan.window, len(plan.source.users), plan.gpus_per_node * PARTS, plan.commit)
+    most_nodes = max(nodes(pool.total, layout.node_size) for pool in pools) if plan.faulty else 0
+
+    def at_first(pool: Pool) -> Any:
+        table = jax.tree.map(lambda column, filler: _filled(column, _FEWEST_ROWS, filler), pool.jobs, _NO_JOB)
+        counts = np.int32(len(pool.jobs.size)), np.int32(pool.total)
+        return table, *counts, np.float32(pool.origin), pool.params, np.int32(pool.number)
+
+    arguments = _stacked([at_first(pool) for pool in pools])
+    first, memories = jax.device_get(device.begin(layout, most_nodes, boxed, seed, *arguments))
+    fixed = jax.device_put((seed, *arguments[-2:]))
+    simulations = []
+    for own in schedules:
+        for place, pool in enumerate(pools):
+            own[pool.setting].status[pool.jobs.number] = UNFINISHED
+            own[pool.setting].status[pool.too_large] = TOO_LARGE
+            simulations.append(_Simulation(pool, own[pool.setting], jax.tree.map(operator.itemgetter(place), first)))
+
+    rows, shape, jobs = _FEWEST_ROWS, (len(policies), len(pools)), sum(len(one.pool.jobs.size) for one in simulations)
+    while not all(one.over for one in simulations):
+        backlog = max(len(one.active()) for one in simulations)
+        progress(sum(one.arrived for one in simulations) / jobs, backlog)
+        rows = _rows_for(backlog, rows)
+        layout = dataclasses.replace(layout, runners=max(layout.runners, min(rows, most_running)))
+        states = _stacked([one.load(layout, rows) for one in simulations])
+        states = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), states)
+        memories, *results = device.run(boxed, memories, states, *fixed)
+        results = jax.device_get(results)
+        for one, place in zip(simulations, np.ndindex(shape), strict=True):
+            one.record(*jax.tree.map(operator.itemgetter(place), results))
+    for one in simulations:
+        one.schedule.faults += int(one.state.faults)
+    return schedules
