@@ -122,7 +122,7 @@ class WindowNetwork(nn.Module):
         seen = queue_features.of(observation)
         context = nn.relu(_hidden(self.width, "context")(seen.cluster))
         jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
-        scores = _EachEntity(1, _SMALL, name="job_scores")(jnp.concatenate([jobs, seen.jobs]))[0]
+        scores = _EachEntity(1, _SMALL, name="job_scores")(jobs)[0]
         wait = nn.Dense(1, kernel_init=_SMALL, name="wait_score")(context)
 
         critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, seen.outlook])))

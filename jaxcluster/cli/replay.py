@@ -21,7 +21,7 @@ from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.simulate import simulate
 
 _ID = "Queue-v0"
-_QUIET_SECONDS = 15
+_QUIET_SECONDS = 10
 
 
 def configure(parser: Parser) -> None:
@@ -79,7 +79,7 @@ def _advantage(policy: Policy, plan: Plan) -> str:
 
 
 def _now_and_then() -> Callable[[float, int], None]:
-    last = time.monotonic()
+    last = time.monotonic() + _QUIET_SECONDS  # compiling comes first
 
     def show(share: float, backlog: int) -> None:
         nonlocal last
@@ -106,7 +106,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         policies = _policies(arguments, plan, constants)
         if arguments.csv:
             _prepare_csv(arguments)
-        output.note(f"replaying {len(plan.source.trace):,} jobs {len(policies) * len(plan.settings)} time(s)")
+        output.note(f"replaying {len(plan.source.trace):,} jobs under {', '.join(policies)}")
         schedules = dict(zip(policies, simulate(plan, list(policies.values()), _now_and_then()), strict=True))
         entries, trace = summary.summarize(plan, schedules), plan.source.trace
         if arguments.csv:

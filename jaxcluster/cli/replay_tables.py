@@ -40,8 +40,8 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
     if entry["never_queues"]:
         unless = " without faults or checkpoints" if report["faults"] or report["params"]["checkpoint_cost"] else ""
         lines.append(
-            f"Nothing would ever queue{unless}: the jobs never need more than {entry['peak_demand']:,g} {unit}s at once. "
-            "Try a lower --gpus or a higher --load."
+            f"Nothing would ever queue{unless}: the jobs never need more than {entry['peak_demand']:,g} {unit}s "
+            "at once. Try a lower --gpus or a higher --load."
         )
     elif any((pool["offered_load"] or 0) > 1 for pool in [entry, *entry["partitions"].values()]):
         lines.append("More work arrives than can be done meanwhile, so the waits depend on the trace's length.")

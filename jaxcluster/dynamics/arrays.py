@@ -1,5 +1,7 @@
 """Indexing and choosing within one episode, in forms that stay fast under `vmap`."""
 
+import functools
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -12,6 +14,7 @@ T = TypeVar("T")
 
 # Up to this many segments, comparing every value with every segment beats a scatter.
 _DENSE_SEGMENTS = 32
+_SHORT_AXIS = 32
 
 
 def padded(size: int) -> int:
@@ -59,8 +62,33 @@ def bit_set(mask: jax.Array) -> jax.Array:
     return (mask.astype(jnp.int32) << jnp.arange(len(mask), dtype=jnp.int32)).sum(dtype=jnp.int32)
 
 
+def _folded(
+    combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array], values: jax.Array
+) -> jax.Array:
+    """A reduction of the last axis, which on a CPU first combines slices of it.
+
+    There XLA stores an axis of over 32 entries and then reduces it without vectors, at five times the cost.
+    """
+    size = values.shape[-1]
+    if size <= _SHORT_AXIS or jax.default_backend() != "cpu":
+        return finish(values)
+    parts = min(8, -(-size // _SHORT_AXIS))
+    width = size // parts
+    slices = [jax.lax.slice_in_dim(values, i * width, (i + 1) * width, axis=-1) for i in range(parts)]
+    result = _folded(combine, finish, functools.reduce(combine, slices))
+    return combine(result, finish(values[..., parts * width :])) if size % parts else result
+
+
+def least(values: jax.Array) -> jax.Array:
+    return _folded(jax.lax.min, lambda rest: rest.min(-1), values)
+
+
+def total(values: jax.Array) -> jax.Array:
+    return _folded(jax.lax.add, lambda rest: rest.sum(-1, dtype=rest.dtype), values)
+
+
 def count(mask: jax.Array) -> jax.Array:
-    return mask.sum(-1, dtype=jnp.int32)
+    return total(mask.astype(jnp.int32))
 
 
 def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
@@ -73,8 +101,8 @@ def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
     shift = (size - 1).bit_length()
     nothing = jnp.iinfo(jnp.int32).max >> shift
     ranks = jnp.where(mask, jnp.asarray(rank, jnp.int32), nothing)
-    least = (ranks << shift | jnp.arange(size, dtype=jnp.int32)).min()
-    return jnp.where(least >> shift == nothing, -1, least & ((1 << shift) - 1))
+    best = least(ranks << shift | jnp.arange(size, dtype=jnp.int32))
+    return jnp.where(best >> shift == nothing, -1, best & ((1 << shift) - 1))
 
 
 def first_best(score: jax.Array, mask: ArrayLike) -> jax.Array:

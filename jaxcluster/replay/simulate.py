@@ -15,9 +15,8 @@ import numpy as np
 from jaxcluster.core import machine
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import box
-from jaxcluster.dynamics.arrays import padded
 from jaxcluster.dynamics.outages import NEVER
-from jaxcluster.envs.queue import scores, workload
+from jaxcluster.envs.queue import runs, scores, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Running, State
 from jaxcluster.replay import device
 from jaxcluster.replay.plan import Plan, Pool, nodes
@@ -121,11 +120,11 @@ def simulate(
     plan: Plan, policies: Sequence[Policy], progress: Callable[[float, int], None] = lambda share, backlog: None
 ) -> list[list[Schedule]]:
     """A schedule for each policy and setting. `progress` is told the share that is done, and the largest backlog."""
-    count, runs = len(plan.source.trace), len(policies) * len(plan.settings)
-    machine.require_memory(count * (17 * runs + 24 * len(plan.settings)), "this replay", "use fewer settings")
+    count, played = len(plan.source.trace), len(policies) * len(plan.settings)
+    machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
     pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
     schedules = [[Schedule.blank(count) for _ in plan.settings] for _ in policies]
-    most_running = padded(max(workload.most_running(pool.jobs.size, pool.total) for pool in pools))
+    most_running = runs.slots(max(workload.most_running(pool.jobs.size, pool.total, count) for pool in pools))
     layout = Layout(8, plan.window, len(plan.source.users), plan.gpus_per_node * PARTS, plan.commit)
     most_nodes = max(nodes(pool.total, layout.node_size) for pool in pools) if plan.faulty else 0
 

@@ -11,7 +11,7 @@ from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import fork
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, option, param
-from jaxcluster.dynamics.arrays import first_least, one_hot, segment_sum, take
+from jaxcluster.dynamics.arrays import first_least, least, one_hot, segment_sum, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import dynamics, runs
 from jaxcluster.envs.queue.types import PARTS, Pick, State
@@ -27,7 +27,7 @@ def _lowest(keys: jax.Array, state: State) -> jax.Array:
         bits = jax.lax.bitcast_convert_type(keys, jnp.int32)
         keys = jnp.where(bits < 0, -(bits & NEVER), bits)
     keys = stored(jnp.where(_candidates(state), keys, NEVER))
-    return first_least(0, keys == jnp.minimum(keys.min(), NEVER - 1))
+    return first_least(0, keys == jnp.minimum(least(keys), NEVER - 1))
 
 
 class Baseline(Params, Policy):

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.arrays import first_least, one_hot, row, take
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import first_least, least, one_hot, row, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import faults, runs, scores
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, QueueParams, Setbacks, State
@@ -33,6 +34,8 @@ def begin(
         origin=jnp.float32(origin),
         arrived=zero,
         next_submit=jobs.submit[0],
+        next_end=jnp.int32(NEVER),
+        smallest=jnp.int32(NEVER),
         unfinished=jnp.int32(count),
         total=jnp.int32(total),
         up=jnp.int32(total - down),
@@ -51,39 +54,55 @@ def choice(state: State, pick: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.Array]:
+    """Also the row that started, or -1."""
     chosen, starts = choice(state, jnp.where(live, pick, -1))
     starts &= live
     job, setbacks = row((state.jobs, state.setbacks), chosen)
-    seconds = runs.seconds_needed(job.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
+    end = state.now + runs.seconds_needed(job.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
+    slot = first_least(0, state.running.size == 0)
     at, slot, size, end, due = stored(
-        (
-            jnp.where(starts, chosen, -1),
-            jnp.where(starts, first_least(0, state.running.size == 0), -1),
-            jnp.where(starts, job.size, 0),
-            state.now + seconds,
-            state.now + job.estimate,
-        )
+        (*select(starts, (chosen, slot, job.size, end), (-1, -1, 0, NEVER)), state.now + job.estimate)
     )
     state = state.replace(
         started=jnp.where(one_hot(at, len(state.started)), state.now, state.started),
         running=runs.add(state.running, slot, at, size, end, due),
+        next_end=jnp.minimum(state.next_end, end),
         free=state.free - size,
         chosen=jnp.where(starts, -1, chosen) if state.layout.commit else state.chosen,
     )
-    return state, at
+    return state.replace(smallest=least(jnp.where(state.waiting, state.jobs.size, NEVER))), at
 
 
-def _can_choose(state: State, smallest: jax.Array) -> jax.Array:
-    return (state.chosen < 0) & (smallest <= state.up) if state.layout.commit else smallest <= state.free
+def _arrive(state: State, arrives: jax.Array) -> State:
+    arrived, size = state.arrived + arrives, jnp.where(arrives, take(state.jobs.size, state.arrived), NEVER)
+    return state.replace(
+        now=jnp.where(arrives, state.next_submit, state.now),
+        arrived=arrived,
+        next_submit=jnp.where(arrived < len(state.started), take(state.jobs.submit, arrived), NEVER),
+        smallest=jnp.minimum(state.smallest, size),
+    )
 
 
-def _asks(state: State, smallest: jax.Array, next_event: jax.Array) -> jax.Array:
+def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
+    """Also the row that finished, or -1."""
+    slot = first_least(0, state.running.end == state.next_end)
+    run = row(state.running, slot)
+    slot, at, size, due = stored((*select(ends, (slot, run.row, run.size), (-1, -1, 0)), run.due))
+    running = runs.remove(state.running, slot, size, due)
+    changes = {"next_end": least(running.end), "free": state.free + size, "unfinished": state.unfinished - (slot >= 0)}
+    return state.replace(running=running, **changes), at
+
+
+def _next_change(state: State) -> jax.Array:
+    """The time of the next event that is no arrival."""
+    return state.next_end if state.outages is None else jnp.minimum(state.next_end, state.outages.next)
+
+
+def _asks(state: State) -> jax.Array:
     """Whether to decide before the next event. Under `rerank`, all events of an instant come first."""
-    return _can_choose(state, smallest) & (state.layout.commit | (next_event > state.now))
-
-
-def _smallest(state: State) -> jax.Array:
-    return jnp.where(state.waiting, state.jobs.size, NEVER).min()
+    if state.layout.commit:
+        return (state.chosen < 0) & (state.smallest <= state.up)
+    return (state.smallest <= state.free) & (jnp.minimum(state.next_submit, _next_change(state)) > state.now)
 
 
 def transition(state: State, pick: jax.Array, live: jax.Array, params: Any) -> tuple[State, dict[str, jax.Array]]:
@@ -92,57 +111,23 @@ def transition(state: State, pick: jax.Array, live: jax.Array, params: Any) -> t
     Events at one instant come in the order: arrivals, ends, faults and repairs.
     """
     before = state.now
-    state, began = _start(state, pick, live)
-    smallest, next_end = _smallest(state), state.running.end.min()
-    next_fault = NEVER if state.outages is None else state.outages.next
-    goes_on = live & ~((began >= 0) & _can_choose(state, smallest))
+    state, started = _start(state, pick, live)
+    goes_on, change = live & ~((started >= 0) & _asks(state)), _next_change(state)
 
-    other = jnp.minimum(next_end, next_fault)
-    arrives = goes_on & (state.next_submit <= jnp.minimum(other, HORIZON - 1))
-    arrived = state.arrived + arrives
-    smallest = jnp.where(arrives, jnp.minimum(smallest, take(state.jobs.size, state.arrived)), smallest)
-    next_submit = jnp.where(arrived < len(state.started), take(state.jobs.submit, arrived), NEVER)
-    state = state.replace(now=jnp.where(arrives, state.next_submit, before), arrived=arrived, next_submit=next_submit)
-    goes_on &= ~(arrives & (_asks(state, smallest, jnp.minimum(next_submit, other)) | (next_submit <= other)))
+    arrives = goes_on & (state.next_submit <= jnp.minimum(change, HORIZON - 1))
+    state = _arrive(state, arrives)
+    goes_on &= ~(arrives & (_asks(state) | (state.next_submit <= change)))
 
     # With no event left before the horizon, the clock runs out.
-    happens = goes_on & (other < HORIZON)
-    ends, strikes = happens & (next_end == other), happens & (next_end != other)
-    slot = jnp.where(ends, first_least(0, state.running.end == next_end), -1)
-    run = row(state.running, slot)
-    now = jnp.where(goes_on, jnp.minimum(other, HORIZON), state.now)
-    slot, size, due, ended, now, arrived, next_submit, smallest, strikes = stored(
-        (
-            slot,
-            jnp.where(ends, run.size, 0),
-            run.due,
-            jnp.where(ends, run.row, -1),
-            now,
-            arrived,
-            next_submit,
-            smallest,
-            strikes,
-        )
-    )
-    state = state.replace(
-        t=state.t + live,
-        now=now,
-        arrived=arrived,
-        next_submit=next_submit,
-        running=runs.remove(state.running, slot, size, due),
-        free=state.free + size,
-        unfinished=state.unfinished - (slot >= 0),
-    )
-    wait, slowdown = scores.accrued(state, before, ended)
-
+    happens, now = goes_on & (change < HORIZON), jnp.where(goes_on, jnp.minimum(change, HORIZON), state.now)
+    ends, strikes = happens & (state.next_end == change), happens & (state.next_end != change)
+    ends, strikes, now, arrived = stored((ends, strikes, now, state.arrived))
+    state, finished = _finish(state.replace(t=state.t + live, now=now, arrived=arrived), ends)
+    wait, slowdown = scores.accrued(state, before, finished)
     if state.outages is not None:
         state, setback = faults.happen(state, strikes, params)
-        slowdown, smallest, next_fault = slowdown + setback, _smallest(state), state.outages.next
-    next_event = jnp.minimum(jnp.minimum(next_submit, next_fault), state.running.end.min())
-    decision = _asks(state, smallest, next_event) & ~state.out_of_time
-    state = state.replace(decision=jnp.where(live, decision, state.decision))
-    numbers = {
-        name: jnp.where(at >= 0, take(state.jobs.number, at), -1)
-        for name, at in (("started", began), ("finished", ended))
-    }
-    return state, {"wait_cost": wait, "slowdown_cost": slowdown, **numbers}
+        slowdown += setback
+
+    state = state.replace(decision=jnp.where(live, _asks(state) & ~state.out_of_time, state.decision))
+    started, finished = (jnp.where(at >= 0, take(state.jobs.number, at), -1) for at in (started, finished))
+    return state, {"wait_cost": wait, "slowdown_cost": slowdown, "started": started, "finished": finished}

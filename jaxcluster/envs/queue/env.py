@@ -17,9 +17,9 @@ from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, declarations, file_option, option
 from jaxcluster.core.spaces import Discrete, Tree
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, padded, take
+from jaxcluster.dynamics.arrays import count, take
 from jaxcluster.dynamics.loops import only_if
-from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
+from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, runs, scores, types, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Pick, State, Traced
 
 _JOBS, _GPUS, _HARSH = 256, 64, 10.0
@@ -75,7 +75,7 @@ class QueueEnv(Environment):
         else:
             trace = workload.read(self.trace, **{name: getattr(self, name) for name in READING})
             jobs, users = self._take_in(workload.Workload.of(trace, self.oracle))
-            tables, runners = {"trace": jobs}, min(workload.most_running(jobs.size, self._total), self.num_jobs)
+            tables, runners = {"trace": jobs}, workload.most_running(jobs.size, self._total, self.num_jobs)
 
         node_size = self.gpus_per_node * PARTS
         if self.fault_log is not None:
@@ -87,7 +87,7 @@ class QueueEnv(Environment):
             params = types.GeneratedParams() if trace is None else types.TraceParams(fault_multiplier=0, **tables)
         vars(self).update(
             max_steps=self.max_steps or 4 * self.num_jobs + 32 * self._nodes,
-            _layout=Layout(padded(runners), self.window, users, node_size, self.discipline == "commit"),
+            _layout=Layout(runs.slots(runners), self.window, users, node_size, self.discipline == "commit"),
             _params=params,
             _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
         )

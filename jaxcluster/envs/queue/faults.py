@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.keys import Stream, between, fork
-from jaxcluster.dynamics.arrays import first_least, one_hot, put, row
+from jaxcluster.dynamics.arrays import first_least, least, one_hot, put, row
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.dynamics.outages import Logged, Modelled
 from jaxcluster.envs.queue import runs, scores
 from jaxcluster.envs.queue.types import LoggedFaults, Setbacks, State
+
+_CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "next_end", "smallest", "faults")
 
 
 def begin(key: jax.Array, total: jax.Array, nodes: int, node_size: int, start: jax.Array, params: Any) -> Any:
@@ -39,11 +41,14 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
     saved = runs.work_saved(held, before.count > 0, state.checkpoints)
     first_start = jnp.where(before.count > 0, before.first_start, started)
     after = Setbacks(before.count + 1, first_start, before.held + held, before.saved + saved)
+    running = runs.remove(state.running, slot, size, run.due)
     state = state.replace(
         started=put(state.started, at, jnp.int32(-1)),
         setbacks=put(state.setbacks, at, after),
-        running=runs.remove(state.running, slot, size, run.due),
+        running=running,
+        next_end=least(running.end),
         free=state.free + size,
+        smallest=jnp.where(slot >= 0, jnp.minimum(state.smallest, size), state.smallest),
     )
     added = scores.added_slowdown(job.duration, started - job.submit - before.saved, held - saved)
     return state, jnp.where(slot >= 0, added, 0)
@@ -56,9 +61,7 @@ def happen(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]
         return state.replace(**changing)
 
     def changing(now: State) -> dict[str, Any]:
-        return {
-            name: getattr(now, name) for name in ("started", "setbacks", "running", "outages", "up", "free", "faults")
-        }
+        return {name: getattr(now, name) for name in _CHANGING}
 
     def requeue_one(carry: Any) -> Any:
         hit, parts, cost = carry

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.spaces import Tree, flags, real, whole
-from jaxcluster.dynamics.arrays import count, first_least, row, take
+from jaxcluster.dynamics.arrays import count, first_least, least, row, take, total
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import (
@@ -30,9 +30,10 @@ def fill_window(state: State) -> State:
     jobs, places = state.jobs, state.layout.window - 1
     oldest = first_least(0, state.waiting & (jobs.size <= state.up))
     rest, fits = state.waiting & (state.rows != oldest), jobs.size <= state.free
-    kinds = jnp.stack([rest & fits, rest & ~fits])
-    shortest = jax.lax.top_k(jnp.where(kinds, -jobs.estimate.astype(jnp.float32), -jnp.inf), min(places, len(fits)))[1]
-    fitting, blocked = count(kinds)
+    kinds, brevity = (rest & fits, rest & ~fits), -jobs.estimate.astype(jnp.float32)
+    # One call for each kind: with a third axis, a CPU would sort the whole table.
+    shortest = [jax.lax.top_k(jnp.where(kind, brevity, -jnp.inf), min(places, len(fits)))[1] for kind in kinds]
+    fitting, blocked = map(count, kinds)
     fitting = jnp.minimum(fitting, places - jnp.minimum(blocked, places // 2))
     place = jnp.arange(places, dtype=jnp.int32)
     rows = jnp.where(place < fitting, take(shortest[0], place), take(shortest[1], place - fitting))
@@ -70,17 +71,17 @@ def observe(state: State) -> Observation:
         up=_gpus(state.up),
         free=_gpus(state.free),
         running=count(running.size > 0),
-        next_due=jnp.where(state.free < state.up, jnp.maximum(running.due.min() - state.now, 0), 0),
-        committed=(_gpus(running.size) * due_in).sum(),
+        next_due=jnp.where(state.free < state.up, jnp.maximum(least(running.due) - state.now, 0), 0),
+        committed=total(_gpus(running.size) * due_in),
         ready_in=ready_in[places:],
         spare=spare[places:],
     )
     sizes, estimates = jnp.where(state.waiting, _gpus(state.jobs.size), 0), state.jobs.estimate.astype(jnp.float32)
     queue = Backlog(
         jobs=count(state.waiting),
-        size=sizes.sum(),
-        work=(sizes * estimates).sum(),
-        urgency=jnp.where(state.waiting, 1 / jnp.maximum(estimates, SHORT), 0).sum(),
+        size=total(sizes),
+        work=total(sizes * estimates),
+        urgency=total(jnp.where(state.waiting, 1 / jnp.maximum(estimates, SHORT), 0)),
     )
     window = jax.tree.map(lambda column: jnp.where(present, column, jnp.zeros_like(column)), window)
     upcoming = state.unfinished - queue.jobs - cluster.running
@@ -91,17 +92,9 @@ def observation_space(places: int, jobs: int) -> Tree:
     def gpus(*shape: int) -> object:
         return real(0, MOST_GPUS, *shape)
 
-    seconds, total = whole(0, HORIZON, places), real(0, np.inf)
+    seconds, any_sum, probes = whole(0, HORIZON, places), real(0, np.inf), len(SHARES)
     window = Window(flags(places), gpus(places), whole(0, LONGEST, places), seconds, seconds, gpus(places))
-    cluster = Cluster(
-        gpus(),
-        gpus(),
-        gpus(),
-        whole(0, jobs),
-        whole(0, LONGEST),
-        total,
-        whole(0, HORIZON, len(SHARES)),
-        gpus(len(SHARES)),
-    )
-    queue = Backlog(whole(0, jobs), total, total, total)
+    forecast = whole(0, HORIZON, probes), gpus(probes)
+    cluster = Cluster(gpus(), gpus(), gpus(), whole(0, jobs), whole(0, LONGEST), any_sum, *forecast)
+    queue = Backlog(whole(0, jobs), any_sum, any_sum, any_sum)
     return Tree(Observation(window, cluster, queue, whole(0, HORIZON), whole(0, jobs), flags(places + 1)))

@@ -4,9 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.dynamics.arrays import least, one_hot, total
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
+
+
+def slots(jobs: int) -> int:
+    """Room for this many running jobs, in a length that reductions split evenly."""
+    step = 8 if jobs <= 32 else 32 if jobs <= 256 else 256
+    return -(-jobs // step) * step
 
 
 def nothing(slots: int) -> Running:
@@ -35,7 +41,7 @@ def latest(state: State) -> jax.Array:
 
 def add(running: Running, slot: jax.Array, row: jax.Array, size: jax.Array, end: jax.Array, due: jax.Array) -> Running:
     """With a slot of -1, `size` must be 0, and nothing changes."""
-    freed = size + jnp.where(running.due <= due, running.size, 0).sum(dtype=jnp.int32)
+    freed = size + total(jnp.where(running.due <= due, running.size, 0))
     others = running.replace(freed=running.freed + jnp.where(running.due >= due, size, 0))
     here = one_hot(slot, len(running.row))
     return jax.tree.map(lambda new, old: jnp.where(here, new, old), Running(row, size, end, due, freed), others)
@@ -58,7 +64,7 @@ def forecast(state: State, size: ArrayLike) -> tuple[jax.Array, jax.Array]:
     An overdue job is expected to end at once. If even an idle cluster has no room, the seconds are HORIZON.
     """
     running, short = state.running, size - state.free
-    enough = jnp.where((running.freed >= short) & (running.size > 0), running.due, NEVER).min()
+    enough = least(jnp.where(running.freed >= short, running.due, NEVER))
     ready = jnp.where(short <= 0, state.now, jnp.maximum(enough, state.now))
-    spare = jnp.where((running.due <= ready) & (short > 0), running.size, 0).sum(dtype=jnp.int32) - short
+    spare = jnp.where(short > 0, total(jnp.where(running.due <= ready, running.size, 0)), 0) - short
     return jnp.where(spare < 0, HORIZON, ready - state.now), jnp.maximum(spare, 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.arrays import ratio, row
+from jaxcluster.dynamics.arrays import least, ratio, row, total
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import SHORT, State
 
@@ -35,12 +35,12 @@ def accrued(state: State, before: jax.Array, ended: jax.Array) -> tuple[jax.Arra
     jobs = state.jobs
     since = jnp.maximum(jobs.submit, before)
     waited = jnp.where(state.waiting, state.now - since, 0)
-    slowdown = added_slowdown(jobs.duration, since - jobs.submit, waited).sum()
+    slowdown = total(added_slowdown(jobs.duration, since - jobs.submit, waited))
 
     job, setbacks, started = row((jobs, state.setbacks, state.started), ended)
     overhead = state.now - started - (job.duration - setbacks.saved)
     closing = 1 + added_slowdown(job.duration, started - job.submit - setbacks.saved, overhead)
-    return waited.sum(dtype=jnp.float32) / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
+    return total(waited.astype(jnp.float32)) / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
 
 
 def by_job(state: State) -> Outcome:
@@ -60,15 +60,15 @@ def slowdowns(state: State) -> jax.Array:
 def metrics(state: State) -> dict[str, jax.Array]:
     jobs, setbacks, (wait, held, useful) = state.jobs, state.setbacks, by_job(state)
     share = ratio(jobs.size, state.total)
-    busy = (share * held).sum()
+    busy = total(share * held)
     return {
-        "bounded_slowdown": ratio(slowdowns(state).sum(), state.arrived),
-        "wait": ratio(wait.sum(dtype=jnp.float32), state.arrived),
-        "longest_wait": wait.max(),
+        "bounded_slowdown": ratio(total(slowdowns(state)), state.arrived),
+        "wait": ratio(total(wait.astype(jnp.float32)), state.arrived),
+        "longest_wait": -least(-wait),
         "makespan": state.now,
         "utilization_rate": ratio(busy, state.now),
-        "goodput": jnp.where(busy > 0, (share * useful).sum() / jnp.maximum(busy, 1e-30), 1),
+        "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), 1),
         "faults": state.faults,
-        "restarts": setbacks.count.sum(dtype=jnp.int32),
+        "restarts": total(setbacks.count),
         "unfinished_jobs": state.unfinished,
     }

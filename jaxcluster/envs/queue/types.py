@@ -119,6 +119,8 @@ class State(struct.PyTreeNode):
     origin: Any  # float32, the trace's own time at which our clock shows 0
     arrived: Any  # rows
     next_submit: Any
+    next_end: Any
+    smallest: Any  # size of a waiting job, or NEVER
     unfinished: Any
     total: Any
     up: Any

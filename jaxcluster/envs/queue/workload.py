@@ -42,8 +42,12 @@ def peak_use(start: np.ndarray, duration: np.ndarray, size: np.ndarray) -> int:
     return int(changes[np.argsort(times, kind="stable")].cumsum().max(initial=0))
 
 
-def most_running(sizes: np.ndarray, total: int) -> int:
-    return max(1, int(np.searchsorted(np.sort(sizes).cumsum(dtype=np.int64), total, side="right")))
+def most_running(sizes: np.ndarray, total: int, window: int) -> int:
+    """A bound on how many of any `window` consecutive jobs can run at once."""
+    stride = max(window // 8, 8)
+    stretches = (np.sort(sizes[first : first + window + stride]) for first in range(0, len(sizes), stride))
+    most = max((int(np.searchsorted(one.cumsum(dtype=np.int64), total, "right")) for one in stretches), default=1)
+    return min(most, window)
 
 
 @dataclasses.dataclass(frozen=True)
