@@ -84,7 +84,7 @@ def _now_and_then() -> Callable[[float, int], None]:
     def show(share: float, backlog: int) -> None:
         nonlocal last
         if time.monotonic() - last > _QUIET_SECONDS:
-            output.note(f"{share:.0%} of the jobs have arrived; the longest backlog is {backlog:,}")
+            output.note(f"{share:.0%} of the jobs have arrived; up to {backlog:,} wait or run")
             last = time.monotonic()
 
     return show

@@ -55,6 +55,8 @@ class Environment(abc.ABC):
     evaluation_episodes = 1024
     """How many episodes the commands play, unless they are told."""
 
+    _cpu_tile = 256  # episodes whose states fit in a CPU's cache together
+
     notes: tuple[str, ...] = ()
     """What the user should know of its options and files. The commands print these."""
 

@@ -44,7 +44,7 @@ def evaluate(
     episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
     env = env.episodic(own_reward=True)
     arguments = jax.device_put((box(policy), env.default_params if params is None else params))
-    results = in_tiles(lambda indices: _play(env, *arguments, np.uint32(seed), indices), episodes)
+    results = in_tiles(lambda indices: _play(env, *arguments, np.uint32(seed), indices), episodes, tile_of(env))
     return Evaluation(*results)
 
 
@@ -62,7 +62,7 @@ def evaluate_points(
     Points that fit in a tile together are vmapped. Calls that give the same `expected` number share a compile.
     """
     env, fixed = env.episodic(own_reward=True), jax.device_put((box(policy), params))
-    width = min(tile_size() // _tile(episodes), expected or len(points))
+    width = min(tile_of(env) // _tile(episodes, tile_of(env)), expected or len(points))
     for first in range(0, len(points), width):
         some = list(points[first : first + width])
         changes = [
@@ -71,18 +71,23 @@ def evaluate_points(
                 (params, policy), zip(*some, *some[-1:] * (width - len(some)), strict=True), strict=True
             )
         ]
-        results = in_tiles(functools.partial(_play_points, env, width, *fixed, changes, np.uint32(seed)), episodes)
+        play = functools.partial(_play_points, env, width, *fixed, changes, np.uint32(seed))
+        results = in_tiles(play, episodes, tile_of(env))
         for place in range(len(some)):
             yield Evaluation(*jax.tree.map(operator.itemgetter((slice(None), place)), results))
 
 
-def _tile(episodes: int) -> int:
-    return min(tile_size(), 1 << (episodes - 1).bit_length())
+def tile_of(env: Environment) -> int:
+    return tile_size(env.unwrapped._cpu_tile)
 
 
-def in_tiles(play: Callable[[np.ndarray], Any], episodes: int) -> Any:
+def _tile(episodes: int, most: int) -> int:
+    return min(most, 1 << (episodes - 1).bit_length())
+
+
+def in_tiles(play: Callable[[np.ndarray], Any], episodes: int, most: int | None = None) -> Any:
     """Calls `play` on equally long ranges of episode numbers, and joins the results on the host."""
-    tile = _tile(episodes)
+    tile = _tile(episodes, most or tile_size())
     parts = [
         jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32)))
         for first in range(0, episodes, tile)

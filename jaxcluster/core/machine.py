@@ -12,9 +12,9 @@ import jaxcluster
 from jaxcluster.core.errors import UsageError
 
 
-def tile_size() -> int:
+def tile_size(on_cpu: int = 256) -> int:
     """How many episodes to step together: few enough for a CPU's cache, enough to fill an accelerator."""
-    return 256 if jax.default_backend() == "cpu" else 16384
+    return on_cpu if jax.default_backend() == "cpu" else 16384
 
 
 def step_on_one_thread() -> None:

@@ -38,14 +38,19 @@ def begin(layout: Layout, nodes: int, policies: Any, seed: jax.Array, *pools: An
     return jax.vmap(one)(*pools)
 
 
-def _live(state: State) -> jax.Array:
+def _rows(state: State) -> int:
     """A step looks one job ahead, so a table's last row is left for the next table."""
-    return ~state.terminated & ~state.out_of_time & (state.arrived + 1 < state.started.shape[-1])
+    return state.started.shape[-1] - 1
+
+
+def _live(state: State) -> jax.Array:
+    has_room = (state.arrived < _rows(state)) & (state.busy < state.layout.runners)
+    return has_room & ~state.terminated & ~state.out_of_time
 
 
 @jax.jit
 def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: Any, numbers: jax.Array) -> Any:
-    """Steps until every simulation has ended, or has come to the end of its table of jobs."""
+    """Steps until every simulation has ended, or needs a new table of jobs or more room for running ones."""
 
     def decide(policy: Policy, memory: Any, state: State, number: jax.Array) -> tuple[Any, jax.Array]:
         state, view = _view(policy, state)
@@ -56,7 +61,8 @@ def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: An
         return select(_live(state), after, memory), jnp.int32(pick)
 
     def advance(state: State, pick: jax.Array, params: Any) -> State:
-        return dynamics.transition(state, pick, _live(state), params)[0]
+        after = dynamics.transition(state, pick, _live(state), params, _rows(state))[0]
+        return after.replace(t=state.t + (_live(state) & state.decision))  # which does not depend on the tables
 
     def step(carry: tuple[Any, State]) -> tuple[Any, State]:
         memories, states = carry

@@ -24,7 +24,8 @@ from jaxcluster.replay.plan import Plan, Pool, nodes
 STATUSES = ("finished", "unfinished", "too_large", "other_partition")
 FINISHED, UNFINISHED, TOO_LARGE, OTHER_PARTITION = range(4)
 
-_FEWEST_ROWS, _GROWTH = 512, 4  # each size of table is compiled for, so sizes are far apart
+# A table has a row for each slot of a running job, and a queue. Each size is compiled for, so sizes are far apart.
+_SHORTEST_QUEUE, _GROWTH = 512, 4
 _NO_JOB = Jobs(number=-1, submit=NEVER, duration=1, estimate=1, size=1, user=0)
 _NO_RUN = Running(row=0, size=0, end=NEVER, due=NEVER, freed=0)
 
@@ -107,13 +108,20 @@ class _Simulation:
         schedule.restarts[number] = setbacks.count
 
 
-def _rows_for(active: int, rows: int) -> int:
-    """A table's size: at least a quarter is left for new jobs, and it shrinks only when it is mostly empty."""
-    while 4 * active > 3 * rows:
-        rows *= _GROWTH
-    while rows > _FEWEST_ROWS and 2 * _GROWTH * active < rows:
-        rows //= _GROWTH
-    return rows
+def _queue_for(backlog: int, queue: int) -> int:
+    """At least a quarter is left for new jobs, and it shrinks only when it is mostly empty."""
+    while 4 * backlog > 3 * queue:
+        queue *= _GROWTH
+    while queue > _SHORTEST_QUEUE and 2 * _GROWTH * backlog < queue:
+        queue //= _GROWTH
+    return queue
+
+
+def _likely_running(pool: Pool) -> int:
+    """A little more than would run at once if nothing queued, or else as many as ever could."""
+    jobs = pool.jobs
+    unqueued = workload.peak_use(jobs.submit.astype(np.int64), jobs.duration, np.ones_like(jobs.size))
+    return 1 + min(unqueued * 5 // 4 + 32, workload.most_running(jobs.size, pool.total, len(jobs.size)))
 
 
 def simulate(
@@ -124,12 +132,14 @@ def simulate(
     machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
     pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
     schedules = [[Schedule.blank(count) for _ in plan.settings] for _ in policies]
-    most_running = runs.slots(max(workload.most_running(pool.jobs.size, pool.total, count) for pool in pools))
-    layout = Layout(8, plan.window, len(plan.source.users), plan.gpus_per_node * PARTS, plan.commit)
+    runners = runs.slots(max(map(_likely_running, pools)))
+    layout = Layout(runners, plan.window, len(plan.source.users), plan.gpus_per_node * PARTS, plan.commit)
     most_nodes = max(nodes(pool.total, layout.node_size) for pool in pools) if plan.faulty else 0
 
     def at_first(pool: Pool) -> Any:
-        table = jax.tree.map(lambda column, filler: _filled(column, _FEWEST_ROWS, filler), pool.jobs, _NO_JOB)
+        table = jax.tree.map(
+            lambda column, filler: _filled(column, runners + _SHORTEST_QUEUE, filler), pool.jobs, _NO_JOB
+        )
         counts = np.int32(len(pool.jobs.size)), np.int32(pool.total)
         return table, *counts, np.float32(pool.origin), pool.params, np.int32(pool.number)
 
@@ -143,13 +153,18 @@ def simulate(
             own[pool.setting].status[pool.too_large] = TOO_LARGE
             simulations.append(_Simulation(pool, own[pool.setting], jax.tree.map(operator.itemgetter(place), first)))
 
-    rows, shape, jobs = _FEWEST_ROWS, (len(policies), len(pools)), sum(len(one.pool.jobs.size) for one in simulations)
+    queue, shape, jobs = (
+        _SHORTEST_QUEUE,
+        (len(policies), len(pools)),
+        sum(len(one.pool.jobs.size) for one in simulations),
+    )
     while not all(one.over for one in simulations):
+        if any(one.state.busy == layout.runners for one in simulations):
+            layout = dataclasses.replace(layout, runners=2 * layout.runners)
         backlog = max(len(one.active()) for one in simulations)
         progress(sum(one.arrived for one in simulations) / jobs, backlog)
-        rows = _rows_for(backlog, rows)
-        layout = dataclasses.replace(layout, runners=max(layout.runners, min(rows, most_running)))
-        states = _stacked([one.load(layout, rows) for one in simulations])
+        queue = _queue_for(backlog - layout.runners, queue)
+        states = _stacked([one.load(layout, layout.runners + queue) for one in simulations])
         states = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), states)
         memories, *results = device.run(boxed, memories, states, *fixed)
         results = jax.device_get(results)

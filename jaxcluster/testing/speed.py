@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxcluster.core import machine
 from jaxcluster.core.environment import Environment
+from jaxcluster.core.evaluation import tile_of
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, total_bytes, unbox
@@ -58,7 +59,7 @@ def stepping(env: Environment, policy: Policy, params: Any, batch: int, steps: i
     A batch larger than a tile is held whole, and advanced a tile at a time, as `evaluate` does.
     `steps` is for each episode in each call; by default it follows from the batch.
     """
-    env, tiles = AutoReset(env), -(-batch // machine.tile_size())
+    env, tiles = AutoReset(env), -(-batch // tile_of(env))
     width, steps = -(-batch // tiles), steps or max(_LEAST_STEPS, _STEPS_PER_CALL // batch)
 
     def without_info(player: Player) -> Player:

@@ -49,7 +49,7 @@ def test_policies_meet_the_same_episodes():
 def test_an_episode_does_not_depend_on_the_count_or_the_tile(monkeypatch):
     env = Probe("coin")
     whole = jaxcluster.evaluate(env, Constant(0), episodes=50).returns
-    monkeypatch.setattr(evaluation, "tile_size", lambda: 8)
+    monkeypatch.setattr(evaluation, "tile_size", lambda on_cpu=256: 8)
     np.testing.assert_array_equal(jaxcluster.evaluate(env, Constant(0), episodes=21).returns, whole[:21])
 
 

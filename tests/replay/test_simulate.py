@@ -14,7 +14,8 @@ DAY = 86400
 @pytest.mark.parametrize("commit", [False, True])
 def test_every_start_is_that_of_the_plain_simulator(commit, monkeypatch):
     """Over many tables of jobs, and under `rerank` through a backlog that needs a larger one and then does not."""
-    monkeypatch.setattr(simulate, "_FEWEST_ROWS", 256 if commit else 64)
+    monkeypatch.setattr(simulate, "_SHORTEST_QUEUE", 256 if commit else 32)
+    monkeypatch.setattr(simulate, "_likely_running", lambda pool: 32 if commit else 8)
     burst = np.arange(600).clip(200, 280) - 200 - np.arange(600)
     trace = awkward_trace(600, seed=1, submit=np.sort(np.random.default_rng(0).integers(0, 3, 600) - burst) * 90)
     if commit:  # where the order of two ends at one instant would matter
@@ -59,7 +60,7 @@ def test_a_job_that_is_hit_restarts_from_its_last_checkpoint():
 @pytest.mark.parametrize(("nodes", "interval", "days", "ettr"), [(128, 7895, 3600, 0.921), (2048, 1973, 200, 0.656)])
 def test_goodput_is_what_the_checkpoint_formula_gives(nodes, interval, days, ettr, monkeypatch):
     """At 6.5 faults in 1,000 node-days, with spare nodes so that the job never queues."""
-    monkeypatch.setattr(simulate, "_FEWEST_ROWS", 8)
+    monkeypatch.setattr(simulate, "_SHORTEST_QUEUE", 8)
     trace = Trace(submit=[0], duration=[days * DAY], size=[8 * nodes])
     params = QueueParams(checkpoint_interval=interval, checkpoint_cost=300, restart_cost=600)
     plan, schedules = replay(trace, ["fcfs"], Setting({None: 10 * nodes}, fault_multiplier=1.47), params=params)

@@ -11,7 +11,7 @@ from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import fork
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, option, param
-from jaxcluster.dynamics.arrays import first_least, least, one_hot, segment_sum, take
+from jaxcluster.dynamics.arrays import first_least, least, one_hot, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import dynamics, runs
 from jaxcluster.envs.queue.types import PARTS, Pick, State
@@ -116,7 +116,7 @@ class FairShare(Baseline):
         # What each user holds until the next call: jobs start at the beginning of a step and stop at its end.
         chosen, starts = dynamics.choice(state, pick)
         new = jnp.where(one_hot(take(jobs.user, chosen), users) & starts, take(jobs.size, chosen), 0)
-        held = segment_sum(running.size, take(jobs.user, running.row), users) + new
+        held = new.at[take(jobs.user, running.row)].add(running.size, mode="promise_in_bounds")
         return (usage, held.astype(jnp.float32), state.now), Pick(pick)
 
 

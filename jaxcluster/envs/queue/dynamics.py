@@ -1,4 +1,4 @@
-"""One step of the queue: at most one start, then the next events up to one at which there is something to decide."""
+"""One step: at most one start, then arrivals, then at most one end or fault, unless a choice comes first."""
 
 from typing import Any
 
@@ -7,16 +7,16 @@ import jax.numpy as jnp
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import first_least, least, one_hot, row, take
+from jaxcluster.dynamics.arrays import count, first_least, least, one_hot, row, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import faults, runs, scores
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, QueueParams, Setbacks, State
 
 
 def begin(
-    jobs: Jobs, count: Any, total: Any, outages: Any, down: Any, origin: Any, params: QueueParams, layout: Layout
+    jobs: Jobs, number: Any, total: Any, outages: Any, down: Any, origin: Any, params: QueueParams, layout: Layout
 ) -> State:
-    """An idle cluster, with `count` jobs to come."""
+    """An idle cluster, with this `number` of jobs to come."""
     zeros, zero = jnp.zeros(len(jobs.size), jnp.int32), jnp.int32(0)
     return State(
         layout=layout,
@@ -36,7 +36,8 @@ def begin(
         next_submit=jobs.submit[0],
         next_end=jnp.int32(NEVER),
         smallest=jnp.int32(NEVER),
-        unfinished=jnp.int32(count),
+        unfinished=jnp.int32(number),
+        busy=zero,
         total=jnp.int32(total),
         up=jnp.int32(total - down),
         free=jnp.int32(total - down),
@@ -51,6 +52,10 @@ def choice(state: State, pick: jax.Array) -> tuple[jax.Array, jax.Array]:
     waits = (pick >= 0) & (pick < state.arrived) & (take(state.started, pick) < 0)
     chosen = jnp.where(state.decision & waits, pick, state.chosen)
     return chosen, (chosen >= 0) & (take(state.jobs.size, chosen) <= state.free)
+
+
+def _with_smallest(state: State) -> State:
+    return state.replace(smallest=least(jnp.where(state.waiting, state.jobs.size, NEVER)))
 
 
 def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.Array]:
@@ -68,19 +73,26 @@ def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.A
         running=runs.add(state.running, slot, at, size, end, due),
         next_end=jnp.minimum(state.next_end, end),
         free=state.free - size,
+        busy=state.busy + (at >= 0),
         chosen=jnp.where(starts, -1, chosen) if state.layout.commit else state.chosen,
     )
-    return state.replace(smallest=least(jnp.where(state.waiting, state.jobs.size, NEVER))), at
+    return _with_smallest(state), at
 
 
-def _arrive(state: State, arrives: jax.Array) -> State:
-    arrived, size = state.arrived + arrives, jnp.where(arrives, take(state.jobs.size, state.arrived), NEVER)
-    return state.replace(
-        now=jnp.where(arrives, state.next_submit, state.now),
+def _arrive(state: State, until: jax.Array, rows: int) -> State:
+    """The arrivals up to a time, among the first `rows`, or up to the first after which there is a choice to make."""
+    jobs = state.jobs
+    room = jnp.where(state.chosen < 0, state.up, 0) if state.layout.commit else state.free
+    opens = first_least(0, (state.rows >= state.arrived) & (jobs.size <= room))
+    last = jnp.where(state.smallest <= room, state.arrived, jnp.where(opens < 0, rows, opens))
+    due = count(jobs.submit <= stored(jnp.minimum(until, take(jobs.submit, last))))
+    arrived = stored(jnp.clip(jnp.minimum(due, last + 1) if state.layout.commit else due, state.arrived, rows))
+    state = state.replace(
+        now=jnp.where(arrived > state.arrived, take(jobs.submit, arrived - 1), state.now),
         arrived=arrived,
-        next_submit=jnp.where(arrived < len(state.started), take(state.jobs.submit, arrived), NEVER),
-        smallest=jnp.minimum(state.smallest, size),
+        next_submit=jnp.where(arrived < len(state.started), take(jobs.submit, arrived), NEVER),
     )
+    return _with_smallest(state)
 
 
 def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
@@ -89,8 +101,8 @@ def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
     run = row(state.running, slot)
     slot, at, size, due = stored((*select(ends, (slot, run.row, run.size), (-1, -1, 0)), run.due))
     running = runs.remove(state.running, slot, size, due)
-    changes = {"next_end": least(running.end), "free": state.free + size, "unfinished": state.unfinished - (slot >= 0)}
-    return state.replace(running=running, **changes), at
+    counts = {"unfinished": state.unfinished - (slot >= 0), "busy": state.busy - (slot >= 0)}
+    return state.replace(running=running, next_end=least(running.end), free=state.free + size, **counts), at
 
 
 def _next_change(state: State) -> jax.Array:
@@ -105,17 +117,19 @@ def _asks(state: State) -> jax.Array:
     return (state.smallest <= state.free) & (jnp.minimum(state.next_submit, _next_change(state)) > state.now)
 
 
-def transition(state: State, pick: jax.Array, live: jax.Array, params: Any) -> tuple[State, dict[str, jax.Array]]:
+def transition(
+    state: State, pick: jax.Array, live: jax.Array, params: Any, rows: int
+) -> tuple[State, dict[str, jax.Array]]:
     """The next state, and the step's costs summed over jobs. Nothing changes unless it is `live`.
 
-    Events at one instant come in the order: arrivals, ends, faults and repairs.
+    Events at one instant come in the order: arrivals, ends, faults and repairs. Only the first `rows` jobs can arrive.
     """
     before = state.now
     state, started = _start(state, pick, live)
     goes_on, change = live & ~((started >= 0) & _asks(state)), _next_change(state)
 
     arrives = goes_on & (state.next_submit <= jnp.minimum(change, HORIZON - 1))
-    state = _arrive(state, arrives)
+    state = _arrive(state, jnp.where(goes_on, jnp.minimum(change, HORIZON - 1), -1), rows)
     goes_on &= ~(arrives & (_asks(state) | (state.next_submit <= change)))
 
     # With no event left before the horizon, the clock runs out.

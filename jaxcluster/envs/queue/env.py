@@ -88,6 +88,7 @@ class QueueEnv(Environment):
         vars(self).update(
             max_steps=self.max_steps or 4 * self.num_jobs + 32 * self._nodes,
             _layout=Layout(runs.slots(runners), self.window, users, node_size, self.discipline == "commit"),
+            _cpu_tile=min(max(2**13 >> (self.num_jobs - 1).bit_length(), 16), 256),
             _params=params,
             _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
         )
@@ -193,7 +194,7 @@ class QueueEnv(Environment):
             raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(number)}")
         number, live, before = jnp.asarray(number, jnp.int32), ~self._over(state), state.now
         pick, illegal = (number, False) if isinstance(action, Pick) else observe.decode(state, number)
-        state, info = dynamics.transition(state, pick, live, params)
+        state, info = dynamics.transition(state, pick, live, params, self.num_jobs)
         state = observe.fill_window(state)
         info |= {name: info[name] / self.num_jobs for name in _COSTS.values()} | {"illegal_action": illegal & live}
         elapsed = (state.now - before).astype(jnp.float32) * params.load / self._gap

@@ -12,7 +12,7 @@ from jaxcluster.dynamics.outages import Logged, Modelled
 from jaxcluster.envs.queue import runs, scores
 from jaxcluster.envs.queue.types import LoggedFaults, Setbacks, State
 
-_CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "next_end", "smallest", "faults")
+_CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "busy", "next_end", "smallest", "faults")
 
 
 def begin(key: jax.Array, total: jax.Array, nodes: int, node_size: int, start: jax.Array, params: Any) -> Any:
@@ -48,6 +48,7 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
         running=running,
         next_end=least(running.end),
         free=state.free + size,
+        busy=state.busy - (slot >= 0),
         smallest=jnp.where(slot >= 0, jnp.minimum(state.smallest, size), state.smallest),
     )
     added = scores.added_slowdown(job.duration, started - job.submit - before.saved, held - saved)

@@ -70,7 +70,7 @@ def observe(state: State) -> Observation:
         total=_gpus(state.total),
         up=_gpus(state.up),
         free=_gpus(state.free),
-        running=count(running.size > 0),
+        running=state.busy,
         next_due=jnp.where(state.free < state.up, jnp.maximum(least(running.due) - state.now, 0), 0),
         committed=total(_gpus(running.size) * due_in),
         ready_in=ready_in[places:],

@@ -11,7 +11,7 @@ from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
 
 def slots(jobs: int) -> int:
     """Room for this many running jobs, in a length that reductions split evenly."""
-    step = 8 if jobs <= 32 else 32 if jobs <= 256 else 256
+    step = 8 if jobs <= 32 else 32 if jobs <= 256 else 128
     return -(-jobs // step) * step
 
 

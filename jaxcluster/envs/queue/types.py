@@ -122,6 +122,7 @@ class State(struct.PyTreeNode):
     next_end: Any
     smallest: Any  # size of a waiting job, or NEVER
     unfinished: Any
+    busy: Any  # jobs that run
     total: Any
     up: Any
     free: Any
