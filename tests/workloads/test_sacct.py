@@ -156,6 +156,12 @@ def test_any_delimiter_with_or_without_a_header(delimiter, trailing, load):
         assert_the_jobs(load("".join(lines), columns=SACCT.split("|")))
 
 
+def test_bare_commas_in_resources_and_node_lists(load):
+    text = export({"JobName": "a,b", "NodeList": "n[01,05-07]"}, header=SACCT + "|NodeList").replace("|", ",")
+    trace = load(text)
+    assert (trace.user[0], trace.size[0], trace.duration[0]) == ("al", 1, 100)
+
+
 def test_exports_that_cannot_be_read_say_what_to_do(refusal):
     headerless = export({}, {}).partition("\n")[2]
     assert "give its columns" in refusal(headerless)

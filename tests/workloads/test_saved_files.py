@@ -260,7 +260,7 @@ def test_too_large_a_file_is_refused_without_being_held(save, refusal, monkeypat
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
-    assert "5,000,000 lines" in refusal(b"1\n" * 5_000_001)
+    assert "10,000,000 lines" in refusal(b"\n" * 10_000_001)
     monkeypatch.setattr(records, "MAX_CHARACTERS", 100)
     assert "limit for JSON" in refusal(philly())
 

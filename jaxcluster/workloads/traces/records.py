@@ -8,7 +8,7 @@ from typing import Any
 from jaxcluster.workloads.traces.header import key
 from jaxcluster.workloads.traces.source import Source
 
-MAX_CHARACTERS = 100_000_000
+MAX_CHARACTERS = 250_000_000
 _OPENING = re.compile(r'\s*(\[\s*([\[{\]]|$)|\{\s*(["}]|$))')
 _SPACE = re.compile(r"\s*")
 

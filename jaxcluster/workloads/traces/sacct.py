@@ -106,6 +106,13 @@ def _duplicates(id: np.ndarray, submit: np.ndarray, start: np.ndarray, sound: np
     return repeats
 
 
+def _split_at_commas(line: str) -> list[str]:
+    """Except at those inside a list of resources or a range, such as n[01,05], which `--delimiter=,` leaves bare."""
+    cells = re.sub(r"\[[\d,%-]++\]", lambda found: found[0].replace(",", " "), line.rstrip("\n")).split(",")
+    runs = itertools.groupby(cells, lambda cell: bool(_ENTRY.fullmatch(cell)))
+    return [cell for is_list, run in runs for cell in ([",".join(run)] if is_list else run)]
+
+
 class _Rows(Rows):
     """sacct quotes nothing, so a field may hold the delimiter or a newline. A spreadsheet does quote."""
 
@@ -119,8 +126,7 @@ class _Rows(Rows):
         if len(cells) < self.width:
             return self._joined(at) or (cells, 1)
         if len(cells) > self.width and self.delimiter == ",":
-            runs = itertools.groupby(cells, lambda cell: bool(_ENTRY.fullmatch(cell)))
-            cells = [cell for is_tres, run in runs for cell in ([",".join(run)] if is_tres else run)]
+            cells = _split_at_commas(self.lines[at])
         if len(cells) > self.width and "jobname" in self.keys:
             name = self.keys.index("jobname")
             del cells[name : name + len(cells) - self.width]

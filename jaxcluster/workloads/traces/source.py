@@ -13,7 +13,7 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.workloads.text import Location
 
 MAX_BYTES = 500_000_000
-MAX_LINES = 5_000_000
+MAX_LINES = 10_000_000
 _BLOCK = 1 << 20
 _OTHER_KINDS = {
     rb"PK\x03\x04.*(xl/|\[Content_Types\]|opendocument)|\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
@@ -97,7 +97,7 @@ def _measure(source: Source, stream: IO[bytes]) -> None:
     size = lines = 0
     while block := stream.read(_BLOCK):
         size += len(block)
-        lines += max(block.count(b"\n"), block.count(b"\r"))
+        lines += next((block.count(ending) for ending in (b"\n", b"\r") if ending in block), 0)
         _require_size(source, size)
         if lines > MAX_LINES:
             raise source.error(f"is too large: the limit is {MAX_LINES:,} lines; give a shorter period")
