@@ -4,18 +4,16 @@
 import argparse
 import functools
 import sys
-import time
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 import jaxcluster
+from jaxcluster.agents.trials import add_flags, gain, trained_agents
 from jaxcluster.core import machine
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.evaluation import episode_key, in_tiles
-from jaxcluster.core.statistics import summarize
 from jaxcluster.core.trajectory import advance, begin
 
 SETTINGS: dict[str, dict[str, float]] = {
@@ -46,16 +44,6 @@ def play(env: jaxcluster.Environment, policy: Any, params: Any, seed: Any, indic
     return jax.vmap(episode)(indices)
 
 
-def trained(folder: Path, seed: int, steps: int | None) -> jaxcluster.Policy:
-    wall, cpu, resume = time.perf_counter(), time.process_time(), folder.exists()
-    config = {"seed": seed} | ({} if steps is None else {"steps": steps})
-    jaxcluster.agents.train(jaxcluster.make("Fleet-v0"), config, out=folder, resume=resume)
-    if not resume:
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
-    return jaxcluster.agents.load_policy(folder)
-
-
 def compare(env: jaxcluster.Environment, policies: dict[str, Any], params: Any, episodes: int, seed: int) -> None:
     results = {
         name: in_tiles(functools.partial(play, env, policy, params, np.uint32(seed)), episodes)
@@ -67,19 +55,15 @@ def compare(env: jaxcluster.Environment, policies: dict[str, Any], params: Any, 
     for name, own in results.items():
         if own["unfinished_jobs"].any():
             raise UsageError(f"{name} left jobs unfinished")
-        gain: dict[str, Any] = summarize(100 * (own["average_jct"] - theirs) / theirs.mean())
         average, *rest = (f"{own[metric].mean():.2f}" for metric in METRICS)
-        cells = average, f"{gain['mean']:+.1f}% ± {gain['high'] - gain['mean']:.1f}", *rest
+        cells = average, gain(own["average_jct"], theirs), *rest
         print(f"| {name} | {' | '.join(cells)} | {(own['jct'] / results['isolated']['jct']).mean():.2f} |", flush=True)
 
 
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="a folder for the runs; one that is there is used")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of training")
-    parser.add_argument("--steps", type=int, help="default: as for jaxcluster train")
+    add_flags(parser)
     parser.add_argument("--episodes", type=int, default=256)
-    parser.add_argument("--seed", type=int, default=31337, help="of evaluation")
     parser.add_argument("--baselines", nargs="*", default=["shortest_remaining"], help="beside max_min and isolated")
     parser.add_argument("--settings", nargs="*", choices=SETTINGS, default=list(SETTINGS))
     arguments = parser.parse_args(words)
@@ -90,8 +74,7 @@ def main(words: list[str] | None = None) -> None:
     try:
         names = ["max_min", "isolated", *arguments.baselines]
         policies = {name: look_up("baseline", name, env.baselines) for name in names}
-        for seed in arguments.seeds:
-            policies[f"agent, seed {seed}"] = trained(arguments.out / f"seed-{seed}", seed, arguments.steps)
+        policies |= trained_agents(jaxcluster.make("Fleet-v0"), arguments)
         for setting in arguments.settings:
             print(f"\n{setting}\n")
             compare(env, policies, env.default_params.replace(**SETTINGS[setting]), arguments.episodes, arguments.seed)

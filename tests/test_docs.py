@@ -23,7 +23,8 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("id", "page"), [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md")]
+    ("id", "page"),
+    [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md"), ("Queue-v0", "queue.md")],
 )
 def test_the_page_names_every_field_and_no_other(id, page):
     env = jaxcluster.make(id, **{"packing": True} if id == "Fleet-v0" else {})

@@ -56,3 +56,10 @@ def test_ledger_against_numbers_worked_by_hand():
     counts = ledger.record(ledger.empty(2), jnp.array([0, entries + (3 << ledger.ENTRY_BITS)]))
     assert counts.tolist() == [[0, 0, 0, 0], [2, 1, 0, 3]]
     np.testing.assert_allclose(ledger.risk(counts), [[0.3, 0.3], [1.05 / 4, 3.3 / 5.5]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 32, 33, 100, 257, 2051])
+def test_folded_reductions_miss_no_entry(size):
+    marked = 1 - 3 * np.eye(size, dtype=np.int32)
+    least, total = jax.jit(lambda rows: (ops.least(rows), ops.total(rows)))(marked)
+    assert set(least.tolist()) == {-2} and set(total.tolist()) == {size - 3}

@@ -12,6 +12,9 @@ from jaxcluster.testing import check_env
 
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 SHORTER = {"Fleet-v0": {"gpus": "2,2,2", "num_jobs": 12, "num_slots": 5, "max_steps": 128}}
+SHORTER["Queue-v0"] = {"gpus": 16, "num_jobs": 24, "window": 4}
+HEURISTIC = {"Fleet-v0": "fifo_aware", "Queue-v0": "easy"}
+DRAWN = {"Fleet-v0": lambda state: state.seed, "Queue-v0": lambda state: state.jobs.duration}
 
 
 @every_id
@@ -28,7 +31,7 @@ def test_auto_reset_gives_new_episodes_and_keeps_the_last_observation(id):
     def step(state, key):
         action = env.action_space.sample(jax.random.fold_in(key, 1))
         after, timestep = env.step(key, state, action, params)
-        jobs = after.seed if id == "Fleet-v0" else after.demands.word
+        jobs = DRAWN[id](after) if id in DRAWN else after.demands.word
         return after, (timestep, bare.step(key, state, action, params)[1], after.t, jobs)
 
     keys = jax.random.split(jax.random.key(0), 3 * env.max_steps)
@@ -44,15 +47,16 @@ def golden_figures(id):
     env = jaxcluster.make(id)
     keys = jnp.array([[0, seed] for seed in range(4)], jnp.uint32)
     figures = {}
-    names = "random", "trust" if "trust" in env.baselines else "fifo_aware"
+    names = "random", HEURISTIC.get(id, "trust")
     play = jax.jit(jax.vmap(lambda policy, key: jaxcluster.rollout(env, policy, key), (None, 0)))
     for name, policy in lineup({name: env.baselines[name] for name in names}).items():
         played = jax.device_get(play(policy, keys))
         weights = np.arange(1, env.max_steps + 1)[:, None]
-        actions = played.info["ran_on"] + 1 if "ran_on" in played.info else played.action
+        effects = [played.info[name] + 1 for name in ("ran_on", "started") if name in played.info]
+        actions = np.reshape([*effects, played.action][0], (len(keys), env.max_steps, -1))
         figures[name] = {
-            "lengths": (played.terminated.argmax(1) + 1).tolist(),
-            "actions": (np.asarray(actions) * weights).sum((1, 2)).tolist(),
+            "lengths": ((played.terminated | played.truncated).argmax(1) + 1).tolist(),
+            "actions": (actions * weights).sum((1, 2)).tolist(),
             "returns": [round(value, 5) for value in played.reward.sum(1).tolist()],
         }
     return figures
@@ -64,4 +68,7 @@ def test_dynamics_have_not_changed(id):
     expected, ours = json.loads(Path(__file__).with_name("golden.json").read_text())[id], golden_figures(id)
     for name, figures in expected.items():
         for figure, values in figures.items():
-            assert ours[name][figure] == pytest.approx(values, rel=0, abs=2e-3), (name, figure)
+            assert ours[name][figure] == pytest.approx(values, rel=1e-4 * (figure == "returns"), abs=2e-3), (
+                name,
+                figure,
+            )

@@ -251,7 +251,8 @@ class QueueEnv(Environment):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        return {"steps": 5_000_000, "num_envs": 128, "rollout_length": 64, "minibatches": 8, "curriculum": "fixed"}
+        batch = {"num_envs": 128, "rollout_length": 64, "minibatches": 8}
+        return {"steps": 3_000_000, **batch, "entropy_weight": 0.01, "curriculum": "fixed"}
 
     @property
     def dials(self) -> tuple[Dial, ...]:

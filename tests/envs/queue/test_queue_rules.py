@@ -197,3 +197,14 @@ def test_generated_jobs_have_the_stated_load_sizes_and_bursts():
 def test_mistakes(options, message):
     with pytest.raises(UsageError, match=message):
         jaxcluster.make("Queue-v0", **options)
+
+
+def test_faults_lower_the_signal_that_the_curriculum_watches():
+    long = ENV.default_params.trace.replace(duration=ENV.default_params.trace.duration * 40)
+    rates = []
+    for multiplier in (0, 300):
+        params = ENV.default_params.replace(trace=long, load=0.01, fault_multiplier=multiplier)
+        last = jax.tree.map(lambda leaf: leaf[:, -1], play(ENV.baselines["easy"], params)[0])
+        good, all_jobs = jax.vmap(ENV.dials[0].signal)(last)
+        rates.append(good.sum() / all_jobs.sum())
+    assert rates[1] < rates[0] - 0.05
