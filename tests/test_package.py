@@ -15,6 +15,7 @@ LAYERS = [
     {"wrappers", "replay"},
     {"testing"},
     {"agents"},
+    {"viz"},
     {"cli"},
 ]
 RANK = {package: rank for rank, packages in enumerate(LAYERS) for package in packages}
@@ -59,7 +60,7 @@ def test_every_package_and_dependency_is_declared():
         return used - sys.stdlib_module_names - {re.match(r"\w+", line)[0] for line in requirements} - {"jaxcluster"}
 
     needed, extras = project["project"]["dependencies"], project["project"]["optional-dependencies"]
-    optional = [line for extra in ("slurm", "optuna", "tensorboard") for line in extras[extra]]
+    optional = [line for extra in ("slurm", "optuna", "tensorboard", "gymnasium", "viz") for line in extras[extra]]
     assert not undeclared(MODULES.values(), [*needed, *optional])
     for_tests = [*needed, *optional, *extras["test"], "tests", "scripts"]
     assert not undeclared([*(ROOT / "tests").rglob("*.py"), *(ROOT / "scripts").glob("*.py")], for_tests)

@@ -16,6 +16,9 @@ _COMMANDS = {
     "replay": "run a cluster's job trace under several policies, sizes, loads and fault rates",
     "sweep": "train and rank many configurations from a TOML file",
     "compare": "compare two configurations of a sweep",
+    "render": "draw an episode, or two policies on the same one",
+    "report": "write a run, a sweep or a replay as one HTML page",
+    "convert": "turn Decima's pickled TPC-H profiles into one file for Dag-v0",
     "bench": "measure steps per second over batch sizes",
 }
 

@@ -43,6 +43,16 @@ def fork(key: jax.Array, index: jax.Array | int) -> jax.Array:
     return jax.random.wrap_key_data(jnp.stack([word, _mix(left + _SECOND, word)]), impl="threefry2x32")
 
 
+def seed_of(key: jax.Array) -> jax.Array:
+    """uint32[2], for `word_at`."""
+    return jnp.stack(_seed(key))
+
+
+def word_at(seed: jax.Array, index: jax.Array) -> jax.Array:
+    """Word `index` of `Stream(key).bits`, for a loop that counts its draws as it runs."""
+    return _mix(seed[0] + index.astype(jnp.uint32) * _GOLDEN, seed[1])
+
+
 class Stream:
     """Independent draws from one key. It counts while tracing, so make one inside each pure function."""
 

@@ -24,6 +24,7 @@ _entry_points: dict[str, str | Factory] = {
     "SentinelTask3-v0": "jaxcluster.envs.sentinel.env:SentinelTask3",
     "Fleet-v0": "jaxcluster.envs.fleet.env:FleetEnv",
     "Queue-v0": "jaxcluster.envs.queue.env:QueueEnv",
+    "Dag-v0": "jaxcluster.envs.dag.env:DagEnv",
 }
 
 

@@ -24,6 +24,7 @@ class Declaration:
     choices: Sequence[str] = ()
     static: bool = False
     file: bool = False
+    count: bool = False  # a whole number, though its default is None
 
     def cast(self, name: str, value: Any) -> Any:
         """`value` in the setting's own type. Whatever is known on the host is checked too."""
@@ -45,7 +46,7 @@ class Declaration:
     def _cast_static(self, name: str, value: Any) -> Any:
         if self.choices and value not in self.choices:
             raise unknown(name, value, self.choices)
-        if type(self.default) is int:
+        if type(self.default) is int or (self.count and value is not None):
             if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
                 raise UsageError(f"{name} must be a whole number, not {value!r}")
             value = math.floor(value)
@@ -68,9 +69,11 @@ def probability(default: float, help: str) -> Any:
     return param(float(default), help, low=0, high=1)
 
 
-def option(default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = ()) -> Any:
+def option(
+    default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = (), count: bool = False
+) -> Any:
     """Declares a static field, such as a size. A new value means a new compilation."""
-    return _field(Declaration(default, help, low, high, choices, static=True))
+    return _field(Declaration(default, help, low, high, choices, static=True, count=count))
 
 
 def file_option(help: str) -> Any:
@@ -107,6 +110,13 @@ def cast_fields(settings: Any) -> None:
             value = getattr(settings, field.name)
             declaration = declared.get(field.name) or Declaration(value)
             object.__setattr__(settings, field.name, declaration.cast(field.name, value))
+
+
+def require_own_params(params: Any, own: Any) -> None:
+    """For parameters that carry tables, which must be those of the environment at hand."""
+    shapes = [[np.shape(leaf) for leaf in jax.tree.leaves(one)] for one in (params, own)]
+    if type(params) is not type(own) or shapes[0] != shapes[1]:
+        raise UsageError("these parameters belong to another environment; start from this one's default_params")
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -22,6 +22,12 @@ def padded(size: int) -> int:
     return -(-size // 8) * 8
 
 
+def foldable(size: int) -> int:
+    """`size` rounded up to a length that `least` and `total` split evenly."""
+    step = 8 if size <= 32 else 32 if size <= 256 else 128
+    return -(-size // step) * step
+
+
 def one_hot(index: ArrayLike, size: int) -> jax.Array:
     """bool[size], true at `index` alone; all false for an index out of range, -1 included."""
     return jnp.arange(size, dtype=jnp.int32) == index
@@ -40,6 +46,15 @@ def row(table: T, index: ArrayLike) -> T:
 def put(table: T, index: ArrayLike, value: T) -> T:
     """`table` with one row replaced, on every leaf; unchanged for an index out of range."""
     return jax.tree.map(lambda column, new: jnp.where(one_hot(index, len(column)), new, column), table, value)
+
+
+def add_at(table: jax.Array, index: ArrayLike, value: ArrayLike) -> jax.Array:
+    """Adds to one row, in place; nothing for an index out of range. On a long table that beats a pass over it."""
+    return table.at[index].add(value, mode="drop", wrap_negative_indices=False)
+
+
+def set_at(table: jax.Array, index: ArrayLike, value: ArrayLike) -> jax.Array:
+    return table.at[index].set(value, mode="drop", wrap_negative_indices=False)
 
 
 def segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:

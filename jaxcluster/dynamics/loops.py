@@ -30,6 +30,18 @@ def repeat(unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: 
     return jax.lax.while_loop(lambda carry: _anywhere(unfinished(carry)), body, start)
 
 
+def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)`, which must change nothing unless it is `needed`. A batch in which none needs it skips it."""
+    return repeat(lambda carry: carry[0], lambda carry: (jnp.zeros_like(needed), change(carry[1])), (needed, value))[1]
+
+
+def run_while(unfinished: Callable[[T], jax.Array], body: Callable[[T, Any], T], start: T, shared: Any, most: int) -> T:
+    def step(carry: Any) -> Any:
+        return carry[0] + 1, body(carry[1], shared)
+
+    return repeat(lambda carry: (carry[0] < most) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+
+
 def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any, ...], otherwise: T, width: int) -> T:
     """`function(*arguments)` if `needed`, else `otherwise`. `function` must not close over traced values.
 

@@ -15,8 +15,9 @@ import numpy as np
 from jaxcluster.core import machine
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import box
+from jaxcluster.dynamics.arrays import foldable
 from jaxcluster.dynamics.outages import NEVER
-from jaxcluster.envs.queue import runs, scores, workload
+from jaxcluster.envs.queue import scores, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Running, State
 from jaxcluster.replay import device
 from jaxcluster.replay.plan import Plan, Pool, nodes
@@ -132,7 +133,7 @@ def simulate(
     machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
     pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
     schedules = [[Schedule.blank(count) for _ in plan.settings] for _ in policies]
-    runners = runs.slots(max(map(_likely_running, pools)))
+    runners = foldable(max(map(_likely_running, pools)))
     layout = Layout(runners, plan.window, len(plan.source.users), plan.gpus_per_node * PARTS, plan.commit)
     most_nodes = max(nodes(pool.total, layout.node_size) for pool in pools) if plan.faulty else 0
 

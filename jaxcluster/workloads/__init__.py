@@ -1,5 +1,6 @@
 """File readers and synthetic models. They run on the host and return NumPy arrays."""
 
+from jaxcluster.workloads.dags.loading import load_dags
 from jaxcluster.workloads.gavel_throughputs import Throughputs, load_gavel_throughputs
 from jaxcluster.workloads.gavel_trace import GavelTrace, load_gavel_trace
 from jaxcluster.workloads.traces.faults import load_faults
@@ -11,6 +12,7 @@ __all__ = [
     "GavelTrace",
     "Throughputs",
     "Trace",
+    "load_dags",
     "load_faults",
     "load_gavel_throughputs",
     "load_gavel_trace",

@@ -14,18 +14,17 @@ from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.policy import Policy
-from jaxcluster.core.settings import cast_fields, declarations, file_option, option
+from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import Discrete, Tree
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, take
+from jaxcluster.dynamics.arrays import count, foldable, take
 from jaxcluster.dynamics.loops import only_if
-from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, runs, scores, types, workload
+from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Pick, State, Traced
 
 _JOBS, _GPUS, _HARSH = 256, 64, 10.0
 _BEARABLE = 10  # a slowdown
 _COSTS = {"slowdown": "slowdown_cost", "wait": "wait_cost"}
-_COUNTS = ("gpus", "num_jobs", "max_steps", "fault_log_nodes")
 READING = ("format", "unit", "columns", "unfinished")
 
 
@@ -38,13 +37,13 @@ def _bearable(state: State) -> tuple[jax.Array, jax.Array]:
 class QueueEnv(Environment):
     """A batch queue on synthetic jobs or a real trace, with node faults."""
 
-    gpus: Any = option(None, "of the cluster: 64, or what a trace says or needs", high=types.MOST_GPUS)
+    gpus: Any = option(None, "of the cluster: 64, or what a trace says or needs", high=types.MOST_GPUS, count=True)
     gpus_per_node: int = option(8, "that a fault takes down", high=types.MOST_GPUS)
-    num_jobs: Any = option(None, "jobs in an episode: 256, or fewer of a short trace", high=2**20)
+    num_jobs: Any = option(None, "jobs in an episode: 256, or fewer of a short trace", high=2**20, count=True)
     window: int = option(16, "waiting jobs that the agent sees", low=3, high=1024)
     discipline: str = option("rerank", "under commit a chosen job blocks all others", choices=("rerank", "commit"))
     objective: str = option("slowdown", "what the reward counts", choices=tuple(_COSTS))
-    max_steps: Any = option(None, "by default 4 for each job and 32 for each node", high=2**29)
+    max_steps: Any = option(None, "by default 4 for each job and 32 for each node", high=2**29, count=True)
     trace: Any = file_option("a job trace; by default jobs are generated")
     format: Any = option(None, "of the trace, if it is not to be detected")
     unit: Any = option(None, "gpu or cpu, if not the format's own")
@@ -54,7 +53,9 @@ class QueueEnv(Environment):
     holdout: float = option(0.4, "the later share of the trace, kept for evaluation", low=0, high=1)
     oracle: bool = option(False, "show true run times even if the trace has time limits", low=0, high=1)
     fault_log: Any = file_option("outages to replay in place of the fault model")
-    fault_log_nodes: Any = option(None, "nodes that the log covers, with those that never failed", high=2**20)
+    fault_log_nodes: Any = option(
+        None, "nodes that the log covers, with those that never failed", high=2**20, count=True
+    )
 
     skipped: Mapping[str, int] = dataclasses.field(init=False, repr=False, compare=False)
     """How many rows of the trace were left out, by reason."""
@@ -87,7 +88,7 @@ class QueueEnv(Environment):
             params = types.GeneratedParams() if trace is None else types.TraceParams(fault_multiplier=0, **tables)
         vars(self).update(
             max_steps=self.max_steps or 4 * self.num_jobs + 32 * self._nodes,
-            _layout=Layout(runs.slots(runners), self.window, users, node_size, self.discipline == "commit"),
+            _layout=Layout(foldable(runners), self.window, users, node_size, self.discipline == "commit"),
             _cpu_tile=min(max(2**13 >> (self.num_jobs - 1).bit_length(), 16), 256),
             _params=params,
             _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
@@ -95,9 +96,6 @@ class QueueEnv(Environment):
 
     def _check_options(self) -> None:
         cast_fields(self)
-        for name in _COUNTS:
-            if (value := getattr(self, name)) is not None:
-                vars(self)[name] = dataclasses.replace(declarations(self)[name], default=1).cast(name, value)
         if not isinstance(self.oracle, bool):
             raise UsageError(f"oracle must be true or false, not {self.oracle!r}")
         if not isinstance(self.holdout, int | float) or not 0 <= self.holdout < 1:
@@ -167,9 +165,7 @@ class QueueEnv(Environment):
 
     def _draw(self, key: jax.Array, params: Any) -> tuple[Jobs, jax.Array]:
         """An episode's jobs, and the trace's time at the first."""
-        shapes = [[jnp.shape(leaf) for leaf in jax.tree.leaves(one)] for one in (params, self._params)]
-        if type(params) is not type(self._params) or shapes[0] != shapes[1]:
-            raise UsageError("these parameters belong to another environment; start from this one's default_params")
+        require_own_params(params, self._params)
         if not isinstance(params, Traced):
             return generator.generate(key, self.num_jobs, self._total, params.load), jnp.int32(0)
         total = len(params.trace.size)

@@ -9,12 +9,6 @@ from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
 
 
-def slots(jobs: int) -> int:
-    """Room for this many running jobs, in a length that reductions split evenly."""
-    step = 8 if jobs <= 32 else 32 if jobs <= 256 else 128
-    return -(-jobs // step) * step
-
-
 def nothing(slots: int) -> Running:
     zeros, never = jnp.zeros(slots, jnp.int32), jnp.full(slots, NEVER)
     return Running(row=zeros, size=zeros, end=never, due=never, freed=zeros)

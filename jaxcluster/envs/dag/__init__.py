@@ -1,0 +1,1 @@
+"""`Dag-v0`: jobs made of stages, on executors."""

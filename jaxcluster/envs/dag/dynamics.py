@@ -1,0 +1,168 @@
+"""One step: the commitment, the executors' events up to the next offer, and then at most one arrival or outage."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take, total
+from jaxcluster.dynamics.loops import if_any, run_while
+from jaxcluster.dynamics.outages import NEVER, Modelled
+from jaxcluster.envs.dag import events, executors, faults
+from jaxcluster.envs.dag.types import (
+    DONE,
+    HORIZON,
+    NO_JOB,
+    NO_SOURCE,
+    Cluster,
+    Commitment,
+    DagParams,
+    Executors,
+    Jobs,
+    Offer,
+    Queues,
+    Rules,
+    State,
+    Tables,
+    Tasks,
+)
+
+_ONE_PICK = 1 << vars(Tasks)["picked"].shift
+
+
+def begin(
+    jobs: Jobs, initial: Any, slots: int, idle: Executors, outages: Modelled, rules: Rules, tables: Tables
+) -> State:
+    """The `initial` jobs are active, and all executors are on offer."""
+    slot, zero, rows = jnp.arange(slots, dtype=jnp.int32), jnp.int32(0), len(idle.end)
+    kind, filled = take(jobs.kind, slot), slot < initial
+    cluster = Cluster(
+        rules=rules,
+        kind=kind,
+        number=jnp.where(filled, slot, -1),
+        tasks=Tasks(jnp.where(filled[:, None], take(tables.tasks, kind), 0).ravel()),
+        phase=jnp.where(filled[:, None], take(tables.phase, kind), DONE),
+        seniority=slot,
+        executors=idle,
+        queues=Queues(jnp.full(rows, NO_SOURCE, jnp.int32), Commitment.of(rows)),
+        offer=Offer(zero, zero, zero),
+        **dict.fromkeys(["now", "until", "next_arrival", "task_ends", "draws", "backups"], zero),
+    )
+    cluster = executors.offer_pool(cluster, NO_JOB, jnp.bool_(True))
+    return State(cluster, jobs, outages, count(filled), *[zero] * 5, jnp.bool_(False), jnp.float32(0))
+
+
+def _is_schedulable(cluster: Cluster, tables: Tables, job: jax.Array, stage: jax.Array) -> jax.Array:
+    tasks = Tasks(take(cluster.tasks.word.reshape(cluster.phase.shape), job))
+    parents, own = take(take(tables.children, take(cluster.kind, job)).T, stage), row(tasks, stage)
+    exists = (job >= 0) & (job < len(cluster.kind)) & (stage >= 0) & (stage < cluster.width)
+    return exists & (own.demand > 0) & ~own.picked & ~(parents & (tasks.demand > 0)).any()
+
+
+def _commit(cluster: Cluster, tables: Tables, action: jax.Array, live: jax.Array) -> tuple[Cluster, Any, Any]:
+    """Also the executors granted, and whether the action was illegal. An illegal one idles all that are on offer."""
+    (job, stage, wanted), offer = action, cluster.offer
+    offered, cell = jnp.where(live, offer.count, 0), job * cluster.width + stage
+    picks = _is_schedulable(cluster, tables, job, stage) & (wanted > 0) & (offered > 0)
+    legal = picks | ((job == -1) & (wanted > 0))
+    granted = jnp.minimum(jnp.where(picks, row(cluster.tasks, cell).demand, offered), offered)
+    picks, granted = stored((picks, jnp.where(legal, jnp.minimum(wanted, granted), offered)))
+
+    words = add_at(cluster.tasks.word, cell, jnp.where(picks, granted * events.ONE_INBOUND + _ONE_PICK, 0))
+    words = jnp.where(granted == offer.count, words & ~_ONE_PICK, words)
+    to = {"job": jnp.where(picks, job, NO_JOB), "stage": jnp.where(picks, stage, 0), "foreign": job != offer.job}
+    here = one_hot(first_least(0, cluster.queues.source == NO_SOURCE), len(cluster.queues.source)) & (granted > 0)
+    entry = Queues(offer.source, Commitment(jnp.int32(0)).replace(count=granted, **to))
+    queues = jax.tree.map(lambda new, old: jnp.where(here, new, old), entry, cluster.queues)
+    cluster = cluster.replace(tasks=Tasks(words), queues=queues, offer=offer.replace(count=offer.count - granted))
+    return cluster, granted, ~legal & (offered > 0)
+
+
+def _next_arrival(state: State) -> jax.Array:
+    return jnp.where(state.admitted < len(state.jobs.kind), take(state.jobs.arrival, state.admitted), NEVER)
+
+
+def _next_admission(state: State) -> jax.Array:
+    """A job that finds no slot waits for one."""
+    return jnp.where((state.cluster.number < 0).any(), _next_arrival(state), NEVER)
+
+
+def _retire(state: State) -> tuple[State, jax.Array]:
+    """Frees the slots of the jobs that are done. Also gives each slot's time of completion, or NEVER."""
+    cluster, phase = state.cluster, state.cluster.phase
+    leaves = (cluster.number >= 0) & (phase.min(1) >= DONE)
+    leaves, ended = stored((leaves, jnp.where(leaves, phase.max(1) - DONE, NEVER)))
+    completion = state.jobs.completion.at[jnp.maximum(cluster.number, 0)].min(ended, mode="promise_in_bounds")
+    cluster = cluster.replace(number=jnp.where(leaves, -1, cluster.number))
+    return state.replace(cluster=cluster, jobs=state.jobs.replace(completion=completion)), ended
+
+
+def _admit(state: State, tables: Tables, due: jax.Array) -> State:
+    cluster, job = state.cluster, row(state.jobs, state.admitted)
+    slot = jnp.where(due, first_least(0, cluster.number < 0), -1)
+    rank = take(cluster.seniority, slot)
+    here, words = one_hot(slot, len(cluster.kind)), cluster.tasks.word.reshape(cluster.phase.shape)
+    cluster = cluster.replace(
+        kind=jnp.where(here, job.kind, cluster.kind),
+        seniority=jnp.where(here, len(here) - 1, cluster.seniority - (due & (cluster.seniority > rank))),
+        number=jnp.where(here, state.admitted, cluster.number),
+        tasks=Tasks(set_at(words, slot, take(tables.tasks, job.kind)).ravel()),
+        phase=set_at(cluster.phase, slot, take(tables.phase, job.kind)),
+    )
+    delayed = state.delayed_jobs + (due & (job.arrival < cluster.now))
+    cluster = executors.offer_pool(cluster, NO_JOB, due)
+    return state.replace(cluster=cluster, admitted=state.admitted + due, delayed_jobs=delayed)
+
+
+def _at_rest(state: State) -> jax.Array:
+    """Nothing more will happen, but for faults that would help no job."""
+    quiet = (state.cluster.offer.count == 0) & (least(state.cluster.executors.end) == NEVER)
+    repair_helps = (state.outages.change > 0).any() & state.unfinished.any()
+    return quiet & (_next_admission(state) == NEVER) & ~repair_helps
+
+
+def _stall_charge(state: State, tables: Tables) -> jax.Array:
+    """The milliseconds that one executor would need for all the work that is left, so that no stall pays."""
+    cluster, rules, later = state.cluster, state.cluster.rules, jnp.arange(len(state.jobs.kind)) >= state.admitted
+    left = cluster.tasks.unstarted.reshape(cluster.phase.shape), take(tables.tasks, state.jobs.kind) * later[:, None]
+    means = take(tables.mean, cluster.kind), take(tables.mean, state.jobs.kind)
+    delays = (rules.moving_delay + rules.warmup_delay).astype(jnp.float32)
+    charges = ((1000 * mean * tasks + delays * (tasks > 0)).sum() for tasks, mean in zip(left, means, strict=True))
+    return sum(charges, jnp.float32(0))
+
+
+def transition(
+    state: State, action: jax.Array, live: jax.Array, params: DagParams, ticks: int
+) -> tuple[State, dict[str, jax.Array]]:
+    """The next state, with costs in job-milliseconds. Nothing changes unless it is `live`."""
+    tables, before, numbers = params.tables, state.cluster.now, state.cluster.number
+    cluster, granted, illegal = _commit(state.cluster, tables, action, live)
+    until = jnp.minimum(jnp.minimum(_next_admission(state), state.outages.next), HORIZON)
+    limits = {"until": jnp.where(live, until, -1), "next_arrival": _next_arrival(state)}
+    cluster = run_while(events.pending, events.tick, cluster.replace(**limits), tables, ticks)
+    free = live & (cluster.offer.count == 0) & ~events.pending(cluster)
+    cluster = cluster.replace(**dict.fromkeys(limits, jnp.int32(0)))
+    state, ended = _retire(state.replace(cluster=cluster, t=state.t + live, decisions=state.decisions + (granted > 0)))
+
+    goes_on, arrival = free & ~_at_rest(state), _next_admission(state)
+    time = jnp.minimum(jnp.minimum(arrival, state.outages.next), HORIZON)
+    now, in_time = jnp.where(goes_on, jnp.maximum(time, cluster.now), cluster.now), goes_on & (time < HORIZON)
+    now, arrives, strikes = stored((now, in_time & (arrival == time), in_time & (arrival != time)))
+    state = _admit(state.replace(cluster=state.cluster.replace(now=now)), tables, arrives)
+    state = if_any(strikes, lambda state: faults.happen(state, strikes, params.fault_multiplier), state)
+
+    jobs, ends = state.jobs, live & _at_rest(state)
+    spent = jnp.maximum(jnp.minimum(jobs.completion, now) - jnp.maximum(jobs.arrival, before), 0)
+    left = jnp.where(ends, count(state.unfinished), 0)
+    stall = if_any(left > 0, lambda old: select(left > 0, _stall_charge(state, tables), old), state.stall)
+    info = {
+        "time_cost": total(spent.astype(jnp.float32)),
+        "stall_cost": left * stall,
+        "granted": granted,
+        "finished": jnp.where(ended == NEVER, -1, numbers),
+        "stage_ends": jnp.maximum(cluster.phase - DONE, -1),
+        "illegal_action": illegal,
+    }
+    return state.replace(terminated=state.terminated | ends, stall=stall), info

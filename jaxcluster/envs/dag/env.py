@@ -1,0 +1,155 @@
+"""`Dag-v0` as an environment."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.curriculum import Dial
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.keys import Stream, fork, seed_of
+from jaxcluster.core.policy import Policy
+from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
+from jaxcluster.core.spaces import MultiDiscrete, Tree
+from jaxcluster.dynamics.arrays import count, foldable
+from jaxcluster.dynamics.loops import if_any
+from jaxcluster.dynamics.outages import Modelled
+from jaxcluster.envs.dag import baselines, dynamics, executors, observe, scores, types, workload
+from jaxcluster.envs.dag.types import HORIZON, REWARD_UNIT, DagParams, Observation, Rules, State
+from jaxcluster.workloads.dags.loading import load_dags
+from jaxcluster.workloads.dags.synthetic import synthetic_dags
+from jaxcluster.workloads.dags.types import Dags
+
+_JOBS, _STREAM_SLOTS, _MOST_JOBS = 20, 32, 10**6
+_COSTS = ("time_cost", "stall_cost")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DagEnv(Environment):
+    """Spark-like jobs made of stages, on executors that take time to move."""
+
+    num_executors: int = option(50, "each runs one task at a time", high=types.MOST_EXECUTORS)
+    num_jobs: Any = option(None, "in an episode: 20, or all of a file that gives arrivals", high=_MOST_JOBS, count=True)
+    initial_jobs: Any = option(None, "there at the start: all; the others arrive", low=0, high=_MOST_JOBS, count=True)
+    num_slots: Any = option(None, "jobs that can be active at once", high=types.MOST_SLOTS, count=True)
+    ticks: int = option(128, "bound on a step's work: a tick handles up to 5 events", high=2**20)
+    max_steps: Any = option(None, "by default from the jobs' stages and tasks", high=2**29, count=True)
+    trace: Any = file_option("TPC-H profiles or a JSON file of jobs; by default jobs are generated")
+
+    _params: Any = dataclasses.field(init=False, repr=False, compare=False)
+    _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
+
+    evaluation_episodes = 256
+
+    def __post_init__(self) -> None:
+        cast_fields(self)
+        dags = self.trace if isinstance(self.trace, Dags) else load_dags(self.trace) if self.trace else synthetic_dags()
+        tables = workload.tables_of(dags)
+        if dags.arrival is None:
+            jobs = self.num_jobs or _JOBS
+            at_once = initial = jobs if self.initial_jobs is None else self.initial_jobs
+            params: Any = (types.StreamParams if initial < jobs else types.DrawnParams)(tables=tables)
+        else:
+            if (jobs := self.num_jobs or len(dags)) > len(dags):
+                raise UsageError(f"num_jobs is {jobs:,}, but the file gives the arrivals of {len(dags):,}")
+            at_once = int((dags.arrival[:jobs] == 0).sum())
+            initial = at_once if self.initial_jobs is None else self.initial_jobs
+            params = types.SequenceParams(tables=tables, arrival=dags.arrival)
+        if initial > min(jobs, at_once):
+            raise UsageError(
+                f"initial_jobs is {initial:,}, but at most {min(jobs, at_once):,} can be there at the start"
+            )
+
+        # A stage is seldom offered executors more than a few times, and never much more often than there are.
+        stages, tasks = (dags.tasks > 0).sum(1), dags.tasks.sum(1) * 2 / self.ticks
+        usual = stages.mean() * max(8, self.num_executors / 6) + tasks.mean() + 2
+        steps = math.ceil(jobs * usual + stages.max() * self.num_executors + tasks.max())
+        vars(self).update(
+            num_jobs=jobs,
+            initial_jobs=initial,
+            num_slots=min(self.num_slots or max(initial, _STREAM_SLOTS), jobs, types.MOST_SLOTS),
+            max_steps=self.max_steps or min(steps, 2**29),
+            _params=params,
+            _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
+        )
+
+    def reset(self, key: jax.Array, params: DagParams) -> tuple[State, TimeStep]:
+        require_own_params(params, self._params)
+        stream, rows = Stream(fork(key, 0)), foldable(self.num_executors)
+        jobs = workload.draw_jobs(stream, self.num_jobs, self.initial_jobs, self.num_executors, params)
+        idle = executors.idle(self.num_executors, stream.uniform(rows) < params.straggler_probability)
+        sizes = (jnp.arange(rows) < self.num_executors).astype(jnp.int32)
+        delays = (jnp.round(1000 * delay).astype(jnp.int32) for delay in (params.moving_delay, params.warmup_delay))
+        slowdown = jnp.float32(params.straggler_slowdown)
+        rules = Rules(seed_of(fork(key, 1)), jnp.bool_(params.random_durations), *delays, slowdown)
+        outages = Modelled.begin(fork(key, 2), sizes, params.fault_multiplier)
+        state = dynamics.begin(jobs, self.initial_jobs, self.num_slots, idle, outages, rules, params.tables)
+        info = dict.fromkeys(_COSTS, jnp.float32(0)) | {"granted": jnp.int32(0), "illegal_action": jnp.bool_(False)}
+        info["finished"] = jnp.full(self.num_slots, -1, jnp.int32)
+        info["stage_ends"] = jnp.maximum(state.cluster.phase - types.DONE, -1)
+        seen = observe.observe(state, params.tables, self.num_executors)
+        return state, TimeStep(seen, info=info, decision=_asks(seen))
+
+    def step(self, key: jax.Array, state: State, action: Any, params: DagParams) -> tuple[State, TimeStep]:
+        before, live = state.cluster.now, ~self._over(state)
+        state, info = dynamics.transition(state, self.action_space.coerce(action), live, params, self.ticks)
+        seen, elapsed = observe.observe(state, params.tables, self.num_executors), state.cluster.now - before
+        info |= {name: info[name] / REWARD_UNIT for name in _COSTS}
+        reward, truncated = -info["time_cost"] - info["stall_cost"], self._over(state) & ~state.terminated
+        seconds = elapsed.astype(jnp.float32) / 1000
+        return state, TimeStep(seen, reward, state.terminated, truncated, info, seconds, _asks(seen))
+
+    def _over(self, state: State) -> jax.Array:
+        return state.terminated | (state.cluster.now >= HORIZON) | (state.t >= self.max_steps)
+
+    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+        return if_any(timestep.done, lambda now: Environment.restart(self, key, *now, params), (state, timestep))
+
+    def metrics(self, state: State) -> dict[str, jax.Array]:
+        return scores.metrics(state)
+
+    @property
+    def observation_space(self) -> Tree:
+        return observe.observation_space(self.num_slots, self._width, self.num_executors, self.num_jobs)
+
+    @property
+    def action_space(self) -> MultiDiscrete:
+        return MultiDiscrete([self.num_slots + 1, self._width, self.num_executors], [-1, 0, 1])
+
+    @property
+    def _width(self) -> int:
+        return self._params.tables.tasks.shape[1]
+
+    @property
+    def default_params(self) -> Any:
+        return self._params
+
+    @property
+    def presets(self) -> Mapping[str, Any]:
+        harsh = self._params.replace(fault_multiplier=20.0, straggler_probability=0.2)
+        return {"calm": self._params, "default": self._params, "harsh": harsh}
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        return baselines.by_name()
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        batch = {"num_envs": 64, "rollout_length": 64, "minibatches": 8, "width": 16}
+        return {"steps": 2_000_000, **batch, "discount": 0.995, "entropy_weight": 0.05, "curriculum": "fixed"}
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return (
+            Dial("failure", ("fault_multiplier",), scores.prompt_jobs, harder_above=0.7, easier_below=0.6),
+            Dial("straggler", ("straggler_probability",), scores.prompt_jobs, harder_above=0.7, easier_below=0.6),
+        )
+
+
+def _asks(seen: Observation) -> jax.Array:
+    return (seen.offered > 0) & (count(seen.stages.schedulable.ravel()) > 0)

@@ -1,0 +1,179 @@
+"""Task ends, landings and dispatches, one at a time. Each function changes nothing unless an event is `due`."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take
+from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.dag import executors
+from jaxcluster.envs.dag.types import (
+    DONE,
+    MOVING,
+    NO_JOB,
+    NO_SOURCE,
+    NO_STAGE,
+    POOLED,
+    RUNNING,
+    WAITING,
+    Cluster,
+    Commitment,
+    Offer,
+    Post,
+    Queues,
+    Tables,
+    Tasks,
+)
+from jaxcluster.workloads.dags.types import FIRST, FRESH, REST
+
+ROUTINE_PER_TICK = 4
+ONE_INBOUND = 1 << vars(Tasks)["inbound"].shift
+
+
+def due(cluster: Cluster, time: jax.Array) -> jax.Array:
+    return (cluster.offer.count == 0) & (time < cluster.until)
+
+
+def pending(cluster: Cluster) -> jax.Array:
+    return due(cluster, least(cluster.executors.end))
+
+
+def tick(cluster: Cluster, tables: Tables) -> Cluster:
+    """Some routine events, if they are next, and then one of any kind."""
+
+    def changing(now: Cluster) -> Any:
+        return now.executors.end, now.executors.order, now.tasks, now.now, now.draws
+
+    def merged(end: Any, order: Any, tasks: Tasks, now: Any, draws: Any) -> Cluster:
+        return cluster.replace(
+            executors=cluster.executors.replace(end=end, order=order), tasks=tasks, now=now, draws=draws
+        )
+
+    def routine(_: jax.Array, parts: Any) -> Any:
+        return changing(_routine(merged(*parts), tables))
+
+    after = merged(*jax.lax.fori_loop(jnp.int32(0), jnp.int32(ROUTINE_PER_TICK), routine, changing(cluster)))
+    return _any_event(after.replace(task_ends=after.task_ends + after.draws - cluster.draws), tables)
+
+
+def _routine(cluster: Cluster, tables: Tables) -> Cluster:
+    """A task ends, and its executor starts another of the same stage. Six events in seven are of this kind."""
+    time, order = executors.next_event(cluster.executors)
+    post = row(cluster.executors.post, executors.index_of(order))
+    cell = post.job * cluster.width + post.stage
+    goes = due(cluster, time) & (post.status == RUNNING) & (row(cluster.tasks, cell).unstarted > 0)
+    peers = executors.attached(cluster.executors.post, post.job)
+    end = time + executors.duration(cluster, tables, post.job, post.stage, REST, peers, post.slow)
+    order, end = stored((jnp.where(goes, order, NEVER), end))
+    goes = order != NEVER
+    return cluster.replace(
+        executors=executors.renewed(cluster.executors, order, end),
+        tasks=Tasks(add_at(cluster.tasks.word, cell, -goes.astype(jnp.int32))),
+        now=jnp.where(goes, time, cluster.now),
+        draws=cluster.draws + goes,
+    )
+
+
+def pop(cluster: Cluster, source: jax.Array) -> tuple[Queues, Commitment, jax.Array]:
+    """The queues without the head of this source's, the head, and whether there was one. NO_SOURCE has none."""
+    queues = cluster.queues
+    head = first_least(0, (queues.source == source) & (source != NO_SOURCE))
+    here, entry = one_hot(head, len(queues.source)), row(queues.entry, head)
+    left = queues.entry.replace(count=queues.entry.count - here)
+    return Queues(jnp.where(here & (entry.count == 1), NO_SOURCE, queues.source), left), entry, head >= 0
+
+
+def _finish_stage(phase: jax.Array, children: jax.Array, stage: jax.Array, done: jax.Array, now: jax.Array) -> Any:
+    """A job's phases once a stage is `done`, and whether that has made a child ready."""
+    told, turn = children & done, count(phase >= DONE) + 1
+    ready = told & (phase == -1)
+    phase = jnp.where(one_hot(stage, len(phase)) & done, DONE + now, jnp.where(ready, turn, phase + told))
+    return phase, ready.any()
+
+
+class _Place(NamedTuple):
+    job: jax.Array
+    stage: jax.Array
+    status: jax.Array
+
+
+def _backup(cluster: Cluster, job: jax.Array, phase: jax.Array, tasks: Tasks) -> _Place:
+    """Where an executor of this job goes if its stage has no task left. Stages come after their parents, so the first
+    that has demand is schedulable."""
+    own = first_least(phase, (job != NO_JOB) & (phase >= 0) & (tasks.demand > 0))
+    other = least(jnp.where(cluster.tasks.demand > 0, cluster.precedence, NEVER))
+    moved = _Place(other >> 8 & 1023, other & 255, jnp.int32(MOVING))
+    pooled = _Place(job, jnp.int32(NO_STAGE), jnp.int32(POOLED))
+    return select(own >= 0, _Place(job, own, jnp.int32(RUNNING)), select(other != NEVER, moved, pooled))
+
+
+def _complete(cluster: Cluster, job: jax.Array) -> Cluster:
+    """A job leaves; for -1, none. Executors that are moving to it will land with NO_JOB."""
+    post, queues, leaves = cluster.executors.post, cluster.queues, job >= 0
+    freed = Post(jnp.where(post.job == job, post.replace(job=NO_JOB, stage=NO_STAGE).word, post.word))
+    return cluster.replace(
+        executors=cluster.executors.replace(post=freed),
+        queues=queues.replace(source=jnp.where(queues.entry.job == job, NO_SOURCE, queues.source)),
+        offer=cluster.offer.replace(job=jnp.where(leaves, NO_JOB, cluster.offer.job)),
+        until=jnp.where(leaves, jnp.minimum(cluster.until, cluster.next_arrival), cluster.until),
+    )
+
+
+def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
+    width, everyone = cluster.width, cluster.executors.post
+    time, order = executors.next_event(cluster.executors)
+    post, goes = row(everyone, executors.index_of(order)), due(cluster, time)
+    post, goes, now = stored((post, goes, jnp.where(goes, jnp.maximum(time, cluster.now), cluster.now)))
+    job, stage, cell = post.job, post.stage, post.job * width + post.stage
+    ends, lands, dispatched = (goes & (post.status == status) for status in (RUNNING, MOVING, WAITING))
+    tasks = Tasks(take(cluster.tasks.word.reshape(-1, width), job))
+
+    # A task's end may finish its stage, and asks the stage's queue where to go.
+    leaves = ends & (row(cluster.tasks, cell).unstarted == 0)
+    on_stage = count((everyone.job == job) & (everyone.stage == stage) & (everyone.status == RUNNING))
+    children = take(tables.children.reshape(-1, width), take(cluster.kind, job) * width + stage)
+    leaves, done = stored((leaves, leaves & (on_stage == 1)))
+    phase, unlocked = stored(_finish_stage(take(cluster.phase, job), children, stage, done, now))
+    queues, entry, sent = pop(
+        cluster, stored(jnp.where(dispatched, cluster.offer.source, jnp.where(leaves, cell, NO_SOURCE)))
+    )
+
+    to_job, to_stage = jnp.where(sent, entry.job, job), jnp.where(sent, entry.stage, stage)
+    target, aims = to_job * width + to_stage, jnp.where(sent, to_job != NO_JOB, goes & ~leaves)
+    backs_up = aims & ((to_job == NO_JOB) | (row(cluster.tasks, target).unstarted == 0))
+    at_home = jnp.where(take(phase, to_stage) >= 0, RUNNING, POOLED)
+    aimed = _Place(to_job, to_stage, jnp.where(to_job == job, at_home, MOVING))
+    waits = leaves & ~sent & ~unlocked
+    idle = _Place(jnp.where(waits | (tasks.unstarted > 0).any(), job, NO_JOB), stage, jnp.where(waits, WAITING, POOLED))
+    place = stored(select(backs_up, _backup(cluster, job, phase, tasks), select(aims, aimed, idle)))
+
+    starts, moves = goes & (place.status == RUNNING), goes & (place.status == MOVING)
+    wave = jnp.where(lands | (stage == NO_STAGE), FRESH, jnp.where(place.stage == stage, REST, FIRST))
+    peers = executors.attached(everyone, job) + lands
+    task = executors.duration(cluster, tables, job, place.stage, wave, peers, post.slow)
+    end = jnp.where(starts, now + task, jnp.where(moves, now + cluster.rules.moving_delay, jnp.where(waits, -1, NEVER)))
+    post = post.replace(
+        job=place.job, stage=jnp.where(place.status == POOLED, NO_STAGE, place.stage), status=place.status
+    )
+    order, end, post, completed = stored(
+        (jnp.where(goes, order, NEVER), end, post, jnp.where(done & (phase >= DONE).all(), job, -1))
+    )
+    everyone = Post(jnp.where(cluster.executors.order == order, post.word, everyone.word))
+
+    words = add_at(cluster.tasks.word, target, jnp.where((sent | lands) & (to_job != NO_JOB), -ONE_INBOUND, 0))
+    words = add_at(words, place.job * width + place.stage, jnp.where(moves, ONE_INBOUND, -starts.astype(jnp.int32)))
+    cluster = cluster.replace(
+        tasks=Tasks(words),
+        phase=set_at(cluster.phase, job, phase),
+        executors=executors.renewed(cluster.executors, order, end).replace(post=everyone),
+        queues=queues,
+        offer=select(waits, Offer(on_stage, cell, job), cluster.offer),
+        now=now,
+        task_ends=cluster.task_ends + ends,
+        draws=cluster.draws + starts,
+        backups=cluster.backups + backs_up,
+    )
+    return _complete(executors.offer_pool(cluster, job, unlocked), completed)

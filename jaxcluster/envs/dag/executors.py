@@ -1,0 +1,100 @@
+"""The executors' events: which is next, and how long a task takes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxcluster.core.keys import word_at
+from jaxcluster.dynamics.arrays import count, least, take
+from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.dag.types import (
+    DOWN,
+    MOST_EXECUTORS,
+    MOVING,
+    NO_JOB,
+    NO_STAGE,
+    POOL,
+    POOLED,
+    WAITING,
+    Cluster,
+    Executors,
+    Offer,
+    Post,
+    Tables,
+)
+from jaxcluster.workloads.dags.types import LEVELS
+
+_LEVEL_BITS = 12  # of a draw choose the level, and the others an entry of its list
+_LONGEST = 2**29
+
+
+def _levels() -> np.ndarray:
+    """For each number of executors, a number that a draw is added to; the high bits are then the level's index.
+
+    Between two levels the *farther* one is the likelier, as in Decima.
+    """
+    grid, number = np.array(LEVELS), np.arange(LEVELS[-1] + 1).clip(LEVELS[0])
+    above = np.searchsorted(grid, number)
+    lower = np.where(number == grid[above], 0, (number - grid[above - 1]) / (grid[above] - grid[above - 1]))
+    return np.round((above - lower) * 2**_LEVEL_BITS).astype(np.int32)
+
+
+_LEVELS = _levels()
+
+
+def idle(number: ArrayLike, slow: jax.Array) -> Executors:
+    index = jnp.arange(len(slow), dtype=jnp.int32)
+    post = Post.of(len(slow), job=NO_JOB, stage=NO_STAGE, status=jnp.where(index < number, POOLED, DOWN), slow=slow)
+    return Executors(post, jnp.full(len(slow), NEVER), index * (MOST_EXECUTORS + 1))
+
+
+def next_event(executors: Executors) -> tuple[jax.Array, jax.Array]:
+    """Its time and its `order`. Of events at one time, the oldest is first."""
+    time = least(executors.end)
+    return time, least(jnp.where(executors.end == time, executors.order, NEVER))
+
+
+def index_of(order: jax.Array) -> jax.Array:
+    return order & (MOST_EXECUTORS - 1)
+
+
+def renewed(executors: Executors, order: jax.Array, end: jax.Array) -> Executors:
+    """With the newest event for the executor of this `order`; unchanged if that is NEVER."""
+    here, newest = executors.order == order, (len(executors.end) - 1) * MOST_EXECUTORS + index_of(order)
+    others = jnp.where(executors.order > order, executors.order - MOST_EXECUTORS, executors.order)
+    return executors.replace(end=jnp.where(here, end, executors.end), order=jnp.where(here, newest, others))
+
+
+def attached(post: Post, job: jax.Array) -> jax.Array:
+    return count((post.job == job) & (post.status != MOVING))
+
+
+def duration(
+    cluster: Cluster,
+    tables: Tables,
+    job: jax.Array,
+    stage: jax.Array,
+    wave: ArrayLike,
+    peers: jax.Array,
+    slow: jax.Array,
+) -> jax.Array:
+    """The next draw of a task's time. `wave` is FRESH, FIRST or REST, and the job has `peers` executors."""
+    rules, middle = cluster.rules, np.uint32(2**31 + 2 ** (_LEVEL_BITS - 1))
+    bits = jnp.where(rules.random_durations, word_at(rules.seed, cluster.draws), middle)
+    level = (take(_LEVELS, peers) + (bits & (2**_LEVEL_BITS - 1)).astype(jnp.int32)) >> _LEVEL_BITS
+    row = take(cluster.kind, job) * cluster.width + stage
+    start, length = take(tables.lists, (row * len(LEVELS) + level) * 3 + wave)
+    uniform = (bits >> _LEVEL_BITS).astype(jnp.int32).astype(jnp.float32) * 2.0 ** (_LEVEL_BITS - 32)
+    drawn = take(tables.durations, start + (uniform * (length >> 1)).astype(jnp.int32))
+    drawn += (length & 1) * rules.warmup_delay
+    return jnp.where(slow, jnp.minimum(drawn * rules.straggler_slowdown, _LONGEST).astype(jnp.int32), drawn)
+
+
+def offer_pool(cluster: Cluster, job: ArrayLike, due: ArrayLike) -> Cluster:
+    """If it is `due`, a job's pool goes on offer; for NO_JOB, the global pool."""
+    executors, post = cluster.executors, cluster.executors.post
+    pool = due & (post.job == job) & (post.status == POOLED)
+    post = post.replace(status=jnp.where(pool, WAITING, post.status))
+    offer = jax.tree.map(lambda new, old: jnp.where(due, new, old), Offer(count(pool), POOL, job), cluster.offer)
+    return cluster.replace(executors=executors.replace(post=post, end=jnp.where(pool, -1, executors.end)), offer=offer)

@@ -1,0 +1,94 @@
+"""What a scheduler sees."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.core.spaces import Tree, flags, real, whole
+from jaxcluster.dynamics.arrays import count, segment_sum, take
+from jaxcluster.envs.dag.types import (
+    DONE,
+    DOWN,
+    HORIZON,
+    MOVING,
+    NO_SOURCE,
+    RUNNING,
+    Observation,
+    SeenJobs,
+    SeenStages,
+    State,
+    Tables,
+    Tasks,
+)
+from jaxcluster.workloads.dags.types import MOST_STAGES, MOST_TASKS
+
+
+def _as_words(marks: jax.Array) -> jax.Array:
+    """bool[slots, stages] as int32[slots, words]"""
+    pieces = (marks[:, first : first + 32] for first in range(0, marks.shape[1], 32))
+    shifted = (piece.astype(jnp.int32) << jnp.arange(piece.shape[1], dtype=jnp.int32) for piece in pieces)
+    return jnp.stack([bits.sum(1, dtype=jnp.int32) for bits in shifted], 1)
+
+
+def observe(state: State, tables: Tables, executors: int) -> Observation:
+    cluster, (slots, width) = state.cluster, state.cluster.phase.shape
+    post, queues, active = cluster.executors.post, cluster.queues, cluster.number >= 0
+    tasks, left = Tasks(cluster.tasks.word.reshape(slots, width)), cluster.phase < DONE
+    parents = jnp.where(active[:, None, None], take(tables.parents, cluster.kind), 0)
+    needy = stored(_as_words(tasks.demand > 0))
+    running = (post.status == RUNNING).astype(jnp.int32)
+    stages = SeenStages(
+        unstarted=tasks.unstarted,
+        running=segment_sum(running, post.job * width + post.stage, slots * width).reshape(slots, width),
+        demand=tasks.demand,
+        duration=jnp.where(left, take(tables.mean, cluster.kind), 0),
+        path=jnp.where(left, take(tables.path, cluster.kind), 0),
+        turn=jnp.where((cluster.phase >= 0) & (tasks.unstarted > 0), cluster.phase, -1),
+        schedulable=(tasks.demand > 0) & ~tasks.picked & (parents & needy[:, None] == 0).all(2),
+        parents=parents,
+    )
+
+    # Two sums in one: the attached executors in the low half of a word, and those on their way in the high half.
+    promised = jnp.where((queues.source != NO_SOURCE) & queues.entry.foreign, queues.entry.count << 16, 0)
+    sums = segment_sum(jnp.where(post.status == MOVING, jnp.int32(1 << 16), 1), post.job, slots)
+    sums = stored(sums + segment_sum(promised, queues.entry.job, slots))
+    jobs = SeenJobs(
+        active=active,
+        number=cluster.number,
+        age=jnp.where(active, cluster.now - take(state.jobs.arrival, cluster.number), 0).astype(jnp.float32) / 1000,
+        work=(stages.unstarted * stages.duration).sum(1),
+        attached=sums & 0xFFFF,
+        holding=(sums & 0xFFFF) + (sums >> 16),
+        is_source=(jnp.arange(slots, dtype=jnp.int32) == cluster.offer.job) & (cluster.offer.count > 0),
+    )
+    arrived, time = count(state.jobs.arrival <= cluster.now), cluster.now.astype(jnp.float32) / 1000
+    waiting, upcoming = jnp.maximum(arrived - state.admitted, 0), len(state.jobs.kind) - arrived
+    return Observation(
+        jobs, stages, cluster.offer.count, count(post.status != DOWN), time, waiting, upcoming, executors
+    )
+
+
+def observation_space(slots: int, width: int, executors: int, jobs: int) -> Tree:
+    seconds, cells = 2 * HORIZON / 1000, (slots, width)
+    seen_jobs = SeenJobs(
+        active=flags(slots),
+        number=whole(-1, jobs - 1, slots),
+        age=real(0, seconds, slots),
+        work=real(0, np.inf, slots),
+        attached=whole(0, executors, slots),
+        holding=whole(0, executors, slots),
+        is_source=flags(slots),
+    )
+    stages = SeenStages(
+        unstarted=whole(0, MOST_TASKS, *cells),
+        running=whole(0, executors, *cells),
+        demand=whole(-executors, MOST_TASKS, *cells),
+        duration=real(0, seconds, *cells),
+        path=real(0, np.inf, *cells),
+        turn=whole(-1, MOST_STAGES, *cells),
+        schedulable=flags(*cells),
+        parents=whole(-(2**31), 2**31 - 1, *cells, -(-width // 32)),
+    )
+    counts = whole(0, executors), whole(0, executors)
+    return Tree(Observation(seen_jobs, stages, *counts, real(0, seconds), whole(0, jobs), whole(0, jobs), executors))

@@ -1,0 +1,38 @@
+"""An episode's metrics."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.dynamics.arrays import count, ratio, total
+from jaxcluster.envs.dag.types import State
+
+
+def _completion_times(state: State) -> jax.Array:
+    """[jobs], in seconds. An unfinished job counts with its time so far, and with the charge for a stall."""
+    jobs = state.jobs
+    spent = jnp.maximum(jnp.minimum(jobs.completion, state.cluster.now) - jobs.arrival, 0)
+    return (spent.astype(jnp.float32) + jnp.where(state.unfinished, state.stall, 0)) / 1000
+
+
+def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
+    """How many jobs were done within their `allowance`, and how many there are."""
+    return count(~state.unfinished & (_completion_times(state) <= state.jobs.allowance)), jnp.int32(
+        len(state.unfinished)
+    )
+
+
+def metrics(state: State) -> dict[str, jax.Array]:
+    times, unfinished = _completion_times(state), count(state.unfinished)
+    last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
+    return {
+        "average_jct": total(times) / len(times),
+        "longest_jct": times.max(),
+        "makespan": ratio(last - jnp.minimum(state.jobs.arrival[0], last), 1000),
+        "decisions": state.decisions,
+        "tasks": state.cluster.task_ends,
+        "faults": state.faults,
+        "lost_tasks": state.lost_tasks,
+        "delayed_jobs": state.delayed_jobs,
+        "unfinished_jobs": unfinished,
+        "stall_rate": (state.terminated & (unfinished > 0)).astype(jnp.float32),
+    }

@@ -1,0 +1,1 @@
+"""Jobs made of stages: TPC-H profiles, a JSON format, and a generator."""
