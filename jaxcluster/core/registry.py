@@ -25,6 +25,7 @@ _entry_points: dict[str, str | Factory] = {
     "Fleet-v0": "jaxcluster.envs.fleet.env:FleetEnv",
     "Queue-v0": "jaxcluster.envs.queue.env:QueueEnv",
     "Dag-v0": "jaxcluster.envs.dag.env:DagEnv",
+    "Autotune-v0": "jaxcluster.envs.autotune.env:AutotuneEnv",
 }
 
 

@@ -1,0 +1,35 @@
+"""A policy for `Autotune-v0`, put to work on live metrics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.evaluation import SEED
+from jaxcluster.core.keys import fork
+from jaxcluster.core.policy import Policy
+from jaxcluster.envs.autotune.encoder import StateEncoder
+from jaxcluster.envs.autotune.types import ACTIONS
+
+
+class Advisor:
+    """Answers each metrics dictionary with the name of an action. It keeps the policy's memory between calls."""
+
+    def __init__(self, policy: Policy, encoder: StateEncoder | None = None, seed: int = 0) -> None:
+        if not isinstance(policy, Policy) or policy.privileged:
+            raise UsageError("an Advisor needs a Policy that acts on observations, such as load_policy(run)")
+        self._policy, self._encoder = policy, encoder or StateEncoder()
+        self._key, self._calls = jax.random.key(SEED.cast("seed", seed)), 0
+        self._act = jax.jit(lambda key, call, memory, seen: policy.act(fork(key, call), memory, seen))
+
+    def __call__(self, metrics: Mapping[str, Any]) -> str:
+        seen = self._encoder.from_metrics(metrics)
+        if not self._calls:
+            self._memory: Any = self._policy.init(jax.numpy.asarray(seen))
+        self._memory, action = self._act(self._key, np.uint32(self._calls % 2**32), self._memory, seen)
+        self._calls += 1
+        if np.shape(action) or not 0 <= action < len(ACTIONS):
+            raise UsageError(f"the policy chose {action}, which is no action of Autotune-v0")
+        return ACTIONS[int(action)]
