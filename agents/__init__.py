@@ -2,6 +2,7 @@
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Ranking
+from jaxcluster.agents.graph import GraphNetwork, StageAndLimit
 from jaxcluster.agents.loggers import TensorBoard
 from jaxcluster.agents.networks import EntityNetwork, MlpNetwork, RankingNetwork
 from jaxcluster.agents.policy import load_policy
@@ -12,9 +13,11 @@ __all__ = [
     "Categorical",
     "ClusterDistribution",
     "EntityNetwork",
+    "GraphNetwork",
     "MlpNetwork",
     "Ranking",
     "RankingNetwork",
+    "StageAndLimit",
     "TensorBoard",
     "TrainConfig",
     "TrainingDiverged",

@@ -17,6 +17,8 @@ class TrainConfig(Params):
     minibatches: int = option(16, "gradient steps in a pass", high=2**16)
     width: int = option(24, "width of the built-in network", low=2, high=4096)
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
+    shared_episodes: int = option(1, "above 1, this many share their jobs and are each other's baseline", high=1024)
+    growing_episodes: bool = option(False, "cut episodes at a random time, later as training goes on")
 
     learning_rate: float = param(6e-3, "Adam's step size at the first update", low=0)
     entropy_weight: float = param(0.03, "weight of the entropy bonus at the first update", low=0)
@@ -26,6 +28,8 @@ class TrainConfig(Params):
     clip: float = param(0.2, "PPO's limit on the probability ratio", low=0)
     value_weight: float = param(0.5, "weight of the critic's loss", low=0)
     max_grad_norm: float = param(0.5, "limit on the gradient's global norm", low=1e-12)
+    first_horizon: float = param(50.0, "mean elapsed time of a growing episode at the first update", low=1e-6)
+    last_horizon: float = param(2000.0, "and at the last", low=1e-6)
 
     curriculum_start: float = param(0.0, "where the dials start, from calm (0) to harsh (2)", low=0, high=2)
     curriculum_step: float = param(0.1, "how far a dial moves at a time", low=0, high=2)
@@ -39,6 +43,8 @@ class TrainConfig(Params):
             raise UsageError(
                 f"minibatches ({self.minibatches}) must divide num_envs x rollout_length ({self.batch_size:,})"
             )
+        if self.num_envs % self.shared_episodes:
+            raise UsageError(f"shared_episodes ({self.shared_episodes}) must divide num_envs ({self.num_envs:,})")
         if max(self.updates, self.batch_size) >= 2**31:
             raise UsageError("the number of updates, and num_envs x rollout_length, must each be below 2**31")
 

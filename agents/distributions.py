@@ -56,6 +56,12 @@ class Categorical:
         log_total, entropy = _summarize(self._logits)
         return jnp.where(one_hot(action, len(self._logits)), self._logits, 0).sum() - log_total, entropy
 
+    def probabilities(self) -> jax.Array:
+        return jax.nn.softmax(self._logits)
+
+    def log_prob_of_any(self, chosen: jax.Array) -> jax.Array:
+        return _summarize(jnp.where(chosen, self._logits, _ILLEGAL))[0] - _summarize(self._logits)[0]
+
 
 class Independent:
     """Several choices made side by side; entry i of the action counts from `start[i]`."""

@@ -13,8 +13,9 @@ from jaxcluster.agents import curriculum, ppo
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.trees import select
+from jaxcluster.dynamics.loops import if_any
 from jaxcluster.wrappers import EpisodeStatistics
 
 _TRAINING = 2**32 - 1  # folded into the seed; `evaluate` folds in episode numbers, which stay far below it
@@ -76,13 +77,7 @@ class Learner:
         root = jax.random.fold_in(jax.random.key(seed), _TRAINING)
         for_weights, for_episodes, for_updates = jax.random.split(root, 3)
         plan = curriculum.choose(self.env, config)
-
-        def begin(key: jax.Array) -> Episode:
-            difficulty = plan.draw(fork(key, 0), plan.init(), params)
-            state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
-            return Episode(state, timestep.observation, timestep.decision, difficulty)
-
-        episodes = jax.vmap(begin)(jax.random.split(for_episodes, config.num_envs))
+        episodes = self._begin(jax.random.split(for_episodes, config.num_envs), plan.init(), params, config)
         weights = initial_weights(self.network, for_weights, jax.tree.map(lambda leaf: leaf[0], episodes.observation))
         return TrainState(
             key=jax.random.key_data(for_updates),
@@ -93,6 +88,14 @@ class Learner:
             curriculum=plan.init(),
             episodes=episodes,
         )
+
+    def _begin(self, keys: jax.Array, progress: Any, params: Any, config: TrainConfig) -> Episode:
+        def begin(key: jax.Array) -> Episode:
+            difficulty = curriculum.choose(self.env, config).draw(fork(key, 0), progress, params)
+            state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
+            return Episode(state, timestep.observation, timestep.decision, difficulty)
+
+        return jax.vmap(begin)(keys)
 
     def chunk(
         self, state: TrainState, params: Any, config: TrainConfig, count: Any, updates: Any
@@ -118,13 +121,16 @@ class Learner:
     def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
         """One rollout, what the curriculum makes of it, and the gradient steps on it."""
         for_rollout, for_order = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key), state.update))
-        episodes, steps, (measures, statistics) = self.collect(for_rollout, state, params, config)
+        now, group = ppo.annealed(config, state.update, updates), config.shared_episodes
+        if group > 1:
+            keys = jax.vmap(fork, (None, 0))(for_rollout, jnp.arange(config.num_envs, dtype=jnp.int32) // group)
+            state = state.replace(episodes=self._begin(keys, state.curriculum, params, config))
+        episodes, steps, (measures, statistics, ended) = self.collect(for_rollout, state, params, now)
         last_value = jax.vmap(lambda observation: self._forward(state, observation)[1])(episodes.observation)
         samples, value_scale = ppo.to_samples(steps, last_value, state.value_scale, config)
-        now = ppo.annealed(config, state.update, updates)
         weights, optimizer, loss = ppo.improve(for_order, self.network, state.weights, state.optimizer, samples, now)
 
-        measures, finished = ppo.flat_batch((measures, steps.done))
+        measures, finished = ppo.flat_batch((measures, ended))
         state = state.replace(
             update=state.update + 1,
             weights=weights,
@@ -133,20 +139,28 @@ class Learner:
             curriculum=curriculum.choose(self.env, config).update(state.curriculum, measures, finished),
             episodes=episodes,
         )
-        sums = jax.tree.map(lambda values: jnp.where(steps.done, values, 0).sum(dtype=jnp.float32), statistics)
+        sums = jax.tree.map(lambda values: jnp.where(ended, values, 0).sum(dtype=jnp.float32), statistics)
         return state, Totals(finished.sum(dtype=jnp.int32), sums, loss)
 
     def collect(
         self, key: jax.Array, state: TrainState, params: Any, config: TrainConfig
     ) -> tuple[Episode, ppo.Experience, Any]:
-        """A rollout of [steps, episodes], with the curriculum's measure and the statistics at each step."""
+        """A rollout of [steps, episodes], with the curriculum's measure, the statistics and where episodes ended."""
         env, plan = self._env, curriculum.choose(self.env, config)
 
         def step(key: jax.Array, episode: Episode) -> tuple[Episode, Any]:
             distribution, value = self._forward(state, episode.observation)
             action = distribution.sample(fork(key, 0))
             last, timestep = env.step(fork(key, 1), episode.state, action, _changed(params, episode.difficulty))
-            beyond = self._forward(state, timestep.observation)[1] if env.truncates else jnp.zeros_like(value)
+            outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"], timestep.done
+            if config.growing_episodes:
+                cut = Stream(fork(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
+                timestep = timestep.replace(truncated=timestep.truncated | cut)
+            beyond, goes_on = jnp.zeros_like(value), timestep.truncated & ~timestep.terminated
+            if env.truncates or config.growing_episodes:
+                beyond = if_any(
+                    goes_on, lambda no: select(goes_on, self._forward(state, timestep.observation)[1], no), beyond
+                )
             experience = ppo.Experience(
                 observation=episode.observation,
                 decision=episode.decision,
@@ -156,9 +170,8 @@ class Learner:
                 reward=jnp.asarray(timestep.reward, jnp.float32),
                 elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
                 done=timestep.done,
-                value_beyond=jnp.where(timestep.terminated, 0, beyond),
+                value_beyond=beyond,
             )
-            outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"]
             difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
             last, timestep = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
             return Episode(last, timestep.observation, timestep.decision, difficulty), (experience, outcome)

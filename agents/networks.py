@@ -8,39 +8,18 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent, Ranking
+from jaxcluster.agents.graph import GraphNetwork
+from jaxcluster.agents.layers import HIDDEN, SMALL, EachEntity, hidden
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.envs.dag.types import Observation as DagObservation
 from jaxcluster.envs.fleet import features as fleet_features
 from jaxcluster.envs.fleet.types import Observation as FleetObservation
 from jaxcluster.envs.queue import features as queue_features
 from jaxcluster.envs.queue.types import Observation as QueueObservation
-
-_SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
-_HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
-
-
-def _hidden(width: int, name: str) -> nn.Dense:
-    return nn.Dense(width, kernel_init=_HIDDEN, name=name)
-
-
-class _EachEntity(nn.Module):
-    """A dense layer from [features, entities] to [width, entities].
-
-    In this order a CPU needs no transposes, either forwards or for the gradient.
-    """
-
-    width: int
-    kernel_init: nn.initializers.Initializer = _HIDDEN
-
-    @nn.compact
-    def __call__(self, features: jax.Array, offset: jax.Array | None = None) -> jax.Array:
-        kernel = self.param("kernel", self.kernel_init, (len(features), self.width))
-        if offset is None:
-            offset = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
-        return kernel.T @ features + offset[:, None]
 
 
 class EntityNetwork(nn.Module):
@@ -56,25 +35,25 @@ class EntityNetwork(nn.Module):
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
         seen: cast.Entities = observation.entities()
         width, gpu_width = self.width, self.width // 2
-        workers = nn.relu(_EachEntity(width, name="workers")(seen.workers))
-        gpus = nn.relu(_EachEntity(gpu_width, name="gpus")(seen.gpus))
+        workers = nn.relu(EachEntity(width, name="workers")(seen.workers))
+        gpus = nn.relu(EachEntity(gpu_width, name="gpus")(seen.gpus))
 
         # Jobs are summed, since about as many are shown at any size; workers are averaged.
         free_workers = jnp.where(seen.masks.worker, workers, 0).mean(1)
         summary = jnp.concatenate([seen.cluster, jnp.arcsinh(seen.jobs.sum(1) / 8), free_workers])
-        context = nn.relu(_hidden(2 * width, "context")(summary))
-        jobs = nn.relu(_EachEntity(width, name="jobs")(seen.jobs, _hidden(width, "job_context")(context)))
-        type_logits = nn.Dense(cast.TICK + 1, kernel_init=_SMALL, name="type_scores")(context)
-        job_logits = _EachEntity(cast.TICK, _SMALL, name="job_scores")(jobs, type_logits[:-1])
+        context = nn.relu(hidden(2 * width, "context")(summary))
+        jobs = nn.relu(EachEntity(width, name="jobs")(seen.jobs, hidden(width, "job_context")(context)))
+        type_logits = nn.Dense(cast.TICK + 1, kernel_init=SMALL, name="type_scores")(context)
+        job_logits = EachEntity(cast.TICK, SMALL, name="job_scores")(jobs, type_logits[:-1])
 
         pooled = jobs @ seen.shown.astype(jnp.float32) / 8
-        critic = nn.relu(_hidden(2 * width, "critic")(jnp.concatenate([summary, pooled])))
+        critic = nn.relu(hidden(2 * width, "critic")(jnp.concatenate([summary, pooled])))
         value = nn.Dense(1, name="value")(jnp.concatenate([critic, context]))[0]
 
         # The job is chosen after this call has returned, so the pointer's weights are declared here.
-        from_context = _hidden(2 * width, "pointer_context")(context)
-        from_job = self.param("pointer_job", _HIDDEN, (len(seen.jobs) + cast.TICK, 2 * width))
-        to_query = self.param("pointer_query", _SMALL, (2 * width, gpu_width + width))
+        from_context = hidden(2 * width, "pointer_context")(context)
+        from_job = self.param("pointer_job", HIDDEN, (len(seen.jobs) + cast.TICK, 2 * width))
+        to_query = self.param("pointer_query", SMALL, (2 * width, gpu_width + width))
 
         def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
             chosen = jnp.concatenate([jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)])
@@ -95,9 +74,9 @@ class RankingNetwork(nn.Module):
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
         seen = fleet_features.of(observation)
-        context = nn.relu(_hidden(self.width, "context")(seen.cluster))
-        jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
-        outputs = _EachEntity(len(seen.fits) + 3, _SMALL, name="job_scores")(jobs)
+        context = nn.relu(hidden(self.width, "context")(seen.cluster))
+        jobs = nn.relu(EachEntity(self.width, name="jobs")(seen.jobs, hidden(self.width, "job_context")(context)))
+        outputs = EachEntity(len(seen.fits) + 3, SMALL, name="job_scores")(jobs)
         *slopes, urgency, sharing, worth = outputs
         means = sum((slope * fit for slope, fit in zip(slopes, seen.fits, strict=True)), urgency)
         pair_means = None
@@ -106,8 +85,8 @@ class RankingNetwork(nn.Module):
             pair_means = (each + each.mT) / 2
 
         pooled = jobs @ seen.shown / 8
-        critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, pooled])))
-        value = nn.Dense(1, kernel_init=_SMALL, name="value")(critic)[0] + worth @ seen.shown / 8
+        critic = nn.relu(hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, pooled])))
+        value = nn.Dense(1, kernel_init=SMALL, name="value")(critic)[0] + worth @ seen.shown / 8
         log_spread = 4 * self.param("spread", nn.initializers.zeros, (), jnp.float32)  # the factor lets it keep up
         return Ranking(observation, means, pair_means, log_spread), value
 
@@ -120,14 +99,14 @@ class WindowNetwork(nn.Module):
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
         seen = queue_features.of(observation)
-        context = nn.relu(_hidden(self.width, "context")(seen.cluster))
-        jobs = nn.relu(_EachEntity(self.width, name="jobs")(seen.jobs, _hidden(self.width, "job_context")(context)))
-        scores = _EachEntity(1, _SMALL, name="job_scores")(jobs)[0]
-        wait = nn.Dense(1, kernel_init=_SMALL, name="wait_score")(context)
+        context = nn.relu(hidden(self.width, "context")(seen.cluster))
+        jobs = nn.relu(EachEntity(self.width, name="jobs")(seen.jobs, hidden(self.width, "job_context")(context)))
+        scores = EachEntity(1, SMALL, name="job_scores")(jobs)[0]
+        wait = nn.Dense(1, kernel_init=SMALL, name="wait_score")(context)
 
-        critic = nn.relu(_hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, seen.outlook])))
-        critic = nn.relu(_hidden(self.width, "critic_2")(critic))
-        value = nn.Dense(1, kernel_init=_SMALL, name="value")(jnp.concatenate([critic, seen.outlook]))[0]
+        critic = nn.relu(hidden(2 * self.width, "critic")(jnp.concatenate([seen.cluster, seen.outlook])))
+        critic = nn.relu(hidden(self.width, "critic_2")(critic))
+        value = nn.Dense(1, kernel_init=SMALL, name="value")(jnp.concatenate([critic, seen.outlook]))[0]
         return Categorical(jnp.append(scores, wait), observation.action_mask), value
 
 
@@ -147,9 +126,9 @@ class MlpNetwork(nn.Module):
         flat = jnp.concatenate([jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(observation)])
 
         def torso(name: str) -> jax.Array:
-            return nn.tanh(_hidden(self.width, f"{name}_2")(nn.tanh(_hidden(self.width, f"{name}_1")(flat))))
+            return nn.tanh(hidden(self.width, f"{name}_2")(nn.tanh(hidden(self.width, f"{name}_1")(flat))))
 
-        logits = nn.Dense(sum(self.choices), kernel_init=_SMALL, name="scores")(torso("actor"))
+        logits = nn.Dense(sum(self.choices), kernel_init=SMALL, name="scores")(torso("actor"))
         value = nn.Dense(1, name="value")(torso("critic"))[0]
         if self.start is None:
             fields = observation if isinstance(observation, dict) else {}
@@ -159,8 +138,8 @@ class MlpNetwork(nn.Module):
         return Independent([Categorical(part) for part in parts], self.start), value
 
 
-BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, RankingNetwork, WindowNetwork)}
-_BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork}
+_BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork, DagObservation: GraphNetwork}
+BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, *_BY_OBSERVATION.values())}
 
 
 def default_network(env: Environment, width: int) -> nn.Module:

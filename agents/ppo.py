@@ -79,6 +79,23 @@ def _mean_where(values: jax.Array, mask: jax.Array) -> jax.Array:
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)
 
 
+def against_peers(steps: Experience, returns: jax.Array, group: int) -> tuple[jax.Array, jax.Array]:
+    """Each return less the mean that its group had at the same simulated time; and where that holds.
+
+    Neighbouring episodes began together on the same jobs, so it holds until each one's first end.
+    """
+    first = jnp.cumsum(steps.done, 0, jnp.int32) - steps.done == 0
+    elapsed = jnp.where(first, steps.elapsed, 0)
+    time = jnp.concatenate([jnp.zeros_like(elapsed[:1]), jnp.cumsum(elapsed, 0)[:-1]])
+    curve = jnp.where(first, returns, jnp.where(first & steps.done, steps.value_beyond, 0).sum(0))
+
+    def baselines(time: jax.Array, curve: jax.Array) -> jax.Array:
+        return jax.vmap(jnp.interp, (None, 1, 1))(time, time, curve).mean(0)
+
+    by_group = (column.reshape(len(time), -1, group) for column in (time, curve))
+    return returns - jax.vmap(baselines, 1, 1)(*by_group).reshape(time.shape), first
+
+
 def to_samples(
     steps: Experience, last_value: jax.Array, scale: ValueScale, config: TrainConfig
 ) -> tuple[Sample, ValueScale]:
@@ -86,6 +103,9 @@ def to_samples(
     advantage = advantages(steps, last_value, config.discount, config.gae_lambda)
     returns = advantage + steps.value
     scale = scale.updated(returns)
+    if config.shared_episodes > 1:
+        advantage, first = against_peers(steps, returns, config.shared_episodes)
+        steps = steps.replace(decision=steps.decision & first)
     advantage -= _mean_where(advantage, steps.decision)
     advantage /= jnp.sqrt(_mean_where(advantage**2, steps.decision)) + 1e-8
     samples = Sample(
@@ -121,10 +141,12 @@ def optimizer(config: TrainConfig) -> optax.GradientTransformation:
 
 
 def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
-    """The settings for an update, counted from 0. Both schedules reach their end at the last of `updates`."""
+    """The settings for an update, counted from 0. The schedules reach their end at the last of `updates`."""
     progress = update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32)
     left = 1 - progress + progress * config.final_fraction
-    return config.replace(learning_rate=left * config.learning_rate, entropy_weight=left * config.entropy_weight)
+    horizon = config.first_horizon ** (1 - progress) * config.last_horizon**progress
+    rates = {"learning_rate": left * config.learning_rate, "entropy_weight": left * config.entropy_weight}
+    return config.replace(**rates, first_horizon=horizon)
 
 
 def shuffled(key: jax.Array, config: TrainConfig) -> jax.Array:

@@ -24,7 +24,13 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("id", "page"),
-    [("Trust-v0", "trust.md"), ("SentinelTask3-v0", "sentinel.md"), ("Fleet-v0", "fleet.md"), ("Queue-v0", "queue.md")],
+    [
+        ("Trust-v0", "trust.md"),
+        ("SentinelTask3-v0", "sentinel.md"),
+        ("Fleet-v0", "fleet.md"),
+        ("Queue-v0", "queue.md"),
+        ("Dag-v0", "dag.md"),
+    ],
 )
 def test_the_page_names_every_field_and_no_other(id, page):
     env = jaxcluster.make(id, **{"packing": True} if id == "Fleet-v0" else {})

@@ -46,6 +46,8 @@ class Declaration:
     def _cast_static(self, name: str, value: Any) -> Any:
         if self.choices and value not in self.choices:
             raise unknown(name, value, self.choices)
+        if type(self.default) is bool and not isinstance(value, bool | np.bool_):
+            raise UsageError(f"{name} must be true or false, not {value!r}")
         if type(self.default) is int or (self.count and value is not None):
             if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
                 raise UsageError(f"{name} must be a whole number, not {value!r}")

@@ -11,6 +11,8 @@ from jaxcluster.dynamics.arrays import count
 
 T = TypeVar("T")
 
+_STRIDE = 4
+
 
 @custom_vmap
 def _anywhere(flag: jax.Array) -> jax.Array:
@@ -32,14 +34,76 @@ def repeat(unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: 
 
 def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
     """`change(value)`, which must change nothing unless it is `needed`. A batch in which none needs it skips it."""
-    return repeat(lambda carry: carry[0], lambda carry: (jnp.zeros_like(needed), change(carry[1])), (needed, value))[1]
+    return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
 
 
-def run_while(unfinished: Callable[[T], jax.Array], body: Callable[[T, Any], T], start: T, shared: Any, most: int) -> T:
-    def step(carry: Any) -> Any:
-        return carry[0] + 1, body(carry[1], shared)
+def _whole(size: int, batched: Any, values: Any) -> Any:
+    return jax.tree.map(lambda b, x: x if b else jnp.broadcast_to(x, (size, *jnp.shape(x))), batched, values)
 
-    return repeat(lambda carry: (carry[0] < most) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+
+def _as_one_batch(function: Callable[[Any], T], size: int, batched: Any, values: Any) -> tuple[T, Any]:
+    """The rule for a batch of batches, given the `function` of one batch."""
+    results = function(jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), _whole(size, batched, values)))
+    results = jax.tree.map(lambda leaf: leaf.reshape(size, -1, *leaf.shape[1:]), results)
+    return results, jax.tree.map(lambda _: True, results)
+
+
+def run_while(
+    unfinished: Callable[[T], jax.Array], body: Callable[[T, Any], T], start: T, shared: Any, most: int, width: int
+) -> T:
+    """`repeat` for at most `most` turns, whose number differs widely between episodes. The two functions must not
+    close over traced values; `body` gets those in `shared`.
+
+    On a CPU, a batch is served `width` episodes and a few turns at a time, so that it costs the mean number of turns
+    and not the largest.
+    """
+    stride = max(turns for turns in range(1, _STRIDE + 1) if most % turns == 0)
+
+    def together(start: T, shared: Any, turns: int = most) -> T:
+        def step(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
+            return carry[0] + 1, body(carry[1], shared)
+
+        return repeat(lambda carry: (carry[0] < turns) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+
+    def in_groups(batch: T, shared: Any) -> T:
+        def serve(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
+            left, batch = carry
+            place = jnp.cumsum(left > 0, dtype=jnp.int32)
+            # A group is filled with repeats of its last member.
+            wanted = jnp.minimum(jnp.arange(width, dtype=jnp.int32), place[-1] - 1)
+            members = count(place <= wanted[:, None])
+            group = jax.tree.map(lambda leaf: leaf.at[members].get(mode="promise_in_bounds"), batch)
+            group = jax.vmap(lambda one: together(one, shared, stride))(group)
+            news = jnp.where(jax.vmap(unfinished)(group), left[members] - stride, 0), group
+            return jax.tree.map(lambda old, new: old.at[members].set(new, mode="promise_in_bounds"), carry, news)
+
+        left = jnp.where(jax.vmap(unfinished)(batch), jnp.int32(most), 0)
+        return jax.lax.while_loop(lambda carry: carry[0].max() > 0, serve, (left, batch))[1]
+
+    def for_a_batch(batch: T, shared: Any) -> T:
+        if len(jax.tree.leaves(batch)[0]) > width and jax.default_backend() == "cpu":
+            return in_groups(batch, shared)
+        return jax.vmap(together, (0, None))(batch, shared)
+
+    one, many = custom_vmap(lambda start, shared: together(start, shared)), custom_vmap(for_a_batch)
+
+    def apart(function: Callable[..., T], size: int, batched: Any, *values: Any) -> tuple[T, Any]:
+        results = jax.vmap(function)(*_whole(size, tuple(batched), values))
+        return results, jax.tree.map(lambda _: True, results)
+
+    @one.def_vmap
+    def _batch(size: int, batched: Any, start: T, shared: Any) -> tuple[T, Any]:
+        if any(jax.tree.leaves(batched[1])):
+            return apart(together, size, batched, start, shared)
+        return many(_whole(size, batched[0], start), shared), jax.tree.map(lambda _: True, start)
+
+    @many.def_vmap
+    def _batch_of_batches(size: int, batched: Any, batch: T, shared: Any) -> tuple[T, Any]:
+        if any(jax.tree.leaves(batched[1])):
+            return apart(for_a_batch, size, batched, batch, shared)
+        return _as_one_batch(lambda flat: many(flat, shared), size, batched[0], batch)
+
+    return one(start, shared)
 
 
 def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any, ...], otherwise: T, width: int) -> T:
@@ -48,16 +112,13 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
     Under `vmap`, `lax.cond` would run it for all. This runs it for those that need it, on a CPU `width` at a time.
     """
 
-    def whole(size: int, batched: Any, values: Any) -> Any:
-        return jax.tree.map(lambda b, x: x if b else jnp.broadcast_to(x, (size, *jnp.shape(x))), tuple(batched), values)
-
     @custom_vmap
     def one(needed: jax.Array, arguments: Any, otherwise: T) -> T:
         return jax.lax.cond(needed, lambda: function(*arguments), lambda: otherwise)
 
     @one.def_vmap
     def _batch(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
-        return many(*whole(size, batched, values)), jax.tree.map(lambda _: True, otherwise)
+        return many(*_whole(size, tuple(batched), values)), jax.tree.map(lambda _: True, otherwise)
 
     @custom_vmap
     def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
@@ -74,8 +135,6 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
 
     @many.def_vmap
     def _batch_of_batches(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
-        results = many(*jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), whole(size, batched, values)))
-        results = jax.tree.map(lambda leaf: leaf.reshape(size, -1, *leaf.shape[1:]), results)
-        return results, jax.tree.map(lambda _: True, results)
+        return _as_one_batch(lambda flat: many(*flat), size, tuple(batched), values)
 
     return one(needed, arguments, otherwise)

@@ -1,8 +1,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
-from jaxcluster.dynamics.loops import only_if, repeat
+from jaxcluster.dynamics.loops import only_if, repeat, run_while
 
 
 def test_repeat_goes_on_until_the_whole_batch_is_finished():
@@ -31,3 +32,18 @@ def test_only_if_runs_for_those_that_need_it_and_no_others():
         jax.effects_barrier()
         assert set(served) == set(x[needed].tolist()) and len(served) < needed.sum() + 3
     assert (some(True, 2), some(False, 2)) == (20, -2)
+
+
+@pytest.mark.parametrize("shared_axis", [None, 0])
+def test_run_while_gives_each_episode_its_own_turns(shared_axis):
+    def count_down(start, step):
+        def body(left, step):
+            return jnp.where(left > 0, left - step, left)
+
+        return run_while(lambda left: left > 0, body, start, step, most=12, width=4)
+
+    starts = np.random.default_rng(0).integers(0, 40, (3, 11)).astype(np.int32)
+    steps = np.int32(2) if shared_axis is None else np.array([1, 2, 3], np.int32)
+    ours = jax.jit(jax.vmap(jax.vmap(count_down, (0, None)), (0, shared_axis)))(starts, steps)
+    each = np.reshape(steps, (-1, 1))
+    np.testing.assert_array_equal(ours, starts - each * np.minimum(-(-starts // each), 12))

@@ -16,8 +16,7 @@ from jaxcluster.workloads.dags.types import MOST_STAGES
 
 
 def _action(found: jax.Array, job: jax.Array, stage: jax.Array, wanted: jax.Array, seen: Observation) -> jax.Array:
-    idle = jnp.stack([jnp.int32(-1), jnp.int32(0), jnp.maximum(seen.offered, 1)])
-    return jnp.where(found & (seen.offered > 0), jnp.stack([job, stage, wanted]), idle)
+    return jnp.where(found & (seen.offered > 0), jnp.stack([job, stage, wanted]), seen.idle)
 
 
 class Random(Params, Policy):

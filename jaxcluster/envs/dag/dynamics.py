@@ -51,7 +51,7 @@ def begin(
         **dict.fromkeys(["now", "until", "next_arrival", "task_ends", "draws", "backups"], zero),
     )
     cluster = executors.offer_pool(cluster, NO_JOB, jnp.bool_(True))
-    return State(cluster, jobs, outages, count(filled), *[zero] * 5, jnp.bool_(False), jnp.float32(0))
+    return State(cluster, jobs, outages, count(filled), *[zero] * 5, *[jnp.bool_(False)] * 2, jnp.float32(0))
 
 
 def _is_schedulable(cluster: Cluster, tables: Tables, job: jax.Array, stage: jax.Array) -> jax.Array:
@@ -141,7 +141,7 @@ def transition(
     cluster, granted, illegal = _commit(state.cluster, tables, action, live)
     until = jnp.minimum(jnp.minimum(_next_admission(state), state.outages.next), HORIZON)
     limits = {"until": jnp.where(live, until, -1), "next_arrival": _next_arrival(state)}
-    cluster = run_while(events.pending, events.tick, cluster.replace(**limits), tables, ticks)
+    cluster = run_while(events.pending, events.tick, cluster.replace(**limits), tables, ticks, events.LANES)
     free = live & (cluster.offer.count == 0) & ~events.pending(cluster)
     cluster = cluster.replace(**dict.fromkeys(limits, jnp.int32(0)))
     state, ended = _retire(state.replace(cluster=cluster, t=state.t + live, decisions=state.decisions + (granted > 0)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
@@ -37,7 +38,7 @@ class DagEnv(Environment):
     num_jobs: Any = option(None, "in an episode: 20, or all of a file that gives arrivals", high=_MOST_JOBS, count=True)
     initial_jobs: Any = option(None, "there at the start: all; the others arrive", low=0, high=_MOST_JOBS, count=True)
     num_slots: Any = option(None, "jobs that can be active at once", high=types.MOST_SLOTS, count=True)
-    ticks: int = option(128, "bound on a step's work: a tick handles up to 5 events", high=2**20)
+    ticks: int = option(128, "bound on a step's work: a tick handles up to 4 events", high=2**20)
     max_steps: Any = option(None, "by default from the jobs' stages and tasks", high=2**29, count=True)
     trace: Any = file_option("TPC-H profiles or a JSON file of jobs; by default jobs are generated")
 
@@ -93,16 +94,19 @@ class DagEnv(Environment):
         info["finished"] = jnp.full(self.num_slots, -1, jnp.int32)
         info["stage_ends"] = jnp.maximum(state.cluster.phase - types.DONE, -1)
         seen = observe.observe(state, params.tables, self.num_executors)
-        return state, TimeStep(seen, info=info, decision=_asks(seen))
+        state = state.replace(decision=_asks(seen))
+        return state, TimeStep(seen, info=info, decision=state.decision)
 
     def step(self, key: jax.Array, state: State, action: Any, params: DagParams) -> tuple[State, TimeStep]:
         before, live = state.cluster.now, ~self._over(state)
-        state, info = dynamics.transition(state, self.action_space.coerce(action), live, params, self.ticks)
+        all_idle = np.array([-1, 0, self.num_executors], np.int32)
+        action = jnp.where(state.decision, self.action_space.coerce(action), all_idle)
+        state, info = dynamics.transition(state, action, live, params, self.ticks)
         seen, elapsed = observe.observe(state, params.tables, self.num_executors), state.cluster.now - before
         info |= {name: info[name] / REWARD_UNIT for name in _COSTS}
         reward, truncated = -info["time_cost"] - info["stall_cost"], self._over(state) & ~state.terminated
-        seconds = elapsed.astype(jnp.float32) / 1000
-        return state, TimeStep(seen, reward, state.terminated, truncated, info, seconds, _asks(seen))
+        state, seconds = state.replace(decision=_asks(seen)), elapsed.astype(jnp.float32) / 1000
+        return state, TimeStep(seen, reward, state.terminated, truncated, info, seconds, state.decision)
 
     def _over(self, state: State) -> jax.Array:
         return state.terminated | (state.cluster.now >= HORIZON) | (state.t >= self.max_steps)
@@ -140,7 +144,7 @@ class DagEnv(Environment):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        batch = {"num_envs": 64, "rollout_length": 64, "minibatches": 8, "width": 16}
+        batch = {"num_envs": 64, "rollout_length": 64, "minibatches": 8}
         return {"steps": 2_000_000, **batch, "discount": 0.995, "entropy_weight": 0.05, "curriculum": "fixed"}
 
     @property

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take
+from jaxcluster.dynamics.loops import if_any
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag import executors
 from jaxcluster.envs.dag.types import (
@@ -29,7 +30,8 @@ from jaxcluster.envs.dag.types import (
 )
 from jaxcluster.workloads.dags.types import FIRST, FRESH, REST
 
-ROUTINE_PER_TICK = 4
+ROUTINE_PER_TICK = 3
+LANES = 16  # episodes that a CPU ticks together
 ONE_INBOUND = 1 << vars(Tasks)["inbound"].shift
 
 
@@ -148,7 +150,9 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     aimed = _Place(to_job, to_stage, jnp.where(to_job == job, at_home, MOVING))
     waits = leaves & ~sent & ~unlocked
     idle = _Place(jnp.where(waits | (tasks.unstarted > 0).any(), job, NO_JOB), stage, jnp.where(waits, WAITING, POOLED))
-    place = stored(select(backs_up, _backup(cluster, job, phase, tasks), select(aims, aimed, idle)))
+    place = if_any(
+        backs_up, lambda usual: select(backs_up, _backup(cluster, job, phase, tasks), usual), select(aims, aimed, idle)
+    )
 
     starts, moves = goes & (place.status == RUNNING), goes & (place.status == MOVING)
     wave = jnp.where(lands | (stage == NO_STAGE), FRESH, jnp.where(place.stage == stage, REST, FIRST))
@@ -163,8 +167,10 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     )
     everyone = Post(jnp.where(cluster.executors.order == order, post.word, everyone.word))
 
-    words = add_at(cluster.tasks.word, target, jnp.where((sent | lands) & (to_job != NO_JOB), -ONE_INBOUND, 0))
-    words = add_at(words, place.job * width + place.stage, jnp.where(moves, ONE_INBOUND, -starts.astype(jnp.int32)))
+    cells = jnp.stack([target, place.job * width + place.stage])
+    arrives = jnp.where((sent | lands) & (to_job != NO_JOB), -ONE_INBOUND, 0)
+    changes = jnp.stack([arrives, jnp.where(moves, ONE_INBOUND, -starts.astype(jnp.int32))])
+    words = add_at(cluster.tasks.word, *stored((cells, changes)))
     cluster = cluster.replace(
         tasks=Tasks(words),
         phase=set_at(cluster.phase, job, phase),

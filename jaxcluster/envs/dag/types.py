@@ -40,9 +40,7 @@ class Tables(struct.PyTreeNode):
 class DagParams(Params):
     tables: Tables = carried()
     moving_delay: float = param(2.0, "seconds that an executor needs to move to another job", low=0, high=3600)
-    warmup_delay: float = param(
-        1.0, "seconds added to its first task there, unless the data has them", low=0, high=3600
-    )
+    warmup_delay: float = param(1.0, "seconds added to its first task, unless measured", low=0, high=3600)
     random_durations: bool = param(True, "false takes the middle entry of each list of durations")
     fault_multiplier: float = param(0.0, "the rate of executor faults; 1 is once in 9 hours each", low=0, high=1000)
     straggler_probability: float = probability(0.0, "an executor is slow for the whole episode")
@@ -171,6 +169,7 @@ class State(struct.PyTreeNode):
     faults: Any
     lost_tasks: Any
     delayed_jobs: Any
+    decision: Any
     terminated: Any
     stall: Any  # float32, the milliseconds that each job is charged if the episode has stalled
 
@@ -220,6 +219,11 @@ class Observation(struct.PyTreeNode):
         words, width = self.stages.parents, self.stages.parents.shape[-2]
         bits = words[..., None] >> jnp.arange(min(width, 32), dtype=jnp.int32) & 1
         return bits.reshape(*words.shape[:-1], -1)[..., :width] != 0
+
+    @property
+    def idle(self) -> jax.Array:
+        """The action that idles all executors on offer."""
+        return jnp.stack([jnp.int32(-1), jnp.int32(0), jnp.maximum(self.offered, 1)])
 
     @property
     def base(self) -> jax.Array:

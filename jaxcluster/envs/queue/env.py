@@ -53,9 +53,7 @@ class QueueEnv(Environment):
     holdout: float = option(0.4, "the later share of the trace, kept for evaluation", low=0, high=1)
     oracle: bool = option(False, "show true run times even if the trace has time limits", low=0, high=1)
     fault_log: Any = file_option("outages to replay in place of the fault model")
-    fault_log_nodes: Any = option(
-        None, "nodes that the log covers, with those that never failed", high=2**20, count=True
-    )
+    fault_log_nodes: Any = option(None, "that the log covers, with those that never failed", high=2**20, count=True)
 
     skipped: Mapping[str, int] = dataclasses.field(init=False, repr=False, compare=False)
     """How many rows of the trace were left out, by reason."""
@@ -96,8 +94,6 @@ class QueueEnv(Environment):
 
     def _check_options(self) -> None:
         cast_fields(self)
-        if not isinstance(self.oracle, bool):
-            raise UsageError(f"oracle must be true or false, not {self.oracle!r}")
         if not isinstance(self.holdout, int | float) or not 0 <= self.holdout < 1:
             raise UsageError(f"holdout must be at least 0 and below 1, not {self.holdout!r}")
         for name, needed in {
