@@ -3,7 +3,6 @@
 
 import argparse
 import contextlib
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import jaxcluster
 from jaxcluster.core import machine
 from jaxcluster.core.errors import UsageError
-from jaxcluster.testing import speed
+from jaxcluster.testing import peers, speed
 
 GPUS = "k80=24,p100=16,v100=8"
 SLOTS = 48  # in Gavel's runs of these two policies, at most 41 jobs are active at once
@@ -38,19 +37,9 @@ def original(arguments: argparse.Namespace) -> Iterator[Callable[[str], float]]:
         return
     program = Path(__file__).with_name("time_fleet_original.py")
     command = [arguments.python, program, arguments.checkout, arguments.trace, arguments.throughputs, GPUS]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def rate(name: str) -> float:
-            assert process.stdin is not None and process.stdout is not None
-            print(POLICIES[name][0], file=process.stdin, flush=True)
-            if not (answer := process.stdout.readline()):
-                raise UsageError(f"Gavel did not run; {arguments.python} needs cvxpy with ECOS, and psutil")
-            rounds, seconds = map(float, answer.split())
-            return rounds / seconds
-
-        for name in POLICIES:
-            rate(name)  # to warm up
-        yield rate
+    with peers.Peer("Gavel", command, "cvxpy with ECOS, and psutil") as gavel:
+        gavel.rate(*(theirs for theirs, _ in POLICIES.values()))  # to warm up
+        yield lambda name: gavel.rate(POLICIES[name][0])
 
 
 def measure(arguments: argparse.Namespace, peer: Callable[[str], float], mode: str, name: str, batch: int) -> str:

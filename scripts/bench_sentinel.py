@@ -6,7 +6,6 @@ import importlib.util
 import itertools
 import statistics
 import sys
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import numpy as np
 import jaxcluster
 from jaxcluster.agents.speed import training
 from jaxcluster.core import machine
-from jaxcluster.testing import speed
+from jaxcluster.testing import peers, speed
 
 # The original's steps per CPU-second times the yardstick's seconds, measured together under CPython 3.11.
 STEPS_PER_YARDSTICK = 37.0
@@ -37,7 +36,7 @@ def original_rate(checkout: Path) -> Callable[[], float]:
 
 
 def estimated_rate() -> float:
-    return STEPS_PER_YARDSTICK / min(timeit.repeat("sum(i*i for i in range(10**6))", number=1, repeat=3))
+    return STEPS_PER_YARDSTICK / peers.yardstick()
 
 
 def main(words: list[str] | None = None) -> None:

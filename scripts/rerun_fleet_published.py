@@ -30,12 +30,14 @@ def environment(slots: int, faithful: bool = False, **options: Any) -> jaxcluste
     return jaxcluster.make("Fleet-v0", num_jobs=ENDLESS, num_slots=slots, **mode, **options)
 
 
-def average_jcts(name: str, rate: float, seeds: list[int], slots: int, **options: Any) -> list[float]:
+def average_jcts(
+    name: str, rate: float, seeds: list[int], slots: int, duration_scale: float = 1, **options: Any
+) -> list[float]:
     """One for each seed. Gavel has no limit on active jobs, so a run in which a job finds no slot is repeated."""
     found: list[float] = []
     while len(found) < len(seeds):
         env, seed = environment(slots, **options), seeds[len(found)]
-        params = env.presets["calm"].replace(arrival_gap=3600 / rate, duration_scale=1, gang_probability=0)
+        params = env.presets["calm"].replace(arrival_gap=3600 / rate, duration_scale=duration_scale, gang_probability=0)
         print(f"{name} at {rate} jobs an hour, seed {seed}, {slots:,} slots", file=sys.stderr)
         metrics = jaxcluster.evaluate(env, env.baselines[name], 1, seed, params).metrics
         if not metrics["delayed_jobs"][0] and not metrics["unfinished_jobs"][0]:
@@ -54,13 +56,14 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--gpus", default="k80=36,p100=36,v100=36")
     parser.add_argument("--warmup-jobs", type=int, default=4000)
     parser.add_argument("--measured-jobs", type=int, default=1000)
+    parser.add_argument("--duration-scale", type=float, default=1, help="multiplies the length of every job")
     parser.add_argument("--policies", nargs="+", choices=["max_min_agnostic", "max_min"])
     parser.add_argument("--rates", nargs="+", type=float, choices=[4.0, 5.6])
     parser.add_argument(
         "--faithful", action="store_true", help="keep Gavel's quirks, which takes several times as long"
     )
     options = vars(parser.parse_args(words))
-    seeds, policies, rates = map(options.pop, ("seeds", "policies", "rates"))
+    seeds, policies, rates, scale = map(options.pop, ("seeds", "policies", "rates", "duration_scale"))
     machine.step_on_one_thread()
     try:
         with jax.enable_x64(options["faithful"]):
@@ -68,7 +71,7 @@ def main(words: list[str] | None = None) -> None:
             print("| jobs an hour | policy | hours, by seed | mean | published | gap |\n|--:|---|---|--:|--:|--:|")
             for (name, rate), (published, slots) in PUBLISHED.items():
                 if (policies is None or name in policies) and (rates is None or rate in rates):
-                    hours = average_jcts(name, rate, seeds, slots, **options)
+                    hours = average_jcts(name, rate, seeds, slots, scale, **options)
                     mean, each = statistics.mean(hours), ", ".join(f"{value:.2f}" for value in hours)
                     gap = mean / published - 1
                     print(f"| {rate} | `{name}` | {each} | {mean:.2f} | {published} | {gap:+.0%} |", flush=True)

@@ -47,7 +47,7 @@ def synthetic_dags() -> Dags:
             stages = [
                 _stage(place, parents, _SHUFFLE_TASKS if shuffled else 1, 55 * np.exp(0.9 * z) * size**0.15, 0.02)
                 if parents
-                else _stage(place, parents, max(2, round(table * size)), 1900 * np.exp(0.35 * z), 0.005)
+                else _stage(place, parents, max(2, round(table * size)), 1500 * np.exp(0.35 * z), 0.005)
                 for place, (parents, table, z, shuffled) in enumerate(zip(graph, tables, luck, shuffles, strict=True))
             ]
             jobs.append(Job(f"{size}g/{query + 1}", stages))

@@ -81,7 +81,8 @@ def test_under_faults_every_task_is_done_once_and_the_counts_add_up(name):
 @pytest.mark.optimized
 def test_a_job_that_finds_no_slot_waits_and_is_counted():
     _, timesteps, metrics = played("fair", arrival_gap=0)
-    assert (metrics["delayed_jobs"] == 3).all() and timesteps.observation.waiting.max() == 3
+    assert (metrics["delayed_jobs"] == 3).all() and timesteps.observation.waiting[:, -1].max() == 0
+    assert timesteps.observation.waiting.max() == 4  # arrivals are admitted one a step
     np.testing.assert_allclose(timesteps.reward.sum(1), -metrics["average_jct"] * 6 / 100, rtol=1e-4)
     assert not played("fair", arrival_gap=86400)[2]["delayed_jobs"].any()
 
