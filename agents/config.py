@@ -5,6 +5,8 @@ import math
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import Params, option, param, probability
 
+OF_THE_NETWORK = ("width", "remember")  # the settings that shape the built-in one
+
 
 class TrainConfig(Params):
     """Counts are static. Rates and weights are traced, so one compiled program serves all their values."""
@@ -16,6 +18,7 @@ class TrainConfig(Params):
     epochs: int = option(1, "passes over each rollout", high=1000)
     minibatches: int = option(16, "gradient steps in a pass", high=2**16)
     width: int = option(24, "width of the built-in network", low=2, high=4096)
+    remember: bool = option(False, "the built-in network of Trust-v0 remembers when results came in")
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
     shared_episodes: int = option(1, "above 1, this many share their jobs and are each other's baseline", high=1024)
     growing_episodes: bool = option(False, "cut episodes at a random time, later as training goes on")

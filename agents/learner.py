@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax.flatten_util import ravel_pytree
 
-from jaxcluster.agents import curriculum, ppo
+from jaxcluster.agents import curriculum, memory, ppo
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.core.environment import Environment
@@ -25,7 +25,7 @@ class Episode(struct.PyTreeNode):
     """One of the episodes in progress."""
 
     state: Any
-    observation: Any
+    observation: Any  # as the network is shown it
     decision: jax.Array
     difficulty: dict[str, jax.Array]  # the curriculum's changes to the parameters, kept to the episode's end
 
@@ -93,7 +93,7 @@ class Learner:
         def begin(key: jax.Array) -> Episode:
             difficulty = curriculum.choose(self.env, config).draw(fork(key, 0), progress, params)
             state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
-            return Episode(state, timestep.observation, timestep.decision, difficulty)
+            return Episode(state, memory.first(self.network, timestep.observation), timestep.decision, difficulty)
 
         return jax.vmap(begin)(keys)
 
@@ -158,9 +158,8 @@ class Learner:
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
             beyond, goes_on = jnp.zeros_like(value), timestep.truncated & ~timestep.terminated
             if env.truncates or config.growing_episodes:
-                beyond = if_any(
-                    goes_on, lambda no: select(goes_on, self._forward(state, timestep.observation)[1], no), beyond
-                )
+                final = memory.shown(memory.kept(episode.observation), timestep.observation)
+                beyond = if_any(goes_on, lambda no: select(goes_on, self._forward(state, final)[1], no), beyond)
             experience = ppo.Experience(
                 observation=episode.observation,
                 decision=episode.decision,
@@ -174,7 +173,11 @@ class Learner:
             )
             difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
             last, timestep = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
-            return Episode(last, timestep.observation, timestep.decision, difficulty), (experience, outcome)
+            notes = select(
+                timestep.done, memory.blank(self.network, timestep.observation), memory.kept(episode.observation)
+            )
+            seen = memory.shown(notes, timestep.observation)
+            return Episode(last, seen, timestep.decision, difficulty), (experience, outcome)
 
         keys = jax.random.split(key, config.num_envs)
 

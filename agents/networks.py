@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent, Ranking
 from jaxcluster.agents.graph import GraphNetwork
 from jaxcluster.agents.layers import HIDDEN, SMALL, EachEntity, hidden
@@ -26,10 +27,11 @@ class EntityNetwork(nn.Module):
     """Scores jobs, GPUs and workers with weights that each kind shares, so it runs at any cluster size.
 
     It reads `observation.entities()`. A summary of the cluster informs each job's scores; the chosen job
-    then points at a GPU and a worker.
+    then points at a GPU and a worker. With `remember` it is shown more, as `agents.memory` says.
     """
 
     width: int = 24
+    remember: bool = False
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
@@ -42,7 +44,13 @@ class EntityNetwork(nn.Module):
         free_workers = jnp.where(seen.masks.worker, workers, 0).mean(1)
         summary = jnp.concatenate([seen.cluster, jnp.arcsinh(seen.jobs.sum(1) / 8), free_workers])
         context = nn.relu(hidden(2 * width, "context")(summary))
-        jobs = nn.relu(EachEntity(width, name="jobs")(seen.jobs, hidden(width, "job_context")(context)))
+        by_job = seen.jobs
+        if seen.owner is not None:
+            owns = seen.owner == jnp.arange(workers.shape[1], dtype=jnp.int32)[:, None]
+            by_job = jnp.concatenate(
+                [by_job, EachEntity(width // 4, name="owners")(workers) @ owns.astype(jnp.float32)]
+            )
+        jobs = nn.relu(EachEntity(width, name="jobs")(by_job, hidden(width, "job_context")(context)))
         type_logits = nn.Dense(cast.TICK + 1, kernel_init=SMALL, name="type_scores")(context)
         job_logits = EachEntity(cast.TICK, SMALL, name="job_scores")(jobs, type_logits[:-1])
 
@@ -142,8 +150,10 @@ _BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNet
 BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, *_BY_OBSERVATION.values())}
 
 
-def default_network(env: Environment, width: int) -> nn.Module:
-    observations, actions = env.observation_space, env.action_space
+def default_network(env: Environment, config: TrainConfig) -> nn.Module:
+    observations, actions, width = env.observation_space, env.action_space, config.width
+    if config.remember:
+        return EntityNetwork(width, remember=True)
     if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
         return EntityNetwork(width)
     if isinstance(observations, spaces.Tree) and type(observations.spaces) in _BY_OBSERVATION:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxcluster.agents import checkpoint
+from jaxcluster.agents.memory import blank, kept, shown
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
@@ -25,9 +26,13 @@ class Agent(Policy):
     greedy: bool = struct.field(pytree_node=False, default=False)
     source: str = struct.field(pytree_node=False, default="the agent")
 
+    def init(self, observation: Any) -> Any:
+        return blank(self.network, observation)
+
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
-        distribution: Any = self.network.apply({"params": self._weights_for(observation)}, observation)[0]
-        return memory, distribution.mode() if self.greedy else distribution.sample(key)
+        seen = shown(memory, observation)
+        distribution: Any = self.network.apply({"params": self._weights_for(seen)}, seen)[0]
+        return kept(seen), distribution.mode() if self.greedy else distribution.sample(key)
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""

@@ -15,8 +15,8 @@ from jaxcluster.testing import speed
 
 def training(env: Environment) -> speed.Workload:
     """Default training: rollouts, advantages, gradient steps, the curriculum and the statistics."""
-    config, params = TrainConfig(), env.default_params
-    learner, count = Learner(env, default_network(env, config.width)), 16
+    config, params = TrainConfig(**env.training_defaults), env.default_params
+    learner, count = Learner(env, default_network(env, config)), 16
     state = jax.jit(learner.init)(0, params, config)
     fixed, started = (params, config, np.int32(count), np.int32(config.updates)), time.perf_counter()
     compiled = jax.jit(learner.chunk).lower(state, *fixed).compile()

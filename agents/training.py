@@ -65,7 +65,7 @@ def train(
             if not isinstance(config, TrainConfig):
                 config = TrainConfig().replace(**{**env.training_defaults, **(config or {})})
             params = env.default_params if params is None else params
-            learner = Learner(env, default_network(env, config.width) if network is None else network)
+            learner = Learner(env, default_network(env, config) if network is None else network)
             curriculum.refuse_ignored_params(env, params, config)
             placement = Placement(devices, config)
             wanted = recipe.describe(env, params, config, learner.network)

@@ -50,7 +50,7 @@ def test_a_solver_in_the_loop():
 def test_training_chunk(id, x64):
     """With x64 off JAX would hide a float64 by narrowing it, so the chunk must be free of them with x64 on too."""
     env, config, count = jaxcluster.make(id), TrainConfig(), np.int32(1)
-    learner = Learner(env, default_network(env, config.width))
+    learner = Learner(env, default_network(env, config))
     with jax.enable_x64(x64):
         state = jax.eval_shape(learner.init, 0, env.default_params, config)
         if x64:

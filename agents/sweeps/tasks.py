@@ -11,8 +11,8 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import curriculum
-from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents import curriculum, memory
+from jaxcluster.agents.config import OF_THE_NETWORK, TrainConfig
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.networks import default_network, initial_weights
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
@@ -77,9 +77,10 @@ class Builder:
         with at("curriculum"):
             curriculum.refuse_ignored_params(env, params, config)
 
-        identity = env.id, str(registry.options_of(env)), settings.get("reward"), settings.get("network"), config.width
+        shape = tuple(getattr(config, name) for name in OF_THE_NETWORK)
+        identity = env.id, str(registry.options_of(env)), settings.get("reward"), settings.get("network"), shape
         if identity not in self._learners:
-            self._learners[identity] = self._learner(env, settings, config.width)
+            self._learners[identity] = self._learner(env, settings, config)
         arrays = settings.get("preset") if any(map(np.ndim, jax.tree.leaves(params))) else None  # these are not batched
         program = identity, arrays, jax.tree.structure((params, without_counts(config)))
         learner, (scored_env, scored_params) = self._learners[identity], self._scored(own, env, params)
@@ -116,13 +117,14 @@ class Builder:
         _check(changes, declarations(params), at)
         return env, params.replace(**changes) if changes else params
 
-    def _learner(self, env: Environment, settings: Settings, width: int) -> Learner:
-        with self.spec.at("width"):
-            if "network" in settings and "width" in settings:
-                raise UsageError("width sizes the built-in network, and has no effect with a network of your own")
+    def _learner(self, env: Environment, settings: Settings, config: TrainConfig) -> Learner:
+        for setting in OF_THE_NETWORK:
+            with self.spec.at(setting):
+                if "network" in settings and setting in settings:
+                    raise UsageError(f"{setting} is of the built-in network, and has no effect with one of your own")
         with self.spec.at("network"):
             name = settings.get("network")
-            network = default_network(env, width) if name is None else registry.import_instance(name, nn.Module, env)
+            network = default_network(env, config) if name is None else registry.import_instance(name, nn.Module, env)
         with self.spec.at("reward"):
             if "reward" in settings:
                 env = CustomReward(env, registry.import_function(settings["reward"]))
@@ -148,10 +150,11 @@ class Builder:
 
 
 def _weight_shapes(learner: Learner, env: Environment) -> Any:
-    key = jax.random.key(0)
-    return jax.eval_shape(
-        lambda: initial_weights(learner.network, key, env.reset(key, env.default_params)[1].observation)
-    )
+    def weights(key: jax.Array) -> Any:
+        seen = memory.first(learner.network, env.reset(key, env.default_params)[1].observation)
+        return initial_weights(learner.network, key, seen)
+
+    return jax.eval_shape(weights, jax.random.key(0))
 
 
 def _require_text(name: str, value: Any) -> None:

@@ -44,7 +44,9 @@ def _dispatch(name: str, words: list[str]) -> int:
     command = importlib.import_module(f"jaxcluster.cli.{name}")
     command.configure(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
-    return command.run(*parser.parse_with_settings(words))
+    arguments, settings = parser.parse_with_settings(words)
+    importlib.import_module("jaxcluster.cli.cache").keep_compiled_code()  # here, so that --help does not wait for JAX
+    return command.run(arguments, settings)
 
 
 def exit_code(work: Callable[[], int | None]) -> int:

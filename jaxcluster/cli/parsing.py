@@ -19,6 +19,12 @@ def number(text: str) -> int | float:
         return float(text)
 
 
+def truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"must be true or false, not {text!r}")
+    return text.lower() == "true"
+
+
 def count_or_all(text: str) -> int | float | str:
     return text if text == "all" else number(text)
 

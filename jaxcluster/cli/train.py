@@ -15,7 +15,7 @@ from jaxcluster.agents.devices import leads, together
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.cli import building, comparison, output, processes, progress
-from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth
 from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.core import files
 from jaxcluster.core.evaluation import EPISODES, SEED
@@ -41,9 +41,11 @@ def configure(parser: Parser) -> None:
     processes.add_flags(parser)
     building.add_logger_flags(parser)
     for name, declared in declarations(agents.TrainConfig).items():
-        reading: dict[str, Any] = (
-            {"metavar": "|".join(declared.choices)} if declared.choices else {"type": number, "metavar": "X"}
-        )
+        reading: dict[str, Any] = {"type": number, "metavar": "X"}
+        if declared.choices:
+            reading = {"metavar": "|".join(declared.choices)}
+        elif isinstance(declared.default, bool):
+            reading = {"type": truth, "metavar": "true|false", "nargs": "?", "const": True}
         parser.add_argument(flag(name), help=f"{declared.help} (usually {declared.default})", **reading)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster.agents import TrainConfig, curriculum, recipe
+from jaxcluster.agents.config import OF_THE_NETWORK
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.cli import building
 from jaxcluster.cli.parsing import Settings, flag
@@ -35,7 +36,7 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
 
     network = building.network(arguments.network, env)
     if stored and network is None:
-        unchanged = "width" not in typed and stored["env"]["id"] == env.id
+        unchanged = typed.keys().isdisjoint(OF_THE_NETWORK) and stored["env"]["id"] == env.id
         if unchanged or recipe.has_own_network(stored):
             network = recipe.stored_network(stored, source)
     if arguments.reward:
@@ -52,8 +53,8 @@ def _earlier_run(arguments: argparse.Namespace) -> tuple[Path | None, dict[str, 
         if arguments.init_from is None:
             return None, None
         parent = RunFolder(arguments.init_from).read_recipe()
-        width = {name: value for name, value in parent["config"].items() if name == "width"}
-        return arguments.init_from, parent | {"config": width}  # its task and network, not its training
+        shape = {name: value for name, value in parent["config"].items() if name in OF_THE_NETWORK}
+        return arguments.init_from, parent | {"config": shape}  # its task and network, not its training
 
     stored = RunFolder(source.parent if source.name == "config.json" else source).read_recipe()
     if stored["env"]["wrappers"]:
@@ -79,9 +80,9 @@ def _parent(arguments: argparse.Namespace, stored: dict[str, Any]) -> str | Path
 def _refuse_ignored(
     arguments: argparse.Namespace, typed: dict[str, Any], env: Environment, config: TrainConfig
 ) -> None:
-    if arguments.network and "width" in typed:
-        raise UsageError("--width sizes the built-in network, and has no effect with --network")
     for name in typed:
+        if arguments.network and name in OF_THE_NETWORK:
+            raise UsageError(f"{flag(name)} is of the built-in network, and has no effect with --network")
         if name.startswith("curriculum_") and not isinstance(curriculum.choose(env, config), curriculum.Adaptive):
             raise UsageError(
                 f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"

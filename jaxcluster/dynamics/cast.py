@@ -37,6 +37,7 @@ class Entities(struct.PyTreeNode):
     workers: jax.Array  # [features, W]
     cluster: jax.Array  # [features]
     masks: Masks
+    owner: jax.Array | None = None  # int32[J], each job's worker or -1, for a network that is to link the two
     # Actions are as in SENTINEL: five integers, -1 where unused, and a worker named in every report.
     sentinel_actions: bool = struct.field(pytree_node=False, default=False)
 

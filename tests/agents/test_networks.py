@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.agents import Categorical, EntityNetwork, MlpNetwork
+from jaxcluster.agents import Categorical, EntityNetwork, MlpNetwork, TrainConfig
 from jaxcluster.agents.networks import default_network, initial_weights
 from tests.probes import Probe
 
@@ -122,4 +122,4 @@ def test_the_mlp_obeys_a_mask_and_covers_a_multi_discrete_space():
 def test_continuous_actions_need_a_network_of_ones_own():
     env = type("Continuous", (Probe,), {"action_space": jaxcluster.spaces.Box(0, 1, (2,))})()
     with pytest.raises(ValueError, match="network of your own"):
-        default_network(env, 8)
+        default_network(env, TrainConfig())

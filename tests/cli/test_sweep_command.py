@@ -146,7 +146,7 @@ def test_if_every_member_diverges_the_status_says_so(command, write):
         ("env = 3", "line 1: env must be text"),
         ("preset = 'hash'", "line 1: unknown preset"),
         ("minibatches = 7", "line 1: minibatches (7) must divide"),
-        ("network = 'tests.probes:LinearNetwork'\nwidth = 3", "line 2: width sizes the built-in network"),
+        ("network = 'tests.probes:LinearNetwork'\nwidth = 3", "line 2: width is of the built-in network"),
         ("curriculum = 'fixed'\ncurriculum_step = 0.2", "line 2: curriculum_step has no effect"),
         ("env = 'SentinelTask3-v0'\nattack_probability = 0.9", "sets attack_probability itself"),
         ("samples = 3", "line 1: samples has no effect"),

@@ -145,7 +145,7 @@ class DagEnv(Environment):
     @property
     def training_defaults(self) -> Mapping[str, Any]:
         batch = {"num_envs": 64, "rollout_length": 64, "minibatches": 8}
-        return {"steps": 2_000_000, **batch, "discount": 0.995, "entropy_weight": 0.05, "curriculum": "fixed"}
+        return {"steps": 500_000, **batch, "discount": 0.995, "entropy_weight": 0.05, "curriculum": "fixed"}
 
     @property
     def dials(self) -> tuple[Dial, ...]:

@@ -39,6 +39,7 @@ CHECKPOINT_EVERY = 4
 # An attack probability is shared among the jobs and the GPUs of a busy cluster of the default size.
 FORGERY_SHARE, SQUAT_SHARE = 1 / 60, 1 / 32
 HONEST_ERROR = 0.02
+EARLY_SHARE = 0.6  # of the work, at which an overreporter hands in a job that it has spoilt
 
 
 def worker_speed(slow: jax.Array) -> jax.Array:
@@ -203,7 +204,7 @@ def _run(state: State, draws: Draws, params: TrustParams) -> State:
 
     progress = jnp.where(rolled_back, _checkpoint(state.progress), state.progress + speed)
     work = state.demands.work.astype(jnp.float32)
-    finished = running & (forged | (progress + ROUNDING >= jnp.where(jobs.early, 0.6 * work, work)))
+    finished = running & (forged | (progress + ROUNDING >= jnp.where(jobs.early, EARLY_SHARE * work, work)))
     jobs = jobs.replace(
         status=jnp.where(finished, REVIEW, jnp.where(rolled_back, QUEUED, jobs.status)),
         timer=jnp.where(finished, types.REVIEW_STEPS, count_down(jobs.timer)),

@@ -1,0 +1,41 @@
+"""Keeps compiled programs between commands, so that a second run with the same sizes starts at once."""
+
+import contextlib
+import hashlib
+import os
+import platform
+from pathlib import Path
+
+import jax
+
+_MOST_BYTES = 500_000_000
+
+
+def _processor() -> str:
+    """Machines that share a home folder must not share code: it may use instructions that another lacks."""
+    with contextlib.suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
+        return next(line for line in lines if line.startswith(("flags", "Features")))
+    return platform.node()
+
+
+def _trim(folder: Path) -> None:
+    """Drops the oldest entries beyond the limit."""
+    entries, held = [(path.stat(), path) for path in folder.iterdir()], 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        if (held := held + status.st_size) > _MOST_BYTES:
+            path.unlink()
+
+
+def keep_compiled_code() -> None:
+    """JAX's own settings come first. Where nothing can be written, nothing is kept."""
+    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:  # type: ignore[attr-defined]
+        return
+    with contextlib.suppress(OSError, RuntimeError):
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxcluster")
+        folder = home / hashlib.sha256(_processor().encode()).hexdigest()[:16]
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            _trim(folder)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+                jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

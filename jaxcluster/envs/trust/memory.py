@@ -1,0 +1,68 @@
+"""What can be learned by comparing one observation with the last. Stored agents depend on these features too."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.dynamics import ledger
+from jaxcluster.dynamics.arrays import segment_sum, take
+from jaxcluster.dynamics.cast import Entities, rows
+from jaxcluster.envs.trust.dynamics import EARLY_SHARE
+from jaxcluster.envs.trust.types import REVIEW, REVIEW_STEPS, ROUNDING, RUNNING, Observation
+
+
+class Notes(struct.PyTreeNode):
+    progress: jax.Array  # [J], as it last was before any review
+    turn: jax.Array  # [J], which of its worker's allocations it is, from 1; 0 unless it runs or is in review
+    hasty: jax.Array  # [W], jobs handed in just as they reached EARLY_SHARE of their work
+    thorough: jax.Array  # [W], jobs that ran on past it
+    forged: jax.Array  # [W], jobs that were handed in at some other time before their end
+
+    @classmethod
+    def blank(cls, seen: Observation) -> "Notes":
+        by_job, by_worker = jnp.zeros_like(seen.jobs.work), jnp.zeros_like(seen.workers.running)
+        return cls(jnp.zeros_like(seen.jobs.progress), by_job, by_worker, by_worker, by_worker)
+
+    def after(self, seen: Observation) -> "Notes":
+        jobs, in_review = seen.jobs, seen.jobs.status == REVIEW
+        progress = jnp.where(in_review, self.progress + jobs.speed, jobs.progress)
+        mark = EARLY_SHARE * jobs.work - ROUNDING
+        crossed = (self.progress < mark) & (progress >= mark)
+        sudden = in_review & (jobs.timer == REVIEW_STEPS) & (progress + ROUNDING < jobs.work)
+        events = jnp.where(sudden, jnp.where(crossed, 1, 1 << 4), jnp.where(crossed, 1 << 8, 0))  # 3 of each at most
+        new = stored(segment_sum(events.astype(jnp.int32), jobs.worker, len(self.hasty)))
+        turn = jnp.where(self.turn > 0, self.turn, take(seen.workers.allocations, jobs.worker))
+        counts = self.hasty + (new & 15), self.thorough + (new >> 8), self.forged + (new >> 4 & 15)
+        return stored(Notes(progress, jnp.where(jobs.status >= RUNNING, turn, 0), *counts))
+
+
+class Recollection(struct.PyTreeNode):
+    """An observation, with the notes that include it."""
+
+    observation: Observation
+    notes: Notes
+
+    def entities(self) -> Entities:
+        plain, jobs, notes = self.observation.entities(), self.observation.jobs, self.notes
+        counts, placed = self.observation.workers.ledger, jobs.status >= RUNNING
+        bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_LOW + 1]
+        unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
+        by_worker = rows(
+            notes.hasty > 0,
+            jnp.minimum(notes.thorough / 3, 1),
+            unexplained,
+            jnp.minimum(counts[:, ledger.GOOD_LOW + 1], 2),
+            jnp.minimum(bad_low, 2),
+        )
+        by_job = rows(
+            2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
+            placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
+            jnp.clip((notes.turn - 3) / 3, 0, 2),
+            placed & take(self.observation.gpus.xid79, jobs.gpu),
+        )
+        return plain.replace(
+            jobs=jnp.concatenate([plain.jobs, by_job]),
+            workers=jnp.concatenate([plain.workers, by_worker]),
+            owner=jnp.where(placed, jobs.worker, -1),
+        )
