@@ -15,6 +15,9 @@ expected = {str(path.relative_to(root)) for path in (root / "jaxcluster").rglob(
 expected |= {f"jaxcluster/{path.relative_to(root)}" for path in (root / "agents").rglob("*.py")}
 assert installed == expected, installed ^ expected
 
+shipped = {f"jaxcluster/{path.relative_to(root)}" for path in (root / "agents/shipped").glob("*/*")}
+assert shipped and shipped <= set(map(str, importlib.metadata.files("jaxcluster") or [])), "agents are missing"
+
 play = jax.jit(jaxcluster.rollout, static_argnums=0)
 for id in jaxcluster.env_ids():
     env = jaxcluster.make(id)

@@ -1,6 +1,7 @@
 """A trained agent as a policy."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -14,7 +15,9 @@ from jaxcluster.agents.networks import initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import PRETRAINED, Policy
+
+SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
 
 
 @struct.dataclass
@@ -44,8 +47,34 @@ class Agent(Policy):
         return checkpoint.restore(self.weights, needed, misfit)
 
 
+@struct.dataclass
+class Pretrained(Policy):
+    """The agent that ships for the family of whatever observation it is given."""
+
+    greedy: bool = struct.field(pytree_node=False, default=False)
+
+    def init(self, observation: Any) -> Any:
+        return self._agent(observation).init(observation)
+
+    def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
+        return self._agent(observation).act(key, memory, observation)
+
+    def _agent(self, observation: Any) -> Policy:
+        package, _, family = type(observation).__module__.removesuffix(".types").rpartition(".")
+        if getattr(observation, "shape", None) == (8,):
+            family = "autotune"
+        elif package != "jaxcluster.envs":
+            raise UsageError(f"{PRETRAINED} has agents for the built-in environments' own observations only")
+        return load_policy(SHIPPED / family, greedy=self.greedy)
+
+
 def load_policy(run: str | os.PathLike[str], *, greedy: bool = False, network: nn.Module | None = None) -> Policy:
-    """The agent in a run folder, finished or not. A run with a network of the user's own needs that `network`."""
+    """The agent in a run folder, finished or not. A run with a network of the user's own needs that `network`.
+
+    The string "pretrained" gives the agents that ship with the package; for a folder of that name, pass a `Path`.
+    """
+    if run == PRETRAINED and network is None:
+        return Pretrained(greedy)
     folder = RunFolder(run)
     recipe = folder.read_recipe()
     network = stored_network(recipe, folder.path) if network is None else network

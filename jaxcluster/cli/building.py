@@ -12,7 +12,7 @@ from jaxcluster.cli.parsing import Parser, Settings
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up, unknown
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.trajectory import begin
 
@@ -94,9 +94,13 @@ def policies(
 
 
 def _policy(name: str, env: Environment, greedy: bool, own_network: Any) -> Policy:
-    """A baseline, a run folder or a module:object, tried in that order."""
+    """A baseline, `pretrained`, a run folder or a module:object, tried in that order."""
     if name in env.baselines:
         return env.baselines[name]
+    if name == PRETRAINED:
+        from jaxcluster.agents import load_policy
+
+        return load_policy(name, greedy=greedy)
     if Path(name).is_dir():
         from jaxcluster.agents import load_policy, recipe, runs
 
@@ -106,7 +110,7 @@ def _policy(name: str, env: Environment, greedy: bool, own_network: Any) -> Poli
         raise UsageError(f"there is no run folder at {name}")
     if ":" in name:
         return registry.import_instance(name, Policy, env)
-    raise unknown("policy", name, env.baselines)
+    raise unknown("policy", name, [*env.baselines, PRETRAINED])
 
 
 def _require_fit(name: str, policy: Policy, env: Environment) -> None:

@@ -39,7 +39,7 @@ def configure(parser: Parser) -> None:
         "--policy",
         action="append",
         metavar="NAME_OR_RUN",
-        help="a baseline, a run folder or module:object; repeat it for more (default: all baselines)",
+        help="a baseline, pretrained, a run folder or module:object; repeat it for more (default: all baselines)",
     )
     parser.add_argument("--load", metavar="X", help="jobs arrive this many times as fast (default 1)", **several)
     parser.add_argument(

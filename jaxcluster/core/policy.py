@@ -7,6 +7,8 @@ import jax
 
 from jaxcluster.core.spaces import Space
 
+PRETRAINED = "pretrained"  # the name of the agents that ship with the package
+
 
 class Policy(abc.ABC):
     """Chooses the actions of one episode, through pure methods.
