@@ -16,7 +16,7 @@ def configure(parser: Parser) -> None:
         "--policy",
         action="append",
         metavar="NAME_OR_RUN",
-        help="a baseline, pretrained, a run folder or module:object; repeat it to compare with the first (default: all baselines)",
+        help="a baseline, pretrained, a run or module:object; repeat it to compare with the first (default: baselines)",
     )
     parser.add_argument("--episodes", type=number, help=f"default {EPISODES.default}, or the environment's own number")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
