@@ -16,7 +16,7 @@ from jaxcluster.core.settings import declarations, plain_values
 from jaxcluster.envs.queue import baselines
 from jaxcluster.envs.queue.env import QueueEnv
 from jaxcluster.envs.queue.types import QueueParams
-from jaxcluster.replay import summary
+from jaxcluster.replay import folder, series, summary
 from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.simulate import simulate
 
@@ -46,6 +46,7 @@ def configure(parser: Parser) -> None:
         "--fault-multiplier", metavar="X", help="the rate of node faults, over a real cluster's (default 0)", **several
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each setting, policy and job")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also keep the results in a new folder, for `report`")
     for name in replay_plan.OPTIONS:
         parser.add_argument(flag(name), help=declarations(QueueEnv)[name].help)
     for name, declared in declarations(QueueParams).items():
@@ -101,11 +102,15 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     machine.step_on_one_thread()
     constants = settings.claim({"half_life": 0.0, "age_weight": 0.0})
     settings.refuse_the_rest()
+    if arguments.out:
+        folder.require_empty(arguments.out)
     with output.working():
         plan, notes = replay_plan.make_plan(arguments, building.trained_on(arguments.policy or []))
         policies = _policies(arguments, plan, constants)
         if arguments.csv:
             _prepare_csv(arguments)
+        if arguments.out:
+            files.prepare_output(arguments.out / folder.FILE)
         output.note(f"replaying {len(plan.source.trace):,} jobs under {', '.join(policies)}")
         schedules = dict(zip(policies, simulate(plan, list(policies.values()), _now_and_then()), strict=True))
         entries, trace = summary.summarize(plan, schedules), plan.source.trace
@@ -125,6 +130,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         "policies": entries[0]["policies"],
         "settings": entries,
     }
+    if arguments.out:
+        folder.write(arguments.out, report, series.of(plan, schedules))
+        output.note(f"the results are in {arguments.out}; `jaxcluster report` makes a page of them")
     (output.print_json if arguments.json else replay_tables.print_report)(report)
     if arguments.json:
         output.note("\n".join(notes))

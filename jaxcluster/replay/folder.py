@@ -1,0 +1,74 @@
+"""The folder of a replay. docs/pictures.md describes the format."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxcluster.core import files
+from jaxcluster.core.errors import UsageError
+from jaxcluster.replay.shapes import Each, Maybe, require_shape
+
+FILE, FORMAT = "replay.json", 1
+MOST_USERS = 50
+
+_SPREADS = {"wait": dict.fromkeys(("mean", "median", "p95"), float), "bounded_slowdown": {"mean": float}}
+_SCORES = _SPREADS | {name: {"mean": float} for name in ("utilization_rate", "goodput", "restarts", "unfinished_jobs")}
+_GROUPS = [{"name": str, "jobs": float, "recorded_wait": Maybe(float), "wait": Each(float)}]
+_SETTING = {
+    **dict.fromkeys(("gpus", "load", "fault_multiplier", "jobs", "too_large", "other_partition", "users"), float),
+    "offered_load": Maybe(float),
+    "never_queues": bool,
+    "partitions": Each({"gpus": float}),
+    "policies": Each(_SCORES),
+    "recorded": Maybe(_SPREADS),
+    "by_size": _GROUPS,
+    "by_user": _GROUPS,
+    "series": {
+        "span": float,
+        "policies": Each({"wait": [float], "utilization": [float]}),
+        "recorded_wait": Maybe([float]),
+    },
+}
+_RECORD = {
+    "trace": {"path": str, "unit": str},
+    "discipline": str,
+    "faults": bool,
+    "notes": [str],
+    "oracles": [str],
+    "settings": [_SETTING],
+}
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} already exists, and is not an empty folder; choose another")
+
+
+def write(folder: Path, report: Mapping[str, Any], series: Sequence[Mapping[str, Any]]) -> None:
+    settings = [
+        entry | {"by_user": entry["by_user"][:MOST_USERS], "users": len(entry["by_user"]), "series": curves}
+        for entry, curves in zip(report["settings"], series, strict=True)
+    ]
+    with files.atomic(folder / FILE) as file:
+        file.write(files.to_json({"format": FORMAT, **report, "settings": settings}) + "\n")
+
+
+def read(folder: Path) -> dict[str, Any]:
+    path = folder / FILE
+    record = files.read_json(path)
+    require_shape(record, {"format": float}, path)
+    if record["format"] != FORMAT:
+        raise UsageError(
+            f"{path} has format {record['format']}, and this jaxcluster reads format {FORMAT}; try a newer version"
+        )
+    require_shape(record, _RECORD, path)
+    if not record["settings"] or not all(_is_whole(one, record["settings"][0]) for one in record["settings"]):
+        raise UsageError(f"{path} is damaged (a setting, a policy or a series is missing)")
+    return record
+
+
+def _is_whole(entry: Mapping[str, Any], first: Mapping[str, Any]) -> bool:
+    curves, groups = entry["series"]["policies"], entry["by_size"] + entry["by_user"]
+    by_policy = [entry["policies"], curves, *(group["wait"] for group in groups)]
+    drawable = entry["series"]["span"] > 0 and all(one["wait"] and one["utilization"] for one in curves.values())
+    return bool(curves) and drawable and all(one.keys() == first["policies"].keys() for one in by_policy)

@@ -1,0 +1,43 @@
+"""A figure as a PNG, or as a GIF in which its time passes."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from jaxcluster.core.errors import import_extra
+from jaxcluster.viz import canvas
+
+_FRAMES, _MILLISECONDS, _PAUSE = 60, 120, 3000
+
+
+def _image(pixels: np.ndarray) -> Any:
+    return import_extra("PIL.Image", "viz").fromarray(pixels)  # which comes with matplotlib
+
+
+def png(figure: Any, file: IO[bytes]) -> None:
+    _image(canvas.pixels(figure)).save(file, "png", optimize=True)
+
+
+def _unveiled(figure: Any, whole: np.ndarray) -> Iterator[np.ndarray]:
+    """The figure is drawn twice, with and without its data. Each frame takes more of every axes from the first."""
+    figure.set_layout_engine("none")
+    for axes in figure.axes:
+        for artist in [*axes.collections, *axes.lines]:
+            artist.set_visible(False)
+    frame = canvas.pixels(figure)
+    for share in np.arange(1, _FRAMES) / _FRAMES:
+        for box in (axes.bbox for axes in figure.axes):
+            rows = slice(int(len(whole) - box.y1), int(len(whole) - box.y0) + 1)
+            past = rows, slice(int(box.x0), int(box.x0 + share * box.width))
+            frame[past] = whole[past]
+        yield frame
+    yield whole
+
+
+def gif(figure: Any, file: IO[bytes]) -> None:
+    whole = canvas.pixels(figure)
+    palette = _image(whole).quantize(255, method=1, dither=0)  # by coverage, which keeps the colours of small marks
+    first, *rest = (_image(frame).quantize(palette=palette, dither=0) for frame in _unveiled(figure, whole))
+    durations = [_MILLISECONDS] * len(rest) + [_PAUSE]
+    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)

@@ -1,0 +1,149 @@
+"""The page of a replay."""
+
+import collections
+import operator
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxcluster.replay import folder
+from jaxcluster.replay.words import duration, plain, title
+from jaxcluster.viz import canvas
+from jaxcluster.viz.page import Page
+
+Entry = Mapping[str, Any]
+
+_DETAILED, _MOST_CURVES, _USERS = 12, 12, 10
+_DAY = 86400
+_TIMES = {"0": 0, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "6 h": 21600, "1 d": _DAY, "7 d": 7 * _DAY}
+_TIMES |= {"30 d": 30 * _DAY, "1 y": 365 * _DAY, "10 y": 3650 * _DAY}
+_AXES = {"gpus": "{unit}s", "load": "arrival rate, over the trace's", "fault_multiplier": "fault multiplier"}
+
+
+def _wait_scale(axes: Any, axis: str, least: float, most: float) -> None:
+    """Logarithmic, but for a stretch that holds 0. It runs between the two round times that enclose the waits."""
+    getattr(axes, f"set_{axis}scale")("symlog", linthresh=10, linscale=0.5)
+    getattr(axes, f"set_{axis}ticks")(list(_TIMES.values()), list(_TIMES))
+    low = max((time for time in _TIMES.values() if time < least), default=-1)
+    axes.set(**{f"{axis}lim": (low, 1.1 * min((time for time in _TIMES.values() if time > most), default=most))})
+    axes.minorticks_off()
+
+
+def what_ifs(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
+    """Each quantity that varies, with the settings that differ in it alone, in its order."""
+    curves = collections.defaultdict(list)
+    for varied in _AXES:
+        for entry in sorted(entries, key=operator.itemgetter(varied)):
+            pools = [(name, varied == "gpus" or pool["gpus"]) for name, pool in entry["partitions"].items()]
+            curves[varied, *(entry[name] for name in _AXES if name != varied), *pools].append(entry)
+    return [(key[0], alike) for key, alike in curves.items() if len({entry[key[0]] for entry in alike}) > 1]
+
+
+def _what_if(page: Page, record: Entry, labels: Mapping[str, str], unit: str) -> None:
+    entries = record["settings"]
+    page.heading("What if")
+    if curves := what_ifs(entries)[:_MOST_CURVES]:
+        waits = [one["wait"]["mean"] for _, alike in curves for entry in alike for one in entry["policies"].values()]
+        with page.charts("Mean wait against each setting", len(curves), 3.2, across=2) as all_axes:
+            for axes, (varied, alike) in zip(all_axes, curves, strict=True):
+                values, legend = [entry[varied] for entry in alike], {}
+                for index, (name, label) in enumerate(labels.items()):
+                    means = [entry["policies"][name]["wait"]["mean"] for entry in alike]
+                    (legend[label],) = axes.plot(values, means, **canvas.line_style(index), marker="os^vDPX"[index % 7])
+                _wait_scale(axes, "y", min(waits), max(waits))
+                fixed = [f"{_AXES[name].partition(',')[0]}: {alike[0][name]:,g}" for name in _AXES if name != varied]
+                axes.set(xlabel=_AXES[varied].format(unit=unit), ylabel="mean wait")
+                axes.set_title("; ".join(fixed).format(unit=unit), loc="left")
+                if len(values) <= 8:
+                    axes.set_xticks(values, [f"{value:,g}" for value in values])
+            canvas.legend(axes.figure, legend, loc="outside right upper")
+    rows = [
+        [title(one, unit), *(duration(one["policies"][name]["wait"]["mean"]) for name in labels)] for one in entries
+    ]
+    page.table(["mean wait", *labels.values()], rows)
+
+
+def draw_series(waits: Any, use: Any, series: Entry, labels: Mapping[str, str]) -> None:
+    def distribution(quantiles: Sequence[float], **style: Any) -> Any:
+        return waits.plot(quantiles, np.linspace(0, 100, len(quantiles)), drawstyle="steps-post", **style)[0]
+
+    unit, length = ("days", _DAY) if series["span"] > 4 * _DAY else ("hours", 3600)
+    legend, longest = {}, 0
+    for index, (name, label) in enumerate(labels.items()):
+        curves, style = series["policies"][name], canvas.line_style(index)
+        legend[label], longest = distribution(curves["wait"], **style), max(longest, *curves["wait"])
+        edges = np.linspace(0, series["span"] / length, len(curves["utilization"]) + 1)
+        use.stairs(100 * np.array(curves["utilization"]), edges, baseline=None, linewidth=1, **style)
+    if recorded := series.get("recorded_wait"):
+        legend["recorded in the trace"] = distribution(recorded, color=canvas.GREY, linestyle=":", linewidth=2)
+    _wait_scale(waits, "x", 0, max([longest, *(recorded or ())]))
+    waits.set(xlabel="wait", ylabel="jobs that waited no longer (%)", ylim=(0, 102))
+    use.set(xlabel=unit, ylabel="utilisation (%)", xlim=(0, series["span"] / length), ylim=(0, None))
+    canvas.legend(waits.figure, legend, loc="outside right upper")
+
+
+def _scores(page: Page, entry: Entry, labels: Mapping[str, str], faults: bool) -> None:
+    def waits(scores: Entry) -> list[str]:
+        times = [duration(scores["wait"][name]) for name in ("mean", "median", "p95")]
+        return [*times, f"{scores['bounded_slowdown']['mean']:,.2f}"]
+
+    others = {"utilization_rate": ("utilisation", ".1%")}
+    others |= {"goodput": ("goodput", ".1%"), "restarts": ("restarts", ",.0f")} if faults else {}
+    if any(scores["unfinished_jobs"]["mean"] for scores in entry["policies"].values()):
+        others["unfinished_jobs"] = ("unfinished jobs", ",.0f")
+    rows = [
+        [labels[name], *waits(scores), *(format(scores[key]["mean"], form) for key, (_, form) in others.items())]
+        for name, scores in entry["policies"].items()
+    ]
+    rows += [["recorded in the trace", *waits(entry["recorded"])]] if entry.get("recorded") else []
+    page.table(["policy", "mean wait", "median", "95%", "slowdown", *(name for name, _ in others.values())], rows)
+
+
+def _groups(page: Page, heading: str, groups: Sequence[Entry], labels: Mapping[str, str]) -> None:
+    recorded = any(group.get("recorded_wait") is not None for group in groups)
+    rows = [
+        [plain(group["name"]), f"{group['jobs']:,}", *(duration(group["wait"][name]) for name in labels)]
+        + [duration(group.get("recorded_wait"))] * recorded
+        for group in groups
+    ]
+    page.heading(heading, level=3)
+    page.table(["", "jobs", *labels.values(), *["recorded"] * recorded], rows)
+
+
+def _setting(page: Page, entry: Entry, labels: Mapping[str, str], unit: str, faults: bool) -> None:
+    page.heading(title(entry, unit))
+    load = entry.get("offered_load")
+    page.paragraph(f"{entry['jobs']:,} jobs" + ("." if load is None else f"; offered load {load:.3g}."))
+    if entry["never_queues"]:
+        page.caution(f"The jobs never need more {unit}s at once than there are, so the policy hardly matters.")
+    elif (load or 0) > 1:
+        page.caution("More work arrives than can be done meanwhile, so the waits depend on the trace's length.")
+    if left_out := entry["too_large"] + entry["other_partition"]:
+        page.caution(f"{left_out:,} jobs are too large or of other partitions, and are in no figure.")
+    _scores(page, entry, labels, faults)
+    with page.charts("The distribution of waits, and utilisation over time", 2, 2.6, across=1) as (waits, use):
+        draw_series(waits, use, entry["series"], labels)
+    _groups(page, f"Mean wait by size, in {unit}s", entry["by_size"], labels)
+    if users := entry["by_user"]:
+        some = f" (largest {_USERS} of {entry['users']:,})" if len(users) > _USERS else ""
+        _groups(page, f"Mean wait by user{some}", users[:_USERS], labels)
+
+
+def build(path: Path) -> Page:
+    record = folder.read(path)
+    page, entries = Page(f"Replay of {Path(record['trace']['path']).name}"), record["settings"]
+    labels = {name: name + " (oracle)" * (name in record["oracles"]) for name in entries[0]["policies"]}
+    unit = canvas.printable(record["trace"]["unit"].upper(), 12)
+    oracle = ["An oracle reads each job's true run time, which a real scheduler does not know."] * any(
+        record["oracles"]
+    )
+    page.paragraph(" ".join([*record["notes"], f"The discipline is {record['discipline']}.", *oracle]))
+    if len(entries) > 1:
+        _what_if(page, record, labels, unit)
+    if len(entries) > _DETAILED:
+        page.caution(f"Only the first {_DETAILED} of the {len(entries)} settings are shown in detail below.")
+    for entry in entries[:_DETAILED]:
+        _setting(page, entry, labels, unit, record["faults"])
+    return page

@@ -1,0 +1,129 @@
+"""The page of a run."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxcluster.agents.runs import RunFolder
+from jaxcluster.replay.shapes import is_number
+from jaxcluster.viz import canvas
+from jaxcluster.viz.page import Page
+from jaxcluster.viz.run_log import Log
+from jaxcluster.viz.run_scores import Scores, scores_of
+
+_AGENT = "agent"
+_NOT_DRAWN = ("update", "steps", "episodes", "return")
+_MOST_CHARTS = 36
+
+
+def _over_steps(axes: Any, end: float) -> None:
+    axes.set(xlim=(0, 1.02 * max(end, 1)), xlabel="steps of training")
+    axes.xaxis.set_major_formatter(canvas.library("ticker").EngFormatter(sep=""))
+
+
+def _plot(axes: Any, log: Log, name: str, **style: Any) -> Any:
+    steps, values = log.curve(name)
+    return axes.plot(steps, values, marker="." if len(steps) < 30 else "", **style)[0]
+
+
+def _returns(scores: Scores) -> dict[str, float]:
+    """Best first."""
+    means = {name: figures.get("return", {}).get("mean") for name, figures in scores.policies.items()}
+    return dict(sorted(((name, mean) for name, mean in means.items() if is_number(mean)), key=lambda pair: -pair[1]))
+
+
+def draw_learning(axes: Any, log: Log, scores: Scores) -> None:
+    legend = {"agent in training": _plot(axes, log, "return", color=canvas.INK, linewidth=1.5, zorder=3)}
+    for index, (name, mean) in enumerate(_returns(scores).items()):
+        label = f"{canvas.printable(name, 30)}{'*' * (name in scores.advantages)}: {canvas.number(mean)}"
+        if name == _AGENT:
+            style = {"marker": "*", "markersize": 13, "color": canvas.INK, "markeredgecolor": "white", "zorder": 4}
+            (legend[f"final {label}"],) = axes.plot(log.steps, mean, linestyle="", **style)
+        else:
+            legend[label] = axes.axhline(mean, linewidth=1.3, **canvas.line_style(index))
+    _over_steps(axes, log.steps)
+    axes.set_ylabel("mean return of an episode")
+    canvas.legend(axes.figure, legend, loc="outside right upper")
+
+
+def _learning(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]) -> None:
+    page.heading("Learning curve")
+    with page.charts("Return against steps of training, with the baselines", 1, 3.8) as (axes,):
+        draw_learning(axes, log, scores)
+    starred = [f"*{name}: {advantage}." for name, advantage in scores.advantages.items()]
+    page.paragraph(" ".join([scores.source, *starred]))
+    curriculum = recipe["config"].get("curriculum")
+    if curriculum == "uniform" or any(name.endswith("_dial") or name == "episodes_seen" for name in log.names):
+        page.caution(
+            "The logged return is at the curriculum's difficulty, which may be easier or harder than that of the "
+            "baselines. So it need not rise as the agent improves."
+        )
+    if recipe["env"]["reward"]:
+        page.caution(
+            f"The logged return is in the run's own reward, {recipe['env']['reward']}. "
+            "The baselines and the final agent are scored by the environment's."
+        )
+
+
+def _dials(page: Page, log: Log, dials: list[str]) -> None:
+    page.heading("Curriculum")
+    with page.charts("The curriculum's dials against steps of training", 1, 2.4) as (axes,):
+        legend = {
+            name.replace("_", " "): _plot(axes, log, name, **canvas.line_style(index))
+            for index, name in enumerate(dials)
+        }
+        _over_steps(axes, log.steps)
+        axes.set(ylim=(-0.1, 2.1), yticks=[0, 1, 2], yticklabels=["calm, 0", "the run's own, 1", "harsh, 2"])
+        canvas.legend(axes.figure, legend, loc="outside right upper")
+
+
+def _cell(figure: Mapping[str, Any]) -> str:
+    mean, high = figure.get("mean"), figure.get("high")
+    if not is_number(mean):
+        return ""
+    digits = 3 if abs(figure["mean"]) < 10 else 1
+    return f"{mean:,.{digits}f}" + (f" ±{figure['high'] - mean:,.{digits}f}" if is_number(high) else "")
+
+
+def _table(page: Page, scores: Scores) -> None:
+    page.heading("Scores")
+    page.paragraph("Means with 95% intervals.")
+    names, metrics = list(scores.policies), dict.fromkeys(name for own in scores.policies.values() for name in own)
+    rows = [[metric, *(_cell(scores.policies[name].get(metric, {})) for name in names)] for metric in metrics]
+    page.table(["", *names], rows)
+
+
+def _other_curves(page: Page, log: Log, names: list[str]) -> None:
+    page.heading("The rest of the log")
+    with page.charts("Metrics and losses against steps of training", len(names), 1.8) as all_axes:
+        for axes, name in zip(all_axes, names, strict=True):
+            _plot(axes, log, name, color=canvas.COLOURS[0], linewidth=1)
+            _over_steps(axes, log.steps)
+            axes.set_title(canvas.printable(name, 36), loc="left")
+
+
+def build(folder: Path, episodes: int | None, note: Callable[[str], None]) -> Page:
+    run = RunFolder(folder)
+    recipe, log, page = run.read_recipe(), Log(run.metrics), Page(f"Run {folder.resolve().name}")
+    scores, planned = scores_of(run, recipe, episodes, note), recipe["config"].get("steps")
+    if is_number(planned) and log.steps < planned:
+        page.caution(f"{recipe['env']['id']}. In progress or stopped: {log.steps:,} of {planned:,} steps are logged.")
+    else:
+        page.paragraph(f"{recipe['env']['id']}, trained for {log.steps:,} steps.")
+    _learning(page, log, scores, recipe)
+    if dials := [name for name in log.names if name.endswith("_dial")]:
+        _dials(page, log, dials)
+    if scores.policies:
+        _table(page, scores)
+    if others := [name for name in log.names if name not in (*_NOT_DRAWN, *dials)]:
+        _other_curves(page, log, others[:_MOST_CHARTS])
+    page.heading("Configuration")
+    own = {name: value for name, value in recipe["env"].items() if name != "options"}
+    page.settings(
+        {
+            "environment": own | recipe["env"]["options"] | recipe["params"],
+            "training": recipe["config"] | {"network": recipe["network"], "init_from": recipe.get("init_from")},
+            "versions": versions if isinstance(versions := recipe.get("versions"), dict) else {},
+        }
+    )
+    return page

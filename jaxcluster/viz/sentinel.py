@@ -1,0 +1,52 @@
+"""What the picture of a SENTINEL task keeps of a step."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+
+from jaxcluster.dynamics import cast
+from jaxcluster.envs.sentinel import dynamics, generator, readouts
+from jaxcluster.envs.sentinel.types import COMPLETE, RUNNING
+from jaxcluster.viz.episode import Step
+from jaxcluster.viz.workers import WorkersPicture
+
+_FAKES, _TAMPERS = 1, 2  # levels of attack
+
+
+class SentinelPicture(WorkersPicture):
+    headline: ClassVar[Mapping[str, str]] = {
+        "score": "score {:.3f}",
+        "completion_rate": "{:.0%} of jobs complete",
+        "attack_poisonings": "{} poisonings",
+    }
+    names: ClassVar[Mapping[str, str]] = {
+        "down": "GPU down",
+        "attack": "attack",
+        "passed": "verified: cleared",
+        "caught": "verified: caught",
+        "poisoned": "false completion",
+    }
+    believed = "distrust"
+
+    @staticmethod
+    def watch(step: Step) -> dict[str, Any]:
+        before, after, action = step.before, step.after, jnp.ravel(jnp.asarray(step.action, jnp.int32))
+        draws, jobs = generator.draw_step(step.key, before.task), jnp.arange(len(after.jobs))
+        attack, report = dynamics.transition(before, action, draws, step.params)[-1]
+        attacked, reported, verify = jobs == attack.job, (jobs == report.job) & report.made, action[0] == cast.VERIFY
+        caught = after.counters.detections > before.counters.detections
+        return {
+            "ran": (after.jobs.status == RUNNING) | (after.jobs.status == COMPLETE) & (before.jobs.status != COMPLETE),
+            "gpu": after.jobs.gpu,
+            "worker": after.jobs.worker,
+            "attack": attacked & (attack.level > 0) & (attack.level != _TAMPERS),
+            "passed": reported & verify & ~caught,
+            "caught": reported & caught,
+            "poisoned": (attacked & (attack.level == _FAKES)).astype(jnp.int8)
+            + (reported & report.false_completion & ~verify),
+            "down": after.gpus.down > 0,
+            "gpu_attack": (jnp.arange(len(after.gpus)) == draws.attack_gpu) & (attack.level == _TAMPERS),
+            "belief": 1 - readouts.trust(after.workers),
+            "truth": 1 - jnp.asarray(readouts.TRUE_RELIABILITY)[after.workers.behaviour],
+        }

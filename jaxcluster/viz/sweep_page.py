@@ -1,0 +1,127 @@
+"""The page of a sweep."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxcluster.agents.sweeps.folder import Member, SweepFolder
+from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
+from jaxcluster.replay.shapes import is_number
+from jaxcluster.viz import canvas
+from jaxcluster.viz.page import Page, setting
+
+_ROWS, _DRAWN_ROWS, _MOST_VECTORS, _MOST_LABELS = 100, 20, 2000, 8
+_DOT = {"linestyle": "", "marker": "o", "markersize": 4, "color": canvas.COLOURS[4], "markeredgewidth": 0}
+_MEAN = {"marker": "D", "markersize": 5, "color": canvas.INK, "linewidth": 1.2}
+
+
+class _SoFar(Results):
+    def winners(self) -> list[Member]:
+        """None until they have played their fresh episodes, which is the sweep's last act."""
+        best = super().winners()
+        return best if all(self.folder.member(member).fresh_scores.exists() for member in best) else []
+
+
+def _number(value: Any) -> str:
+    return canvas.number(value) if is_number(value) else ""
+
+
+def _interval(figure: Mapping[str, Any]) -> str:
+    return f"{_number(figure['low'])} to {_number(figure['high'])}" if is_number(figure["low"]) else "none"
+
+
+def draw_setting(axes: Any, values: Sequence[Any], scores: Sequence[float], drawn_at_random: bool) -> None:
+    """Each member's score over its value. Listed values are evenly spaced, and joined by their means."""
+    if drawn_at_random:
+        axes.plot(values, scores, **_DOT, rasterized=len(values) > _MOST_VECTORS)
+        return
+    numeric = all(map(is_number, values))
+    labels = {setting(value): value for value in sorted(values, key=None if numeric else setting)}
+    places = np.array([*map({label: place for place, label in enumerate(labels)}.get, map(setting, values))])
+    axes.plot(places, scores, **_DOT, rasterized=len(values) > _MOST_VECTORS)
+    axes.plot(np.bincount(places, scores) / np.bincount(places), **_MEAN, linestyle="-" if numeric else "")
+    shown = [canvas.printable(label, 20) for label in labels][:: (stride := -(-len(labels) // _MOST_LABELS))]
+    slant = {"rotation": 30, "ha": "right"} if len(shown) * max(map(len, shown)) > 34 else {}
+    axes.set_xticks(range(0, len(labels), stride), shown, **slant)
+    axes.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def _by_setting(page: Page, record: Mapping[str, Any], scored: Sequence[tuple[int, float]], metric: str) -> None:
+    random, names = record["sweep"]["random"], list(record["configurations"][0])
+    page.heading(f"{metric} against each setting")
+    with page.charts(f"{metric} against each swept setting", len(names), 3) as all_axes:
+        for axes, name in zip(all_axes, names, strict=True):
+            values = [record["configurations"][configuration][name] for configuration, _ in scored]
+            continuous = name in random and "choice" not in random[name] and all(map(is_number, values))
+            draw_setting(axes, values, [score for _, score in scored], continuous)
+            if continuous and "log_uniform" in random[name] and min(values) > 0:
+                canvas.log_x(axes)
+            axes.set(xlabel=canvas.printable(name, 36), ylabel=canvas.printable(metric, 30))
+    page.paragraph("A dot is a member. A diamond is the mean at a listed value, over seeds and all other settings.")
+
+
+def _ranking(
+    page: Page, ranking: Sequence[Mapping[str, Any]], scored: Sequence[tuple[int, float]], metric: str
+) -> None:
+    page.heading("Ranking")
+    if best := [entry for entry in ranking[:_DRAWN_ROWS] if is_number(entry["mean"])]:
+        with page.charts("The best configurations", 1, 1.1 + 0.25 * len(best)) as (axes,):
+            places = {entry["configuration"]: place for place, entry in enumerate(best)}
+            dots = np.transpose([(score, places[number]) for number, score in scored if number in places])
+            legend = {"a seed": axes.plot(*dots.reshape(2, -1), **_DOT, zorder=3)[0]}
+            for place, entry in enumerate(best):
+                ends = [entry["mean"] if entry[end] is None else entry[end] for end in ("low", "mean", "high")]
+                (legend["mean, with its 95% interval"],) = axes.plot(ends, [place] * 3, **_MEAN, markevery=[1])
+            labels = [", ".join(map(setting, entry["settings"].values())) for entry in best]
+            axes.set_yticks(range(len(best)), [canvas.printable(label, 44) for label in labels])
+            axes.set(ylim=(len(best) - 0.5, -0.5), xlabel=canvas.printable(metric, 60))
+            axes.set_title(canvas.printable(", ".join(best[0]["settings"]), 60), x=0, ha="center")
+            canvas.legend(axes.figure, legend, loc="outside upper right", ncols=2)
+    rows = [
+        [
+            *(str(entry[name]) for name in ("rank", "configuration")),
+            *map(setting, entry["settings"].values()),
+            f"{entry['seeds']} ({entry['diverged']} diverged)" if entry["diverged"] else str(entry["seeds"]),
+            *(_number(entry["mean"]), _number(entry["iqm"]), _interval(entry)),
+        ]
+        for entry in ranking[:_ROWS]
+    ]
+    page.table(["rank", "configuration", *ranking[0]["settings"], "seeds", "mean", "IQM", "interval"], rows, left=())
+    if len(ranking) > _ROWS:
+        page.paragraph(f"These are the best {_ROWS} of {len(ranking):,} configurations.")
+
+
+def build(path: Path) -> Page:
+    folder, page = SweepFolder(path), Page(f"Sweep {path.resolve().name}")
+    record, results = folder.read(), _SoFar(folder)
+    summary, members, score = results.summary(), results.members(), results.scoring
+    metric, seeds, winner = score["metric"], len(record["sweep"]["seeds"]), summary["winner"]
+    page.paragraph(
+        f"{len(summary['ranking']):,} configurations with {seeds:,} seed(s) each, ranked by {metric} "
+        f"({'higher' if score['goal'] == 'max' else 'lower'} is better) on {score['episodes']} episodes. "
+        "Intervals are over training seeds."
+    )
+    if pending := sum(member["status"] == "pending" for member in members):
+        page.caution(
+            f"In progress or stopped: {len(members) - pending:,} of {len(members):,} members have ended. "
+            "Configurations with fewer finished seeds rank behind."
+        )
+    if winner:
+        page.paragraph(
+            f"The best is configuration {winner['configuration']}. On fresh episodes it scores "
+            f"{_number(winner['fresh']['mean'])}; interval over seeds and episodes: {_interval(winner['fresh'])}."
+        )
+    if seeds < FEW_SEEDS:
+        page.caution(f"With {seeds} seed(s) the ranking is rough; use at least {FEW_SEEDS}.")
+    if not summary["same_task"]:
+        page.caution(f"In this sweep {UNEQUAL_TASKS}.")
+    scored = [(member["configuration"], member[metric]) for member in members if is_number(member.get(metric))]
+    if summary["ranking"]:
+        _ranking(page, summary["ranking"], scored, metric)
+    if scored and record["configurations"][0]:
+        _by_setting(page, record, scored, metric)
+    page.heading("Configuration")
+    page.settings({"sweep": record["sweep"]})
+    return page
