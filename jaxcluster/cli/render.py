@@ -24,6 +24,7 @@ def configure(parser: Parser) -> None:
         help="a baseline, a run folder or module:object; repeat it to draw them side by side (default: all baselines)",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="ending in .svg, .png or .gif")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
     parser.add_argument("--seed", type=number, default=SEED.default, help="as for evaluate (default %(default)s)")
     parser.add_argument("--episode", type=number, default=0, metavar="N", help="which of that seed's (default 0)")
     parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
@@ -32,6 +33,8 @@ def configure(parser: Parser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     seed, episode = SEED.cast("seed", arguments.seed), _EPISODE.cast("episode", arguments.episode)
     render.require_drawable(arguments.out)
+    if not arguments.overwrite:
+        files.require_new(arguments.out)
     machine.step_on_one_thread()
     with output.working():
         stored = None if arguments.id else building.trained_on(arguments.policy or [])

@@ -4,30 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxcluster.cli import output
+from jaxcluster.replay.words import duration, plain, title
 
 _USERS = 10
-
-
-def _time(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    for unit, length, below in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 96 * 3600)):
-        if seconds < below:
-            return f"{seconds / length:.{0 if unit == 's' else 1}f} {unit}"
-    return f"{seconds / 86400:,.1f} d"
-
-
-def _plain(name: str) -> str:
-    """A name from a file, without the codes that a terminal would obey."""
-    return (name if name.isprintable() else ascii(name))[:40] or "(none)"
-
-
-def _title(entry: Mapping[str, Any], unit: str) -> str:
-    pools = ", ".join(f"{_plain(name)} {pool['gpus']:,}" for name, pool in entry["partitions"].items())
-    words = [f"{entry['gpus']:,} {unit}s" + (f" ({pools})" if pools else "")]
-    words += [f"arrivals x{entry['load']:g}"] * (entry["load"] != 1)
-    words += [f"faults x{entry['fault_multiplier']:g}"] * (entry["fault_multiplier"] != 0)
-    return ", ".join(words)
 
 
 def _load(pool: Mapping[str, Any]) -> str:
@@ -35,7 +14,7 @@ def _load(pool: Mapping[str, Any]) -> str:
 
 
 def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) -> list[str]:
-    pools = "; ".join(f"{_plain(name)} {_load(pool)}" for name, pool in entry["partitions"].items())
+    pools = "; ".join(f"{plain(name)} {_load(pool)}" for name, pool in entry["partitions"].items())
     lines = [f"{entry['jobs']:,} jobs; offered load {_load(entry)}" + (f" ({pools})" if pools else "")]
     if entry["never_queues"]:
         unless = " without faults or checkpoints" if report["faults"] or report["params"]["checkpoint_cost"] else ""
@@ -62,7 +41,7 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
 def _print_policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> None:
     def waits(scores: Mapping[str, Any]) -> list[str]:
         return [
-            *(_time(scores["wait"][x]) for x in ("mean", "median", "p95")),
+            *(duration(scores["wait"][x]) for x in ("mean", "median", "p95")),
             f"{scores['bounded_slowdown']['mean']:,.2f}",
         ]
 
@@ -82,14 +61,14 @@ def _print_policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> None
     output.print_table(header, rows)
 
 
-def _print_groups(title: str, groups: Sequence[Mapping[str, Any]]) -> None:
+def _print_groups(heading: str, groups: Sequence[Mapping[str, Any]]) -> None:
     recorded = any(group["recorded_wait"] is not None for group in groups)
     rows = [
-        [_plain(group["name"]), f"{group['jobs']:,}", *map(_time, group["wait"].values())]
-        + [_time(group["recorded_wait"])] * recorded
+        [plain(group["name"]), f"{group['jobs']:,}", *map(duration, group["wait"].values())]
+        + [duration(group["recorded_wait"])] * recorded
         for group in groups
     ]
-    output.print_table([title, "jobs", *groups[0]["wait"], *["recorded"] * recorded], rows)
+    output.print_table([heading, "jobs", *groups[0]["wait"], *["recorded"] * recorded], rows)
 
 
 def print_report(report: Mapping[str, Any]) -> None:
@@ -98,7 +77,7 @@ def print_report(report: Mapping[str, Any]) -> None:
     if report["oracles"]:
         print("An oracle reads each job's true run time, which a real scheduler does not know.")
     for entry in entries:
-        print(f"\n== {_title(entry, unit)}, discipline {report['discipline']}")
+        print(f"\n== {title(entry, unit)}, discipline {report['discipline']}")
         print("\n".join(_findings(entry, report, unit)), end="\n\n")
         _print_policies(entry, report)
         _print_groups(f"mean wait by {unit}s", entry["by_size"])
@@ -107,6 +86,6 @@ def print_report(report: Mapping[str, Any]) -> None:
             _print_groups(f"mean wait by user{some}", users[:_USERS])
     if len(entries) > 1:
         rows = [
-            [_title(one, unit), *(_time(own["wait"]["mean"]) for own in one["policies"].values())] for one in entries
+            [title(one, unit), *(duration(own["wait"]["mean"]) for own in one["policies"].values())] for one in entries
         ]
         output.print_table(["mean wait by setting", *report["policies"]], rows)

@@ -20,6 +20,7 @@ _EPISODES = dataclasses.replace(EPISODES, low=0)
 def configure(parser: Parser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run or a sweep, finished or not, or a replay")
     parser.add_argument("--out", type=Path, metavar="FILE", help="ending in .html (default: report.html in DIR)")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
     parser.add_argument(
         "--episodes",
         type=number,
@@ -51,6 +52,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise UsageError(f"a report is HTML, so the name of {out} must end in .html")
     if episodes is not None and kind != "run":
         raise UsageError(f"--episodes is for a run, and {folder} holds a {kind}")
+    if not arguments.overwrite:
+        files.require_new(out)
     canvas.library()
     files.prepare_output(out)
     machine.step_on_one_thread()

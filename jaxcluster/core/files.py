@@ -50,6 +50,11 @@ def prepare_output(path: Path) -> None:
         raise UsageError(f"cannot write {path}: no permission")
 
 
+def require_new(path: Path) -> None:
+    if path.is_file() or path.is_symlink():
+        raise UsageError(f"{path} already exists; choose another name with --out, or add --overwrite")
+
+
 def require_unused(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} already exists, and is not a folder")

@@ -17,7 +17,7 @@ from jaxcluster.viz.plain import PlainPicture
 MOST_POLICIES = 12
 _FAMILIES = {
     f"jaxcluster.envs.{family}.env": f"jaxcluster.viz.{family}:{family.title()}Picture"
-    for family in ("trust", "sentinel", "fleet", "queue", "dag")
+    for family in ("trust", "sentinel", "fleet", "queue", "dag", "autotune")
 }
 _WIDTHS = {1: 9.0, 2: 12.4}  # inches, by the number of columns
 
