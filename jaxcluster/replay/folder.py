@@ -20,7 +20,7 @@ _SETTING = {
     "never_queues": bool,
     "partitions": Each({"gpus": float}),
     "policies": Each(_SCORES),
-    "recorded": Maybe(_SPREADS),
+    "recorded": Maybe(_SPREADS | {"jobs": float}),
     "by_size": _GROUPS,
     "by_user": _GROUPS,
     "series": {

@@ -9,7 +9,7 @@ from jaxcluster.envs.queue.types import PARTS
 from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.simulate import UNFINISHED, Schedule
 
-QUANTILES, PERIODS = 201, 200
+QUANTILES, PERIODS = 201, 100
 
 
 def _quantiles(waits: np.ndarray) -> list[float] | None:

@@ -13,7 +13,7 @@ from jaxcluster.viz.picture import Legend, Picture
 
 _QUEUES = ("high", "medium", "low")
 _LINE = {"color": canvas.INK, "linewidth": 1}
-_BLUE, _ORANGE, _, _, _SKY, _RED, _ = canvas.COLOURS
+_BLUE, _ORANGE, _, _PINK, _SKY, _RED, _ = canvas.COLOURS
 
 
 class AutotunePicture(Picture):
@@ -31,6 +31,7 @@ class AutotunePicture(Picture):
         return {
             "arrived": after.tally.arrived - before.tally.arrived,
             "served": after.tally.served - before.tally.served,
+            "failed": after.tally.failed - before.tally.failed,
             "violated": after.tally.violated - before.tally.violated,
             "queues": after.waiting.sum(1),
             "up": after.pool.up,
@@ -53,10 +54,10 @@ class AutotunePicture(Picture):
             return axes.stackplot(hours, closed, colors=colours, step="post", linewidth=0)
 
         legend = {"requests arriving": line(load, "arrived")}
-        outcomes = stack(load, [frames["served"], frames["violated"]], [_SKY, _RED])
-        legend |= zip(("served", "expired or refused"), outcomes, strict=True)
+        outcomes = stack(load, [frames[name] for name in ("served", "failed", "violated")], [_SKY, _PINK, _RED])
+        legend |= zip(("served", "failed", "expired or refused"), outcomes, strict=True)
         waiting = stack(queues, frames["queues"].T, canvas.ordered_colours(len(_QUEUES))[::-1])
-        legend |= zip((f"{name} queue" for name in _QUEUES), waiting, strict=True)
+        legend |= zip((f"{name}-priority queue" for name in _QUEUES), waiting, strict=True)
         gpus = stack(pool, [frames["up"], frames["paid"] - frames["up"]], [canvas.PALE, _ORANGE])
         legend |= zip(("GPUs working", "GPUs starting or under repair"), gpus, strict=True)
         line(batch, "batch")

@@ -99,10 +99,11 @@ class DagPicture(Picture):
         served = self.tasks._replace(row=self.tasks.kind)
         timeline.bars(below, self.stays, **timeline.FAINT)
         timeline.bars(below, served, facecolor=colours[served.kind])
-        size = min(4, 120 / self.env.num_jobs)
+        tick = {"linestyle": "", "marker": "|", "color": canvas.INK, "markeredgewidth": 0.7}
+        below.plot(*self.stage_ends, **tick, markersize=np.clip(125 / self.env.num_jobs, 1.5, 12))
         legend["job running (colours repeat)"] = canvas.patch(color=colours[0])
         legend["job waiting"] = canvas.patch(**timeline.FAINT)
-        legend["end of a stage"] = timeline.marks(below, *self.stage_ends, "o", max(size, 1.5))
+        legend["end of a stage"] = canvas.line(**tick)
         timeline.rows(below, self.env.num_jobs, "job, in order of arrival")
         below.set(xlim=(0, 1.01 * max(self.stays.end.max(initial=0), 1)), xlabel="seconds")
         return legend

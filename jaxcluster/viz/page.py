@@ -51,6 +51,9 @@ class Page:
     def paragraph(self, text: str) -> None:
         self._parts.append(f"<p>{_text(text)}</p>")
 
+    def notes(self, texts: Iterable[str]) -> None:
+        self._parts.append(f"<ul>{''.join(f'<li>{_text(text)}</li>' for text in texts)}</ul>")
+
     def caution(self, text: str) -> None:
         self._parts.append(f'<p class="caution">{_text(text)}</p>')
 
@@ -77,6 +80,7 @@ class Page:
         across = min(across, count)
         rows = -(-count // across)
         with canvas.figure(_WIDTH, rows * height) as figure:
+            figure.get_layout_engine().set(h_pad=0.08, w_pad=0.08)
             all_axes = [figure.add_subplot(rows, across, place + 1) for place in range(count)]
             for axes in all_axes:
                 axes.grid(color="#EEEEEE")

@@ -20,6 +20,7 @@ _DAY = 86400
 _TIMES = {"0": 0, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "6 h": 21600, "1 d": _DAY, "7 d": 7 * _DAY}
 _TIMES |= {"30 d": 30 * _DAY, "1 y": 365 * _DAY, "10 y": 3650 * _DAY}
 _AXES = {"gpus": "{unit}s", "load": "arrival rate, over the trace's", "fault_multiplier": "fault multiplier"}
+_FIXED = {"gpus": "{:,} {unit}s", "load": "arrivals x{:g}", "fault_multiplier": "faults x{:g}"}
 
 
 def _wait_scale(axes: Any, axis: str, least: float, most: float) -> None:
@@ -45,17 +46,18 @@ def _what_if(page: Page, record: Entry, labels: Mapping[str, str], unit: str) ->
     entries = record["settings"]
     page.heading("What if")
     if curves := what_ifs(entries)[:_MOST_CURVES]:
+        varying = [name for name in _AXES if len({entry[name] for entry in entries}) > 1]
         waits = [one["wait"]["mean"] for _, alike in curves for entry in alike for one in entry["policies"].values()]
-        with page.charts("Mean wait against each setting", len(curves), 3.2, across=2) as all_axes:
+        with page.charts("Mean wait against each setting", len(curves), 2.9, across=2 if len(curves) == 4 else 3) as all_axes:
             for axes, (varied, alike) in zip(all_axes, curves, strict=True):
                 values, legend = [entry[varied] for entry in alike], {}
                 for index, (name, label) in enumerate(labels.items()):
                     means = [entry["policies"][name]["wait"]["mean"] for entry in alike]
                     (legend[label],) = axes.plot(values, means, **canvas.line_style(index), marker="os^vDPX"[index % 7])
                 _wait_scale(axes, "y", min(waits), max(waits))
-                fixed = [f"{_AXES[name].partition(',')[0]}: {alike[0][name]:,g}" for name in _AXES if name != varied]
+                fixed = [_FIXED[name].format(alike[0][name], unit=unit) for name in varying if name != varied]
                 axes.set(xlabel=_AXES[varied].format(unit=unit), ylabel="mean wait")
-                axes.set_title("; ".join(fixed).format(unit=unit), loc="left")
+                axes.set_title(", ".join(fixed), loc="left")
                 if len(values) <= 8:
                     axes.set_xticks(values, [f"{value:,g}" for value in values])
             canvas.legend(axes.figure, legend, loc="outside right upper")
@@ -79,7 +81,7 @@ def draw_series(waits: Any, use: Any, series: Entry, labels: Mapping[str, str]) 
     if recorded := series.get("recorded_wait"):
         legend["recorded in the trace"] = distribution(recorded, color=canvas.GREY, linestyle=":", linewidth=2)
     _wait_scale(waits, "x", 0, max([longest, *(recorded or ())]))
-    waits.set(xlabel="wait", ylabel="jobs that waited no longer (%)", ylim=(0, 102))
+    waits.set(xlabel="wait", ylabel="jobs started within it (%)", ylim=(0, 102))
     use.set(xlabel=unit, ylabel="utilisation (%)", xlim=(0, series["span"] / length), ylim=(0, None))
     canvas.legend(waits.figure, legend, loc="outside right upper")
 
@@ -97,7 +99,9 @@ def _scores(page: Page, entry: Entry, labels: Mapping[str, str], faults: bool) -
         [labels[name], *waits(scores), *(format(scores[key]["mean"], form) for key, (_, form) in others.items())]
         for name, scores in entry["policies"].items()
     ]
-    rows += [["recorded in the trace", *waits(entry["recorded"])]] if entry.get("recorded") else []
+    if recorded := entry.get("recorded"):
+        part = "" if recorded["jobs"] == entry["jobs"] else f" ({recorded['jobs']:,} jobs)"
+        rows.append([f"recorded in the trace{part}", *waits(recorded), *[""] * len(others)])
     page.table(["policy", "mean wait", "median", "95%", "slowdown", *(name for name, _ in others.values())], rows)
 
 
@@ -136,10 +140,8 @@ def build(path: Path) -> Page:
     page, entries = Page(f"Replay of {Path(record['trace']['path']).name}"), record["settings"]
     labels = {name: name + " (oracle)" * (name in record["oracles"]) for name in entries[0]["policies"]}
     unit = canvas.printable(record["trace"]["unit"].upper(), 12)
-    oracle = ["An oracle reads each job's true run time, which a real scheduler does not know."] * any(
-        record["oracles"]
-    )
-    page.paragraph(" ".join([*record["notes"], f"The discipline is {record['discipline']}.", *oracle]))
+    oracle = "An oracle reads each job's true run time, which a real scheduler does not know."
+    page.notes([*record["notes"], f"The discipline is {record['discipline']}.", *[oracle] * bool(record["oracles"])])
     if len(entries) > 1:
         _what_if(page, record, labels, unit)
     if len(entries) > _DETAILED:

@@ -77,19 +77,22 @@ def _dials(page: Page, log: Log, dials: list[str]) -> None:
         canvas.legend(axes.figure, legend, loc="outside right upper")
 
 
-def _cell(figure: Mapping[str, Any]) -> str:
-    mean, high = figure.get("mean"), figure.get("high")
-    if not is_number(mean):
-        return ""
-    digits = 3 if abs(figure["mean"]) < 10 else 1
-    return f"{mean:,.{digits}f}" + (f" ±{figure['high'] - mean:,.{digits}f}" if is_number(high) else "")
+def _cells(figures: list[Mapping[str, Any]]) -> list[str]:
+    """One metric's, all with the same number of digits."""
+    pairs = [(figure.get("mean"), figure.get("high")) for figure in figures]
+    largest = max((abs(mean) for mean, _ in pairs if mean is not None), default=0)
+    form = f",.{3 if largest < 10 else 2 if largest < 100 else 1}f"
+    return [
+        "" if mean is None else f"{mean:{form}}" + ("" if high is None else f" ±{high - mean:{form}}")
+        for mean, high in pairs
+    ]
 
 
 def _table(page: Page, scores: Scores) -> None:
     page.heading("Scores")
     page.paragraph("Means with 95% intervals.")
     names, metrics = list(scores.policies), dict.fromkeys(name for own in scores.policies.values() for name in own)
-    rows = [[metric, *(_cell(scores.policies[name].get(metric, {})) for name in names)] for metric in metrics]
+    rows = [[metric, *_cells([scores.policies[name].get(metric, {}) for name in names])] for metric in metrics]
     page.table(["", *names], rows)
 
 

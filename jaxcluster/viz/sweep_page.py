@@ -13,6 +13,7 @@ from jaxcluster.viz import canvas
 from jaxcluster.viz.page import Page, setting
 
 _ROWS, _DRAWN_ROWS, _MOST_VECTORS, _MOST_LABELS = 100, 20, 2000, 8
+_SEARCH_SETTINGS = ("search", "samples", "search_seed", "round_size")
 _DOT = {"linestyle": "", "marker": "o", "markersize": 4, "color": canvas.COLOURS[4], "markeredgewidth": 0}
 _MEAN = {"marker": "D", "markersize": 5, "color": canvas.INK, "linewidth": 1.2}
 
@@ -50,7 +51,7 @@ def draw_setting(axes: Any, values: Sequence[Any], scores: Sequence[float], draw
 
 def _by_setting(page: Page, record: Mapping[str, Any], scored: Sequence[tuple[int, float]], metric: str) -> None:
     random, names = record["sweep"]["random"], list(record["configurations"][0])
-    page.heading(f"{metric} against each setting")
+    page.heading("The effect of each setting")
     with page.charts(f"{metric} against each swept setting", len(names), 3) as all_axes:
         for axes, name in zip(all_axes, names, strict=True):
             values = [record["configurations"][configuration][name] for configuration, _ in scored]
@@ -109,8 +110,9 @@ def build(path: Path) -> Page:
             "Configurations with fewer finished seeds rank behind."
         )
     if winner:
+        values = "".join(f", {name} {setting(value)}" for name, value in winner["settings"].items())
         page.paragraph(
-            f"The best is configuration {winner['configuration']}. On fresh episodes it scores "
+            f"The best is configuration {winner['configuration']}{values}. On fresh episodes it scores "
             f"{_number(winner['fresh']['mean'])}; interval over seeds and episodes: {_interval(winner['fresh'])}."
         )
     if seeds < FEW_SEEDS:
@@ -123,5 +125,6 @@ def build(path: Path) -> Page:
     if scored and record["configurations"][0]:
         _by_setting(page, record, scored, metric)
     page.heading("Configuration")
-    page.settings({"sweep": record["sweep"]})
+    unused = () if record["sweep"]["random"] else _SEARCH_SETTINGS
+    page.settings({"sweep": {name: value for name, value in record["sweep"].items() if name not in unused}})
     return page
