@@ -48,7 +48,9 @@ def _what_if(page: Page, record: Entry, labels: Mapping[str, str], unit: str) ->
     if curves := what_ifs(entries)[:_MOST_CURVES]:
         varying = [name for name in _AXES if len({entry[name] for entry in entries}) > 1]
         waits = [one["wait"]["mean"] for _, alike in curves for entry in alike for one in entry["policies"].values()]
-        with page.charts("Mean wait against each setting", len(curves), 2.9, across=2 if len(curves) == 4 else 3) as all_axes:
+        with page.charts(
+            "Mean wait against each setting", len(curves), 2.9, across=2 if len(curves) == 4 else 3
+        ) as all_axes:
             for axes, (varied, alike) in zip(all_axes, curves, strict=True):
                 values, legend = [entry[varied] for entry in alike], {}
                 for index, (name, label) in enumerate(labels.items()):
