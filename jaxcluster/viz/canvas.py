@@ -80,11 +80,12 @@ def line(**style: Any) -> Any:
     return library("lines").Line2D([], [], **style)
 
 
-def legend(owner: Any, entries: Mapping[str, Any], **placing: Any) -> None:
+def legend(owner: Any, entries: Mapping[str, Any], **placing: Any) -> Any:
     """The labels are set afterwards, since matplotlib would drop one that starts with an underscore."""
     made = owner.legend(list(entries.values()), ["-"] * len(entries), **placing)
     for text, label in zip(made.get_texts(), entries, strict=True):
         text.set_text(printable(label, 60))
+    return made
 
 
 def whole_ticks(axis: Any) -> None:

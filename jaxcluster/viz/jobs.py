@@ -1,4 +1,4 @@
-"""The picture that `Fleet-v0` and `Queue-v0` share: a row for each job, above the cluster's totals. Times are in hours."""
+"""The picture that `Fleet-v0` and `Queue-v0` share: a row for each job, above the totals. Times are in hours."""
 
 from collections.abc import Sequence
 from typing import Any

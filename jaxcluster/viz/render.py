@@ -11,7 +11,7 @@ from jaxcluster.core import files, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.viz import canvas, raster
-from jaxcluster.viz.picture import Picture
+from jaxcluster.viz.picture import Legend, Picture
 from jaxcluster.viz.plain import PlainPicture
 
 MOST_POLICIES = 12
@@ -53,6 +53,15 @@ def _same_scales(panels: list[Any]) -> None:
                 axes.set(**{limits: widest})
 
 
+def _legend_below(figure: Any, legend: Legend) -> None:
+    """In as few lines as fit, with room to spare for a browser's wider font."""
+    for lines in range(1, len(legend) + 1):
+        figure.legends.clear()
+        made = canvas.legend(figure, legend, loc="outside lower center", ncols=-(-len(legend) // lines))
+        if made.get_window_extent().width < 0.95 * figure.bbox.width:
+            return
+
+
 @contextlib.contextmanager
 def drawn(pictures: Mapping[str, Picture], caption: str) -> Iterator[Any]:
     columns = min(len(pictures), 2)
@@ -65,8 +74,7 @@ def drawn(pictures: Mapping[str, Picture], caption: str) -> Iterator[Any]:
         _same_scales(panels)
         figure.suptitle(canvas.printable(caption, 120), color=canvas.GREY, fontsize=9)
         if legend:
-            lines = -(-len(legend) // (3 + 2 * columns))
-            canvas.legend(figure, legend, loc="outside lower center", ncols=-(-len(legend) // lines))
+            _legend_below(figure, legend)
         yield figure
 
 
