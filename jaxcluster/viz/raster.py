@@ -19,14 +19,18 @@ def png(figure: Any, file: IO[bytes]) -> None:
     _image(canvas.pixels(figure)).save(file, "png", optimize=True)
 
 
-def _unveiled(figure: Any, whole: np.ndarray) -> Iterator[np.ndarray]:
-    """The figure is drawn twice, with and without its data. Each frame takes more of every axes from the first."""
+def _without_data(figure: Any) -> np.ndarray:
     figure.set_layout_engine("none")
     for axes in figure.axes:
         for artist in [*axes.collections, *axes.lines]:
             artist.set_visible(False)
-    frame = canvas.pixels(figure)
+    return canvas.pixels(figure)
+
+
+def _unveiled(figure: Any, empty: np.ndarray, whole: np.ndarray) -> Iterator[np.ndarray]:
+    """Each frame takes more of every axes from the whole picture."""
     for share in np.arange(1, _FRAMES) / _FRAMES:
+        frame = empty.copy()
         for box in (axes.bbox for axes in figure.axes):
             rows = slice(int(len(whole) - box.y1), int(len(whole) - box.y0) + 1)
             past = rows, slice(int(box.x0), int(box.x0 + share * box.width))
@@ -37,7 +41,10 @@ def _unveiled(figure: Any, whole: np.ndarray) -> Iterator[np.ndarray]:
 
 def gif(figure: Any, file: IO[bytes]) -> None:
     whole = canvas.pixels(figure)
-    palette = _image(whole).quantize(255, method=1, dither=0)  # by coverage, which keeps the colours of small marks
-    first, *rest = (_image(frame).quantize(palette=palette, dither=0) for frame in _unveiled(figure, whole))
+    both = _image(np.vstack([_without_data(figure), whole]))
+    indexed = both.quantize(255, method=1, dither=0)  # by coverage, which keeps the colours of small marks
+    first, *rest = frames = [_image(frame) for frame in _unveiled(figure, *np.split(np.array(indexed), 2))]
+    for frame in frames:
+        frame.putpalette(indexed.getpalette())
     durations = [_MILLISECONDS] * len(rest) + [_PAUSE]
-    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
