@@ -45,7 +45,7 @@ def scores_of(run: RunFolder, recipe: Mapping[str, Any], episodes: int | None, n
     if run.evaluation.exists():
         table = files.read_json(run.evaluation)
         require_shape(table, _EVALUATION, run.evaluation)
-        source = f"The agent and the baselines played {table['episodes']:,} episodes at the run's own parameters."
+        source = f"The agent and the baselines played {table['episodes']:,.0f} episodes at the run's own parameters."
         return Scores(source, table["policies"], table.get("advantages") or {})
     if episodes == 0:
         return Scores("There are no baselines, as none were asked for.")

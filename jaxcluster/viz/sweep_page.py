@@ -66,6 +66,10 @@ def _by_setting(page: Page, record: Mapping[str, Any], scored: Sequence[tuple[in
 def _ranking(
     page: Page, ranking: Sequence[Mapping[str, Any]], scored: Sequence[tuple[int, float]], metric: str
 ) -> None:
+    def values(entry: Mapping[str, Any]) -> list[str]:
+        return [setting(entry["settings"][name]) for name in names]
+
+    names = list(ranking[0]["settings"])
     page.heading("Ranking")
     if best := [entry for entry in ranking[:_DRAWN_ROWS] if is_number(entry["mean"])]:
         with page.charts("The best configurations", 1, 1.1 + 0.25 * len(best)) as (axes,):
@@ -75,21 +79,21 @@ def _ranking(
             for place, entry in enumerate(best):
                 ends = [entry["mean"] if entry[end] is None else entry[end] for end in ("low", "mean", "high")]
                 (legend["mean, with its 95% interval"],) = axes.plot(ends, [place] * 3, **_MEAN, markevery=[1])
-            labels = [", ".join(map(setting, entry["settings"].values())) for entry in best]
+            labels = [", ".join(values(entry)) for entry in best]
             axes.set_yticks(range(len(best)), [canvas.printable(label, 44) for label in labels])
             axes.set(ylim=(len(best) - 0.5, -0.5), xlabel=canvas.printable(metric, 60))
-            axes.set_title(canvas.printable(", ".join(best[0]["settings"]), 60), x=0, ha="center")
+            axes.set_title(canvas.printable(", ".join(names), 60), x=0, ha="center")
             canvas.legend(axes.figure, legend, loc="outside upper right", ncols=2)
     rows = [
         [
             *(str(entry[name]) for name in ("rank", "configuration")),
-            *map(setting, entry["settings"].values()),
+            *values(entry),
             f"{entry['seeds']} ({entry['diverged']} diverged)" if entry["diverged"] else str(entry["seeds"]),
             *(_number(entry["mean"]), _number(entry["iqm"]), _interval(entry)),
         ]
         for entry in ranking[:_ROWS]
     ]
-    page.table(["rank", "configuration", *ranking[0]["settings"], "seeds", "mean", "IQM", "interval"], rows, left=())
+    page.table(["rank", "configuration", *names, "seeds", "mean", "IQM", "interval"], rows, left=())
     if len(ranking) > _ROWS:
         page.paragraph(f"These are the best {_ROWS} of {len(ranking):,} configurations.")
 
