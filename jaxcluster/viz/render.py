@@ -67,7 +67,8 @@ def drawn(pictures: Mapping[str, Picture], caption: str) -> Iterator[Any]:
     columns = min(len(pictures), 2)
     rows, height = -(-len(pictures) // columns), max(picture.height for picture in pictures.values())
     with canvas.figure(_WIDTHS[columns], rows * height + 1) as figure:
-        panels, legend = list(figure.subfigures(rows, columns, squeeze=False).flat)[: len(pictures)], {}
+        panels = list(figure.subfigures(rows, columns, squeeze=False).flat)[: len(pictures)]
+        legend: Legend = {}
         for panel, (name, picture) in zip(panels, pictures.items(), strict=True):
             panel.suptitle(_title(name, picture), fontsize=11)
             legend |= picture.draw(panel)

@@ -32,9 +32,9 @@ def _wait_scale(axes: Any, axis: str, least: float, most: float) -> None:
     axes.minorticks_off()
 
 
-def what_ifs(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
+def _what_ifs(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
     """Each quantity that varies, with the settings that differ in it alone, in its order."""
-    curves = collections.defaultdict(list)
+    curves: dict[tuple[Any, ...], list[Entry]] = collections.defaultdict(list)
     for varied in _AXES:
         for entry in sorted(entries, key=operator.itemgetter(varied)):
             pools = [(name, varied == "gpus" or pool["gpus"]) for name, pool in entry["partitions"].items()]
@@ -45,7 +45,7 @@ def what_ifs(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
 def _what_if(page: Page, record: Entry, labels: Mapping[str, str], unit: str) -> None:
     entries = record["settings"]
     page.heading("What if")
-    if curves := what_ifs(entries)[:_MOST_CURVES]:
+    if curves := _what_ifs(entries)[:_MOST_CURVES]:
         varying = [name for name in _AXES if len({entry[name] for entry in entries}) > 1]
         waits = [one["wait"]["mean"] for _, alike in curves for entry in alike for one in entry["policies"].values()]
         with page.charts(
@@ -69,7 +69,7 @@ def _what_if(page: Page, record: Entry, labels: Mapping[str, str], unit: str) ->
     page.table(["mean wait", *labels.values()], rows)
 
 
-def draw_series(waits: Any, use: Any, series: Entry, labels: Mapping[str, str]) -> None:
+def _draw_series(waits: Any, use: Any, series: Entry, labels: Mapping[str, str]) -> None:
     def distribution(quantiles: Sequence[float], **style: Any) -> Any:
         return waits.plot(quantiles, np.linspace(0, 100, len(quantiles)), drawstyle="steps-post", **style)[0]
 
@@ -130,7 +130,7 @@ def _setting(page: Page, entry: Entry, labels: Mapping[str, str], unit: str, fau
         page.caution(f"{left_out:,} jobs are too large or of other partitions, and are in no figure.")
     _scores(page, entry, labels, faults)
     with page.charts("The distribution of waits, and utilisation over time", 2, 2.6, across=1) as (waits, use):
-        draw_series(waits, use, entry["series"], labels)
+        _draw_series(waits, use, entry["series"], labels)
     _groups(page, f"Mean wait by size, in {unit}s", entry["by_size"], labels)
     if users := entry["by_user"]:
         some = f" (largest {_USERS} of {entry['users']:,})" if len(users) > _USERS else ""

@@ -32,7 +32,7 @@ def _returns(scores: Scores) -> dict[str, float]:
     return dict(sorted(((name, mean) for name, mean in means.items() if is_number(mean)), key=lambda pair: -pair[1]))
 
 
-def draw_learning(axes: Any, log: Log, scores: Scores) -> None:
+def _draw_learning(axes: Any, log: Log, scores: Scores) -> None:
     legend = {"agent in training": _plot(axes, log, "return", color=canvas.INK, linewidth=1.5, zorder=3)}
     for index, (name, mean) in enumerate(_returns(scores).items()):
         label = f"{canvas.printable(name, 30)}{'*' * (name in scores.advantages)}: {canvas.number(mean)}"
@@ -49,7 +49,7 @@ def draw_learning(axes: Any, log: Log, scores: Scores) -> None:
 def _learning(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]) -> None:
     page.heading("Learning curve")
     with page.charts("Return against steps of training, with the baselines", 1, 3.8) as (axes,):
-        draw_learning(axes, log, scores)
+        _draw_learning(axes, log, scores)
     starred = [f"*{name}: {advantage}." for name, advantage in scores.advantages.items()]
     page.paragraph(" ".join([scores.source, *starred]))
     curriculum = recipe["config"].get("curriculum")

@@ -37,7 +37,7 @@ def lanes(spans: Spans) -> tuple[np.ndarray, np.ndarray]:
     for row in np.unique(spans.row):
         ends: list[float] = []
         group: list[int] = []
-        for index in sorted(np.flatnonzero(spans.row == row), key=spans.start.__getitem__):
+        for index in sorted(np.flatnonzero(spans.row == row).tolist(), key=spans.start.__getitem__):
             if all(end <= spans.start[index] for end in ends):
                 ends, group = [], []
             free = next((place for place, end in enumerate(ends) if end <= spans.start[index]), len(ends))
