@@ -3,6 +3,8 @@
 Each source of outages knows when its `next` event is due, and `advance` gives the capacity that the event adds.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -71,8 +73,8 @@ class Modelled(struct.PyTreeNode):
 class Log(struct.PyTreeNode):
     """Events in order of time. The last is at NEVER."""
 
-    time: jax.Array
-    down: jax.Array  # the capacity that is out of service just before each
+    time: Any
+    down: Any  # the capacity that is out of service just before each
 
 
 class Logged(struct.PyTreeNode):

@@ -169,8 +169,8 @@ def simulate(
         states = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), states)
         memories, *results = device.run(boxed, memories, states, *fixed)
         results = jax.device_get(results)
-        for one, place in zip(simulations, np.ndindex(shape), strict=True):
-            one.record(*jax.tree.map(operator.itemgetter(place), results))
+        for one, cell in zip(simulations, np.ndindex(shape), strict=True):
+            one.record(*jax.tree.map(operator.itemgetter(cell), results))
     for one in simulations:
         one.schedule.faults += int(one.state.faults)
     return schedules

@@ -79,7 +79,7 @@ def _groups(
             "recorded_wait": float(recorded[i] / known[i]) if known[i] else None,
             "wait": {name: float(total[i] / jobs[i]) for name, total in waits.items()},
         }
-        for i in np.flatnonzero(jobs)
+        for i in np.flatnonzero(jobs).tolist()
     ]
 
 

@@ -51,7 +51,9 @@ def begin(
         **dict.fromkeys(["now", "until", "next_arrival", "task_ends", "draws", "backups"], zero),
     )
     cluster = executors.offer_pool(cluster, NO_JOB, jnp.bool_(True))
-    return State(cluster, jobs, outages, count(filled), *[zero] * 5, *[jnp.bool_(False)] * 2, jnp.float32(0))
+    counts = dict.fromkeys(["t", "decisions", "faults", "lost_tasks", "delayed_jobs"], zero)
+    flags = dict.fromkeys(["decision", "terminated"], jnp.bool_(False))
+    return State(cluster, jobs, outages, count(filled), stall=jnp.float32(0), **counts, **flags)
 
 
 def _is_schedulable(cluster: Cluster, tables: Tables, job: jax.Array, stage: jax.Array) -> jax.Array:

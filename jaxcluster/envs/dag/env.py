@@ -85,9 +85,9 @@ class DagEnv(Environment):
         jobs = workload.draw_jobs(stream, self.num_jobs, self.initial_jobs, self.num_executors, params)
         idle = executors.idle(self.num_executors, stream.uniform(rows) < params.straggler_probability)
         sizes = (jnp.arange(rows) < self.num_executors).astype(jnp.int32)
-        delays = (jnp.round(1000 * delay).astype(jnp.int32) for delay in (params.moving_delay, params.warmup_delay))
+        moving, warmup = jnp.round(1000 * jnp.array([params.moving_delay, params.warmup_delay])).astype(jnp.int32)
         slowdown = jnp.float32(params.straggler_slowdown)
-        rules = Rules(seed_of(fork(key, 1)), jnp.bool_(params.random_durations), *delays, slowdown)
+        rules = Rules(seed_of(fork(key, 1)), jnp.bool_(params.random_durations), moving, warmup, slowdown)
         outages = Modelled.begin(fork(key, 2), sizes, params.fault_multiplier)
         state = dynamics.begin(jobs, self.initial_jobs, self.num_slots, idle, outages, rules, params.tables)
         info = dict.fromkeys(_COSTS, jnp.float32(0)) | {"granted": jnp.int32(0), "illegal_action": jnp.bool_(False)}

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxcluster.dynamics.arrays import add_at, count, first_least, one_hot, row
 from jaxcluster.dynamics.outages import NEVER
@@ -9,7 +10,7 @@ from jaxcluster.envs.dag import events, executors
 from jaxcluster.envs.dag.types import DOWN, MOVING, NO_JOB, NO_SOURCE, NO_STAGE, POOLED, RUNNING, Post, State, Tasks
 
 
-def happen(state: State, due: jax.Array, multiplier: jax.Array) -> State:
+def happen(state: State, due: jax.Array, multiplier: ArrayLike) -> State:
     """The next fault or repair, if it is `due`. Idle executors then go on offer: first those of a job that was hit."""
     cluster, everyone = state.cluster, state.cluster.executors.post
     index = first_least(0, state.outages.at == state.outages.next)

@@ -16,9 +16,8 @@ def _completion_times(state: State) -> jax.Array:
 
 def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
     """How many jobs were done within their `allowance`, and how many there are."""
-    return count(~state.unfinished & (_completion_times(state) <= state.jobs.allowance)), jnp.int32(
-        len(state.unfinished)
-    )
+    prompt = ~state.unfinished & (_completion_times(state) <= state.jobs.allowance)
+    return count(prompt), jnp.int32(len(prompt))
 
 
 def metrics(state: State) -> dict[str, jax.Array]:

@@ -67,6 +67,7 @@ class QueueEnv(Environment):
     def __post_init__(self) -> None:
         self._check_options()
         trace = None
+        tables: dict[str, Any]
         if self.trace is None:
             vars(self).update(gpus=self.gpus or _GPUS, num_jobs=self.num_jobs or _JOBS, oracle=True, skipped={})
             vars(self).update(_gap=generator.mean_gap(self._total), _origin=0.0)

@@ -65,7 +65,7 @@ def _job(entry: Any, place: int) -> Job:
         stages = _fields(entry, "it", ["stages"], ("name", "arrival"))["stages"]
         if not isinstance(stages, list):
             raise UsageError("stages must be a list")
-        places = {}
+        places: dict[str, int] = {}
         for index, stage in enumerate(stages):
             if places.setdefault(_name(stage, index), index) != index:
                 raise UsageError(f"two stages have the name {_name(stage, index)!r}")
