@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -30,6 +30,7 @@ class Workload:
     call: Callable[[], int]
     compile_seconds: float = 0.0
     memory_bytes: int = 0
+    costs: Mapping[str, float] = dataclasses.field(default_factory=dict)  # of a step, by XLA, if there is one tile
 
     def time_once(self) -> tuple[float, float]:
         """Steps per second of wall time, and per second of CPU time over all threads."""
@@ -46,6 +47,12 @@ class Workload:
         wall, cpu = map(statistics.median, zip(*rates, strict=True))
         costs = {"compile_seconds": self.compile_seconds, "memory_bytes": self.memory_bytes}
         return {"steps_per_second": wall, "steps_per_cpu_second": cpu, **costs}
+
+
+def in_turns(workloads: Mapping[str, Workload], turns: int) -> dict[str, np.ndarray]:
+    """[2, turns] for each: its rates in wall time and in CPU time, after a turn to warm up."""
+    rates = [{name: work.time_once() for name, work in workloads.items()} for _ in range(turns + 1)]
+    return {name: np.array([turn[name] for turn in rates[1:]]).T for name in workloads}
 
 
 def require_room(env: Environment, policy: Policy, params: Any, batch: int) -> None:
@@ -89,4 +96,6 @@ def stepping(env: Environment, policy: Policy, params: Any, batch: int, steps: i
         played += steps
         return tiles * width * steps
 
-    return Workload(call, time.perf_counter() - started, machine.compiled_bytes(compiled))
+    seconds, analysis = time.perf_counter() - started, compiled.cost_analysis() if tiles == 1 else None
+    costs = {name: analysis.get(name, 0) / width for name in ("flops", "bytes accessed")} if analysis else {}
+    return Workload(call, seconds, machine.compiled_bytes(compiled), costs)

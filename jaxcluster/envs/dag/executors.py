@@ -96,5 +96,7 @@ def offer_pool(cluster: Cluster, job: ArrayLike, due: ArrayLike) -> Cluster:
     executors, post = cluster.executors, cluster.executors.post
     pool = due & (post.job == job) & (post.status == POOLED)
     post = post.replace(status=jnp.where(pool, WAITING, post.status))
-    offer = jax.tree.map(lambda new, old: jnp.where(due, new, old), Offer(count(jnp.asarray(pool)), POOL, job), cluster.offer)
+    offer = jax.tree.map(
+        lambda new, old: jnp.where(due, new, old), Offer(count(jnp.asarray(pool)), POOL, job), cluster.offer
+    )
     return cluster.replace(executors=executors.replace(post=post, end=jnp.where(pool, -1, executors.end)), offer=offer)

@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""Times every family over batch sizes and at ten times its size, and sets its cost against the machine's limits."""
+
+import argparse
+import sys
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxcluster
+from jaxcluster.core import machine
+from jaxcluster.core.evaluation import tile_of
+from jaxcluster.testing import speed
+
+# The baseline that acts, the steps in a turn over all episodes, and what makes it ten times as large.
+CASES: dict[str, tuple[str, int, dict[str, Any]]] = {
+    "Trust-v0": ("trust", 200_000, {"num_jobs": 300, "num_gpus": 160, "num_workers": 50, "max_steps": 1200}),
+    "SentinelTask3-v0": ("trust", 200_000, {}),
+    "Fleet-v0": ("shortest_remaining", 60_000, {"gpus": "40,40,40", "num_jobs": 640, "num_slots": 320}),
+    "Queue-v0": ("easy", 60_000, {"gpus": 640, "num_jobs": 2560}),
+    "Dag-v0": ("fair", 12_000, {"num_executors": 500, "num_jobs": 200}),
+    "Autotune-v0": ("threshold", 600_000, {}),
+}
+BUSIER = {"Fleet-v0": {"arrival_gap": 90}}  # so that the larger cluster is as full
+
+
+def limits() -> dict[str, float]:
+    """What XLA reaches here: operations a second in a matrix product, and bytes a second in two sizes of array."""
+
+    def rate(function: Any, array: jax.Array, amount: int, repeats: int) -> float:
+        run = jax.jit(lambda start: jax.lax.fori_loop(0, repeats, lambda _, now: function(now), start))
+        work = speed.Workload(lambda: (jax.block_until_ready(run(array)), amount * repeats)[1])
+        return float(speed.in_turns({"": work}, 5)[""][0].max())
+
+    def traffic(size: int) -> float:
+        return rate(lambda x: x * 0.5 + 1, jnp.zeros(size // 4), 2 * size, 2**31 // size)
+
+    product = rate(lambda x: x @ x, jnp.eye(1024), 2 * 1024**3, 8)
+    return {"operations": product, "cache": traffic(2**19), "memory": traffic(2**28)}
+
+
+def measure(id: str, batches: list[int], turns: int, most: dict[str, float]) -> tuple[str, str]:
+    """A row of each table."""
+    (name, steps, larger), env = CASES[id], jaxcluster.make(id)
+
+    def stepping(env: jaxcluster.Environment, batch: int, steps: int, **changes: Any) -> speed.Workload:
+        params = env.default_params.replace(**changes)
+        return speed.stepping(env, env.baselines[name], params, batch, max(steps // batch, 32))
+
+    tile = tile_of(env)
+    workloads = {str(batch): stepping(env, batch, steps) for batch in dict.fromkeys([*batches, tile])}
+    if larger:  # an eighth of the episodes, so that the batch takes about as much memory
+        workloads["large"] = stepping(
+            jaxcluster.make(id, **larger), max(tile // 8, 4), steps // 4, **BUSIER.get(id, {})
+        )
+    rates, usual = speed.in_turns(workloads, turns), workloads[str(tile)]
+    cpu, largest = np.median(rates[str(tile)][1]), workloads[str(max(batches))]
+    curve = " | ".join(f"{np.median(rates[str(batch)][1]) / 1000:,.0f}" for batch in batches)
+    growth = f"{np.median(rates[str(tile)][1] / rates['large'][1]):.1f}" if larger else "fixed size"
+    costs = f"{usual.compile_seconds:.0f} | {largest.memory_bytes / 1e6:,.0f} | {growth}"
+    operations, moved = usual.costs["flops"], usual.costs["bytes accessed"]
+    shares = (cpu * operations / most["operations"], cpu * moved / most["cache"], cpu * moved / most["memory"])
+    analysis = f"{operations:,.0f} | {moved:,.0f} | {' | '.join(f'{share:.0%}' for share in shares)}"
+    return f"| `{id}` | `{name}` | {curve} | {costs} |", f"| `{id}` | {analysis} |"
+
+
+def main(words: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ids", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[16, 256, 4096])
+    parser.add_argument("--turns", type=int, default=3)
+    arguments = parser.parse_args(words)
+    if min(arguments.turns, *arguments.batch_sizes) < 1:
+        parser.error("turns and batch sizes must be at least 1")
+    machine.step_on_one_thread()
+    most, sizes = limits(), arguments.batch_sizes
+    rows = [measure(id, sizes, arguments.turns, most) for id in arguments.ids]
+    batches = " | ".join(f"batch {size:,}" for size in sizes)
+    print(f"| id | policy | {batches} | compiling, s | MB at {max(sizes):,} | cost at ten times the size |")
+    print(f"|---|---|{'--:|' * (len(sizes) + 3)}", *(row[0] for row in rows), sep="\n", end="\n\n")
+    peaks = [f"{most[name] / 1e9:,.0f}" for name in ("operations", "cache", "memory")]
+    print(
+        "| id | operations | bytes | of {} G operations/s | of the cache's {} GB/s | of memory's {} GB/s |".format(
+            *peaks
+        )
+    )
+    print("|---|--:|--:|--:|--:|--:|", *(row[1] for row in rows), sep="\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
