@@ -190,3 +190,9 @@ def test_the_benchmark_s_exports_hold_the_same_jobs(load):
         np.testing.assert_array_equal(getattr(others[1], name), getattr(plain, name))
     assert others[2].skipped["step"] == 2000
     assert "malformed" not in others[2].skipped
+
+
+def test_a_point_between_thousands_is_not_taken_for_a_fraction(load, refusal):
+    header, hour = "JobID|Submit|Start|ElapsedRaw|State|AllocTRES", {"ElapsedRaw": "3.600"}
+    assert "ElapsedRaw '3.600' may be 3600" in refusal(export(hour, header=header))
+    assert load(export(hour, {"ElapsedRaw": "1.209.600"}, header=header)).duration.tolist() == [3600, 1209600]

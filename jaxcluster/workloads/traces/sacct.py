@@ -40,6 +40,7 @@ _COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
 def read(source: Source, header: Header, unit: str) -> Jobs:
     refuse_fixed_width(source, header)
     table = _Rows(source, header, LAYOUT).read()
+    table.whole = True
     submit, start, end = table.times("submit", "start", "end")
     size = table.values("tres", functools.partial(_size, unit=unit), "a list such as cpu=4,gres/gpu=1")
     state, id = states(table), table.text("id")

@@ -39,6 +39,7 @@ class Table:
     broken: int = 0  # rows that could not be split into columns, and are in none
     first_problem: tuple[int, str] | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
+    whole: bool = False  # the format has no fractions, so 3.600 is not taken for one unless another cell shows it
 
     def __post_init__(self) -> None:
         self.malformed = np.zeros(len(self), bool)
@@ -155,7 +156,7 @@ class Table:
     def _is_decimal(self, mark: str) -> bool | None:
         if self._decimal_marks:
             return mark in self._decimal_marks if len(self._decimal_marks) == 1 else None
-        return True if mark == "." and self.delimiter != ";" else None
+        return True if mark == "." and self.delimiter != ";" and not self.whole else None
 
     def _rare_times(self, distinct: Iterable[str]) -> dict[str, tuple[float, int]]:
         """The value and kind of each cell that is not in a common spelling."""
