@@ -138,6 +138,7 @@ def with_submits(*times, delimiter=","):
         (with_submits("24/03/14 10:00:00", "24/03/15 10:00:00"), ["two-digit year"]),
         (with_submits(45365.416724537, 45366.5), ["count of days"]),
         (with_submits(1710410405000, 1710410406000), ["milliseconds"]),
+        (with_submits(20240314, 20240401), ["20240314", "YYYYMMDD"]),
         (with_submits("1.71041E+09"), ["rounded"]),
         (with_submits(5, "1,234"), ["line 3", "1234 or 1.234"]),
         (with_submits("1.234", delimiter=";"), ["1234 or 1.234"]),
@@ -147,7 +148,7 @@ def with_submits(*times, delimiter=","):
         ("submit,duration (min),size\n0,10,1\n", ["lacks", "duration"]),
         (PLAIN + "size,submit,duration,x\n1,5,10,\nsubmit,size,x\n", ["second header", "line 5"]),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_is_ambiguous_is_refused(content, words, refusal):
     message = refusal(content)
@@ -160,6 +161,7 @@ def test_what_is_ambiguous_is_refused(content, words, refusal):
         (["1,234", "2,5"], [1.234, 2.5]),
         (["1,234", "2.5"], [2.5, 1234]),
         (["1.234", "1.234.567"], [1234, 1234567]),
+        (["20240314", "20240399"], [20240314, 20240399]),
         (["1 234,5", "1e3", "1'000'000"], [1000, 1234.5, 1e6]),
         (["01.02.1970", "03.02.1970"], [31 * 86400, 33 * 86400]),
         (["1/2/1970 12:00:00 AM", "1/13/1970 12:00:00 PM"], [86400, 12.5 * 86400]),

@@ -17,6 +17,7 @@ from jaxcluster.workloads.traces.source import Source, excerpt
 _NAMES = ("id", "user", "partition", "node")  # columns in which 1.5 is no sign of a decimal point
 _EARLIEST, _LATEST = 1e8, 1e11  # Unix seconds of 1973 and 5138
 _SPREADSHEET_DAYS = (36526, 55153)  # 2000 to 2050
+_COMPACT_DAYS = (19900101, 20501231)
 
 
 def begin_with_digits(column: list[str]) -> bool:
@@ -194,6 +195,10 @@ class Table:
 def _require_seconds(numbers: np.ndarray, example: str) -> None:
     if (numbers > _LATEST).sum() > len(numbers) / 2:
         raise Ambiguous(example, "is too large for seconds, and may be milliseconds; give seconds or date-times")
+    if _COMPACT_DAYS[0] <= numbers.min() and numbers.max() <= _COMPACT_DAYS[1]:
+        month, day = numbers // 100 % 100, numbers % 100
+        if np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all():
+            raise Ambiguous(example, "may be seconds, or a date as YYYYMMDD; write dates as YYYY-MM-DD")
     if _SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() <= _SPREADSHEET_DAYS[1]:
         milliseconds = numbers * 1000
         if (abs(milliseconds - milliseconds.round()) > 1e-3).any():
