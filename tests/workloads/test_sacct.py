@@ -196,3 +196,9 @@ def test_a_point_between_thousands_is_not_taken_for_a_fraction(load, refusal):
     header, hour = "JobID|Submit|Start|ElapsedRaw|State|AllocTRES", {"ElapsedRaw": "3.600"}
     assert "ElapsedRaw '3.600' may be 3600" in refusal(export(hour, header=header))
     assert load(export(hour, {"ElapsedRaw": "1.209.600"}, header=header)).duration.tolist() == [3600, 1209600]
+
+
+def test_a_pending_jobs_expected_start_is_not_the_exports_end(load):
+    pending = {"State": "PENDING", "Start": 900_000, "End": "Unknown"}
+    trace = load(export({}, RUNNING, pending, header="JobID|Submit|Start|End|State|AllocTRES"), unfinished="keep")
+    assert (trace.duration.tolist(), trace.skipped) == ([100, 100], {"never_started": 1})

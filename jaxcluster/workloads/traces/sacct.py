@@ -45,6 +45,7 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     size = table.values("tres", functools.partial(_size, unit=unit), "a list such as cpu=4,gres/gpu=1")
     state, id = states(table), table.text("id")
     names = {"id": id, "user": table.text("user")}
+    start = np.where(state == "PENDING", np.nan, start)  # a forecast, which must not pass for the export's end
 
     slurm_clock = functools.partial(clock, slurm=True)
     if key(table.titles["elapsed"]) == "end":
@@ -62,7 +63,7 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     reasons = {
         "step": _steps(id, names["user"]),
         "duplicate": _duplicates(id, submit, start, ~table.malformed),
-        "never_started": np.isnan(start) | (state == "PENDING") | unallocated,
+        "never_started": np.isnan(start) | unallocated,
         "unfinished": unfinished,
     }
     advice = _NO_GPUS if unit == "gpu" else ""
