@@ -58,6 +58,7 @@ def test_merging_keeps_the_time_that_each_node_is_down():
         ("node,start,end\na,5,1\n", "line 2: it ends before it starts"),
         ("node,start,end\na,03/04/2024,05/04/2024\n", "day or the month"),
         ('[{"node_id": "a"}]', "lacks event_time, event_type"),
+        ('[{"node_id": "a", "event_time": 1700000000, "event_type": "fault_start"}]', "must be in days"),
     ],
 )
 def test_logs_that_cannot_be_read(content, words, save):

@@ -18,7 +18,7 @@ from jaxcluster.workloads.traces.types import FaultLog
 
 _LAYOUT = Layout("fault log", {"start": "start start_time", "end": "end end_time", "node": "node node_id"}, {})
 _EVENT_KEYS = {"node": "node_id", "time": "event_time", "event": "event_type"}
-_DAY = 86400.0
+_DAY, _MOST_DAYS = 86400.0, 10**5
 
 
 @dataclasses.dataclass
@@ -71,7 +71,10 @@ def _from_events(source: Source, records: list[Any]) -> tuple[list[Fault], dict[
         raise source.error(f"is JSON, but not a list of fault events: it lacks {', '.join(missing)}")
     table = Table(source, columns, range(1, len(records) + 1), _EVENT_KEYS, place_name="event")
     node, event = _nodes(table), table.text("event", key)
-    time = table.numbers("time") * _DAY
+    days = table.numbers("time")
+    if (days > _MOST_DAYS).sum() > len(days) / 2:
+        raise source.error(f"has an event_time of {np.nanmax(days):,.0f}; it must be in days, not seconds")
+    time = days * _DAY
     for row in np.flatnonzero(np.isnan(time) | ((event != "faultstart") & (event != "faultend"))).tolist():
         table.reject(row, "it needs an event_time in days, and an event_type of fault_start or fault_end")
 
