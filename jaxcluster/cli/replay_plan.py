@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import itertools
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from jaxcluster.replay.plan import Plan, Setting, nodes
 
 OPTIONS = ("discipline", "fault_log", "fault_log_nodes", "gpus_per_node", *READING)
 _MOST_SETTINGS = 256
+_THOUSANDS = re.compile(r"\d,\d{3}|[\d,]+,0\d\d")  # 64,128 is a list
 _DECLARED = declarations(QueueEnv) | declarations(TraceParams)
 
 
@@ -44,6 +46,8 @@ def _clusters(texts: list[str]) -> list[dict[str | None, int]]:
     clusters: list[dict[str | None, int]] = []
     for text in texts:
         parts = [part.strip() for part in text.split(",")]
+        if _THOUSANDS.fullmatch(text):
+            raise UsageError(f"--gpus {text} may be {text.replace(',', '')} or {text.replace(',', ' ')}; type one")
         if "=" not in text:
             clusters += [{None: _count("gpus", part)} for part in parts]
             continue

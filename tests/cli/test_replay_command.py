@@ -85,6 +85,7 @@ def test_an_agent_trains_on_a_trace_and_replays_it(command, tmp_path):
         ("--gpus 8", "name a trace"),
         ("none.csv", "cannot read the trace"),
         ("jobs.csv --gpus 0", "--gpus must be between"),
+        ("jobs.csv --gpus 1,024", "may be 1024 or 1 024"),
         ("jobs.csv --gpus c=4", "unknown partition 'c'"),
         ("jobs.csv --gpus a=4,a=5", "names each one once"),
         ("jobs.csv --load fast", "must be a number"),
