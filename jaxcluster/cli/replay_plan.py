@@ -110,7 +110,7 @@ def make_plan(arguments: argparse.Namespace, run: dict[str, Any] | None) -> tupl
             "give each its capacity, as in --gpus a=160,b=16."
         )
     outages = None
-    if arguments.fault_log:
+    if arguments.fault_log is not None:
         most = max(sum(nodes(gpus, options["gpus_per_node"]) for gpus in cluster.values()) for cluster in clusters)
         outages = workload.Outages.of(arguments.fault_log, covered, most, trace)
         notes += outages.notes

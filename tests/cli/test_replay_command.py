@@ -93,6 +93,7 @@ def test_an_agent_trains_on_a_trace_and_replays_it(command, tmp_path):
         ("jobs.csv --policy easy --discipline commit", "needs the discipline rerank"),
         ("jobs.csv --policy sjf --half-life 5", "has no effect"),
         ("jobs.csv --fault-log jobs.csv --fault-multiplier 2", "give one of them"),
+        ("jobs.csv --fault-log=", "cannot read the fault log"),
         ("jobs.csv --csv jobs.csv", "would overwrite"),
     ],
 )

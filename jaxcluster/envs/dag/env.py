@@ -49,7 +49,8 @@ class DagEnv(Environment):
 
     def __post_init__(self) -> None:
         cast_fields(self)
-        dags = self.trace if isinstance(self.trace, Dags) else load_dags(self.trace) if self.trace else synthetic_dags()
+        source = synthetic_dags() if self.trace is None else self.trace
+        dags = source if isinstance(source, Dags) else load_dags(source)
         tables = workload.tables_of(dags)
         if dags.arrival is None:
             jobs = self.num_jobs or _JOBS

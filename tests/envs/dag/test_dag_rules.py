@@ -175,3 +175,8 @@ def test_generated_jobs_are_shaped_like_tpc_h():
 def test_mistakes(options, message):
     with pytest.raises(UsageError, match=message):
         jaxcluster.make("Dag-v0", **options)
+
+
+def test_an_empty_path_does_not_stand_for_generated_jobs():
+    with pytest.raises(UsageError, match="cannot read the DAG file"):
+        jaxcluster.make("Dag-v0", trace="")
