@@ -24,7 +24,7 @@ def metrics(state: State) -> dict[str, jax.Array]:
     times, unfinished = _completion_times(state), count(state.unfinished)
     last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
     return {
-        "average_jct": total(times) / len(times),
+        "average_jct": ratio(total(times), count(state.jobs.arrival <= state.cluster.now)),
         "longest_jct": times.max(),
         "makespan": ratio(last - jnp.minimum(state.jobs.arrival[0], last), 1000),
         "decisions": state.decisions,

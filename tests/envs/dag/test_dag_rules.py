@@ -180,3 +180,14 @@ def test_mistakes(options, message):
 def test_an_empty_path_does_not_stand_for_generated_jobs():
     with pytest.raises(UsageError, match="cannot read the DAG file"):
         jaxcluster.make("Dag-v0", trace="")
+
+
+def test_the_average_leaves_out_jobs_that_have_not_arrived():
+    env = jaxcluster.make("Dag-v0", num_executors=2, num_jobs=4, initial_jobs=1)
+
+    @jax.jit
+    def after_a_second():
+        state, _ = env.reset(jax.random.key(0), env.default_params.replace(arrival_gap=86400))
+        return env.metrics(state.replace(cluster=state.cluster.replace(now=jnp.int32(1000))))
+
+    assert after_a_second()["average_jct"] == 1
