@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times gymnax's CartPole and jumanji's JobShop beside ours, in turns. All take random actions, and reset themselves."""
+"""Times gymnax's CartPole and jumanji's JobShop beside ours, in turns. All act at random, and reset themselves."""
 
 import argparse
 import importlib

@@ -23,6 +23,8 @@ def play(env: Environment, params: Any, policies: Mapping[str, Policy], episodes
     for name, policy in policies.items():
         output.note(f"evaluating {name} on {episodes:,} episodes")
         results[name] = evaluate(env, policy, episodes, seed, params).columns()
+        if cut := np.count_nonzero(results[name].get("unfinished_jobs", 0)):
+            output.note(f"warning: {name} left jobs unfinished in {cut:,} episodes; unless it stalled, raise --max-steps")
     return results
 
 

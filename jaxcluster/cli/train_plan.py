@@ -83,6 +83,8 @@ def _refuse_ignored(
     for name in typed:
         if arguments.network and name in OF_THE_NETWORK:
             raise UsageError(f"{flag(name)} is of the built-in network, and has no effect with --network")
+        if name.endswith("_horizon") and not config.growing_episodes:
+            raise UsageError(f"{flag(name)} has no effect without --growing-episodes")
         if name.startswith("curriculum_") and not isinstance(curriculum.choose(env, config), curriculum.Adaptive):
             raise UsageError(
                 f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"
