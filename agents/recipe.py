@@ -116,6 +116,13 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     ]
 
 
+def _with_defaults(stored: dict[str, Any], folder: object) -> dict[str, Any]:
+    """A run lacks the settings that are newer than it is."""
+    options = {} if has_own_network(stored) else _fields(stored_network(stored, folder))
+    network = stored["network"] | {"options": json.loads(json.dumps(options)) | stored["network"]["options"]}
+    return stored | {"config": plain_values(TrainConfig()) | stored["config"], "network": network}
+
+
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:
     """A file may have moved, but not changed."""
     old, new = stored["env"].get("sha256", {}), wanted["env"]["sha256"]
@@ -127,6 +134,7 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
                 f"{new[name]}, and the run began with {old[name]}); "
                 "restore the file, or start a new run with --init-from"
             )
+    stored = _with_defaults(stored, folder)
     changes = differences(stored | {"env": stored["env"] | {"options": stored["env"]["options"] | paths}}, wanted)
     if changes:
         raise UsageError(

@@ -177,13 +177,6 @@ def test_a_batch_too_large_is_refused_before_a_folder_is_made(tmp_path):
     assert not (tmp_path / "big").exists()
 
 
-@pytest.mark.optimized  # as the next test is, whose evaluation is the same program
-def test_a_stored_run_of_format_1_still_plays():
-    """Made by `jaxcluster train --steps 3e6 --num-envs 32 --minibatches 2 --eval-episodes 0`."""
-    env, policy = jaxcluster.make("Trust-v0"), load_policy(Path(__file__).with_name("run_format_1"))
-    assert jaxcluster.evaluate(env, policy, 512).returns.mean() > 0.45
-
-
 @pytest.mark.slow
 @pytest.mark.optimized
 def test_a_short_run_learns_to_schedule():

@@ -170,7 +170,7 @@ def test_mistakes(command, line, message):
 
 def test_without_matplotlib(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    for line in ("render --out a.svg", f"report {Path(__file__).parents[1]}/agents/run_format_1 --out a.html"):
+    for line in ("render --out a.svg", f"report {Path(__file__).parents[1]}/stored/format-1/run --out a.html"):
         assert "pip install '.[viz]'" in command(line, 2)[1]
 
 

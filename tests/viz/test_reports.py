@@ -52,7 +52,7 @@ def run(tmp_path, monkeypatch):
     """The committed run, as it was while it wrote its fourth row."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(run_page, "_MOST_CHARTS", 1)
-    shutil.copytree(Path(__file__).parents[1] / "agents/run_format_1", "run")
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-1/run", "run")
     lines = Path("run/metrics.jsonl").read_bytes().splitlines()
     Path("run/metrics.jsonl").write_bytes(codecs.BOM_UTF8 + b"\r\n".join(lines[:4])[:-40])
 
