@@ -6,6 +6,8 @@ Every name loads on first use, so importing the package is quick and starts no J
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxcluster.core import catalogue as _catalogue
+
 if TYPE_CHECKING:
     from jaxcluster.core import spaces
     from jaxcluster.core.environment import Environment, TimeStep
@@ -53,6 +55,8 @@ _MODULES = {
     "workloads": "workloads",
     "wrappers": "wrappers",
 }
+
+_catalogue.offer_to_gymnasium(*_catalogue.BUILT_IN)
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxcluster.core import files
+from jaxcluster.core import catalogue, files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import declarations, plain_values, refuse_unknown
@@ -17,16 +17,7 @@ Factory = Callable[..., Environment]
 
 DEFAULT_ID = "Trust-v0"
 
-_entry_points: dict[str, str | Factory] = {
-    "Trust-v0": "jaxcluster.envs.trust.env:TrustEnv",
-    "SentinelTask1-v0": "jaxcluster.envs.sentinel.env:SentinelTask1",
-    "SentinelTask2-v0": "jaxcluster.envs.sentinel.env:SentinelTask2",
-    "SentinelTask3-v0": "jaxcluster.envs.sentinel.env:SentinelTask3",
-    "Fleet-v0": "jaxcluster.envs.fleet.env:FleetEnv",
-    "Queue-v0": "jaxcluster.envs.queue.env:QueueEnv",
-    "Dag-v0": "jaxcluster.envs.dag.env:DagEnv",
-    "Autotune-v0": "jaxcluster.envs.autotune.env:AutotuneEnv",
-}
+_entry_points: dict[str, str | Factory] = dict(catalogue.BUILT_IN)
 
 
 def register(id: str, entry_point: str | Factory) -> None:
@@ -36,6 +27,7 @@ def register(id: str, entry_point: str | Factory) -> None:
     if id in _entry_points:
         raise UsageError(f"{id!r} is already registered; changed dynamics need a new version")
     _entry_points[id] = entry_point
+    catalogue.offer_to_gymnasium(id)
 
 
 def env_ids() -> list[str]:

@@ -1,0 +1,73 @@
+"""What the adapters share: an environment in the forms that other libraries expect."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxcluster.core import registry
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.settings import require_own_params
+from jaxcluster.core.spaces import Space
+from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.wrappers.flat_action import Unchanged, flat_action
+from jaxcluster.wrappers.flat_observation import flat_space, flatten
+
+
+@dataclasses.dataclass(frozen=True)
+class Bridge:
+    """Equal bridges share their compiled code."""
+
+    env: Environment
+    flat_observation: bool
+    flat_action: bool
+
+    @classmethod
+    def of(cls, env: Environment | str, flat_observation: bool, flat_action: bool, options: dict[str, Any]) -> "Bridge":
+        if isinstance(env, str):
+            env = registry.make(env, **options)
+        elif not isinstance(env, Environment):
+            raise UsageError(f"expected an id or a jaxcluster.Environment, not {env!r}")
+        elif options:
+            raise UsageError(f"options such as {next(iter(options))} go with an id, not with a built environment")
+        return cls(env.episodic(), flat_observation, flat_action)
+
+    @functools.cached_property
+    def actions(self) -> Unchanged:
+        return flat_action(self.env) if self.flat_action else Unchanged(self.env.action_space)
+
+    @property
+    def observation_space(self) -> Space:
+        return flat_space(self.env.observation_space) if self.flat_observation else self.env.observation_space
+
+    def params(self, given: Any, current: Any = None) -> Any:
+        """Parameters themselves, the name of a preset, or changes to the current ones."""
+        current = self.env.default_params if current is None else current
+        if isinstance(given, str):
+            return look_up("preset", given, self.env.presets)
+        if given is None or isinstance(given, Mapping):
+            return current.replace(**given) if given else current
+        require_own_params(given, current)
+        return given
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
+        return self.env.step(key, state, self.actions.decode(action), params)
+
+    def view(self, observation: Any) -> Any:
+        return flatten(self.env.observation_space, observation) if self.flat_observation else observation
+
+    def info(self, timestep: TimeStep) -> dict[str, Any]:
+        """The timestep's `info`, with the fields that other libraries have no place for, and any mask.
+
+        Where the action will be ignored the mask leaves one, so that a masked policy learns nothing there.
+        It is never empty.
+        """
+        info = {**timestep.info, "elapsed": timestep.elapsed, "decision": timestep.decision}
+        mask = self.actions.mask(timestep.observation)
+        if mask is None:
+            return info
+        only = one_hot(self.actions.fallback(mask), len(mask))
+        return info | {"action_mask": only | mask & timestep.decision}
