@@ -31,7 +31,7 @@ class Random(Policy, Params):
 class Static(Policy, Params):
     """Grows the pool to a fixed size, and leaves everything else alone."""
 
-    pool: float = probability(0.8, "the size to reach, as a share of the largest pool")
+    pool: float = probability(0.875, "the size to reach, as a share of the largest pool")
 
     def act(self, key: jax.Array, memory: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
         return memory, _first((observation[5] < self.pool, types.POOL_UP))
@@ -51,18 +51,18 @@ class _Notes(struct.PyTreeNode):
 class Threshold(Policy, Params):
     """Keeps the load within a band around a target, as Kubernetes' HPA does, with alarms for backlog and drift."""
 
-    target: float = param(0.8, "the load to keep: utilisation at normal speed, plus backlog", low=0)
-    tolerance: float = probability(0.1, "half the band's width, as a share of the target")
-    backlog_weight: float = param(0.2, "load that 1,000 waiting requests count as", low=0)
-    smoothing: float = probability(0.3, "weight of the past in the load")
+    target: float = param(1.01, "the load to keep: utilisation at normal speed, plus backlog", low=0)
+    tolerance: float = probability(0.08, "half the band's width, as a share of the target")
+    backlog_weight: float = param(1.0, "load that 1,000 waiting requests count as", low=0)
+    smoothing: float = probability(0.0, "weight of the past in the load")
     cooldown: int = param(2, "steps from one new GPU to the next", low=1)
     stabilization: int = param(2, "steps below the band before a GPU is given up", low=1)
-    drift_limit: float = param(0.3, "the lightweight mode begins above this drift", low=0)
-    drift_patience: float = param(0.1, "added to that limit per unit of load", low=0)
-    boost_backlog: float = param(1.0, "the throughput mode begins above this backlog, in thousands", low=0)
-    batch_backlog: float = param(0.5, "batches grow above this backlog, and shrink again without any", low=0)
+    drift_limit: float = param(0.01, "the lightweight mode begins above this drift", low=0)
+    drift_patience: float = param(0.235, "added to that limit per unit of load", low=0)
+    boost_backlog: float = param(1.6, "the throughput mode begins above this backlog, in thousands", low=0)
+    batch_backlog: float = param(1.3, "batches grow above this backlog, and shrink again without any", low=0)
     usual_batch: int = param(2, "the batch size to return to, from 0 to 4", low=0, high=types.LAST_BATCH)
-    preempt_queue: float = param(0.5, "low-priority work is preempted when `queue_high` is above this", low=0)
+    preempt_queue: float = param(0.04, "low-priority work is preempted when `queue_high` is above this", low=0)
 
     def init(self, observation: jax.Array) -> _Notes:
         zero = jnp.int32(0)
