@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxcluster.agents import curriculum, ppo
 from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.keys import Stream, fork
@@ -71,7 +72,7 @@ class Learner:
 
     @property
     def _env(self) -> Environment:
-        return EpisodeStatistics(self.env.episodic())
+        return EpisodeStatistics(as_seen_by(self.network, self.env.episodic()))
 
     def init(self, seed: Any, params: Any, config: TrainConfig) -> TrainState:
         root = jax.random.fold_in(jax.random.key(seed), _TRAINING)

@@ -15,6 +15,9 @@ from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.envs.autotune import features as autotune_features
+from jaxcluster.envs.autotune.env import AutotuneEnv
+from jaxcluster.envs.autotune.types import ACTIONS
 from jaxcluster.envs.dag.types import Observation as DagObservation
 from jaxcluster.envs.fleet import features as fleet_features
 from jaxcluster.envs.fleet.types import Observation as FleetObservation
@@ -138,8 +141,21 @@ class MlpNetwork(nn.Module):
         return Independent([Categorical(part) for part in parts], self.start), value
 
 
+class PoolNetwork(nn.Module):
+    """An MLP for `Autotune-v0`. Like the `threshold` baseline, it remembers the settings that it has chosen."""
+
+    width: int = 8
+
+    first_notes = staticmethod(autotune_features.first_notes)
+    next_notes = staticmethod(autotune_features.next_notes)
+
+    @nn.compact
+    def __call__(self, seen: Any) -> tuple[Distribution, jax.Array]:
+        return MlpNetwork((len(ACTIONS),), None, 4 * self.width, name="mlp")(autotune_features.of(*seen))
+
+
 _BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork, DagObservation: GraphNetwork}
-BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, *_BY_OBSERVATION.values())}
+BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, PoolNetwork, *_BY_OBSERVATION.values())}
 
 
 def default_network(env: Environment, width: int) -> nn.Module:
@@ -148,11 +164,18 @@ def default_network(env: Environment, width: int) -> nn.Module:
         return EntityNetwork(width)
     if isinstance(observations, spaces.Tree) and type(observations.spaces) in _BY_OBSERVATION:
         return _BY_OBSERVATION[type(observations.spaces)](width)
+    if isinstance(bare := env.unwrapped, AutotuneEnv) and _alike(env, bare):
+        return PoolNetwork(width)
     if isinstance(actions, spaces.Discrete):
         return MlpNetwork((actions.n,), None, 4 * width)
     if isinstance(actions, spaces.MultiDiscrete):
         return MlpNetwork(tuple(actions.nvec.tolist()), tuple(actions.low.tolist()), 4 * width)
     raise UsageError(f"no built-in network has the action space {actions!r}; pass a network of your own")
+
+
+def _alike(env: Environment, bare: Environment) -> bool:
+    """Whether the wrappers have left the kind, the shape and the bounds of both spaces alone."""
+    return repr((env.observation_space, env.action_space)) == repr((bare.observation_space, bare.action_space))
 
 
 def initial_weights(network: nn.Module, key: jax.Array, observation: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from jaxcluster.agents import checkpoint
+from jaxcluster.agents.memory import keeps_notes
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
@@ -25,16 +26,21 @@ class Agent(Policy):
     greedy: bool = struct.field(pytree_node=False, default=False)
     source: str = struct.field(pytree_node=False, default="the agent")
 
+    def init(self, observation: Any) -> Any:
+        return self.network.first_notes() if keeps_notes(self.network) else ()
+
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
-        distribution: Any = self.network.apply({"params": self._weights_for(observation)}, observation)[0]
-        return memory, distribution.mode() if self.greedy else distribution.sample(key)
+        seen = (observation, memory) if keeps_notes(self.network) else observation
+        distribution: Any = self.network.apply({"params": self._weights_for(seen)}, seen)[0]
+        action = distribution.mode() if self.greedy else distribution.sample(key)
+        return self.network.next_notes(memory, action) if keeps_notes(self.network) else memory, action
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""
         misfit = f"{self.source} was trained on another kind of environment or with another network"
         try:
             needed = jax.eval_shape(lambda seen: initial_weights(self.network, jax.random.key(0), seen), observation)
-        except AttributeError as error:
+        except (AttributeError, TypeError) as error:
             raise UsageError(f"{misfit}: {error}") from error
         return checkpoint.restore(self.weights, needed, misfit)
 

@@ -14,6 +14,7 @@ import numpy as np
 from jaxcluster.agents import curriculum
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.learner import Learner
+from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.networks import default_network, initial_weights
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
@@ -148,7 +149,7 @@ class Builder:
 
 
 def _weight_shapes(learner: Learner, env: Environment) -> Any:
-    key = jax.random.key(0)
+    key, env = jax.random.key(0), as_seen_by(learner.network, env)
     return jax.eval_shape(
         lambda: initial_weights(learner.network, key, env.reset(key, env.default_params)[1].observation)
     )

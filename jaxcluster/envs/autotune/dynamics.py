@@ -33,7 +33,7 @@ def transition(
     state: State, action: jax.Array, draws: Draws, params: AutotuneParams
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:
     """One control interval: the next state, the reward, and the reward's terms."""
-    pool, broke = stored(_wear(_adjust(state.pool, action, state.max_gpus), draws, params))
+    pool, broke = stored(_wear(adjusted(state.pool, action, state.max_gpus), draws, params))
     burst = _next_burst(state.burst, draws, params)
     arrived = stored(_arrivals(state.start + state.t, burst, draws, params))
     waiting = stored(_move(state.waiting, action) + arrived * np.eye(3, dtype=np.float32))
@@ -69,7 +69,7 @@ def transition(
         age=age,
         burst=burst,
         drift=jnp.clip(state.drift + jnp.where(pool.mode == types.LIGHT, -types.RECOVERY, growth), 0, 1),
-        pool=_age(pool),
+        pool=aged(pool),
         utilization=utilization,
         failure_rate=failure_rate,
         tally=jax.tree.map(jnp.add, state.tally, sums),
@@ -77,7 +77,7 @@ def transition(
     return state, reward, terms
 
 
-def _adjust(pool: Pool, action: jax.Array, max_gpus: int) -> Pool:
+def adjusted(pool: Pool, action: jax.Array, max_gpus: int) -> Pool:
     """The action's effect on the settings. Shrinking gives up a starting GPU first, and then a broken one."""
     grows = (action == types.POOL_UP) & (pool.size < max_gpus)
     shrinks = (action == types.POOL_DOWN) & (pool.size > 1)
@@ -103,7 +103,7 @@ def _wear(pool: Pool, draws: Draws, params: AutotuneParams) -> tuple[Pool, jax.A
     return pool.replace(up=pool.up - broke + mended, down=pool.down + broke - mended), broke
 
 
-def _age(pool: Pool) -> Pool:
+def aged(pool: Pool) -> Pool:
     return pool.replace(
         up=pool.up + (pool.starting & 1),
         starting=pool.starting >> 1,

@@ -105,4 +105,12 @@ class AutotuneEnv(Environment):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        return {"steps": 20_000_000, "width": 8, "curriculum": "fixed"}
+        return {
+            "steps": 20_000_000,
+            "width": 8,
+            "curriculum": "fixed",
+            "learning_rate": 4e-3,
+            "entropy_weight": 0.04,
+            "discount": 0.92,  # with the next: values mislead where so much is hidden, so advantages lean on rewards
+            "gae_lambda": 0.98,
+        }

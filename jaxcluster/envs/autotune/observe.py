@@ -7,7 +7,7 @@ from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.envs.autotune import types
 from jaxcluster.envs.autotune.dynamics import share, sum3
 from jaxcluster.envs.autotune.encoder import StateEncoder
-from jaxcluster.envs.autotune.types import State
+from jaxcluster.envs.autotune.types import Pool, State
 
 SETTINGS = ("batch_size", "gpus_up", "gpus_starting", "throughput_left", "lightweight_left", "preemption_left")
 
@@ -27,11 +27,15 @@ def observe(state: State, show_settings: bool) -> jax.Array:
     )
     if not show_settings:
         return vector
-    settings = [
+    return jnp.concatenate([vector, jnp.clip(jnp.stack(list(settings(pool, state.max_gpus).values())), 0, 1)])
+
+
+def settings(pool: Pool, max_gpus: int) -> dict[str, jax.Array]:
+    values = [
         ratio(pool.batch, types.LAST_BATCH),
-        ratio(pool.up, state.max_gpus),
+        ratio(pool.up, max_gpus),
         ratio(jax.lax.population_count(pool.starting), types.STARTUP_STEPS),
         *(ratio(pool.mode_left * (pool.mode == mode), types.MODE_STEPS) for mode in (types.FAST, types.LIGHT)),
         ratio(pool.preempted, types.PREEMPT_STEPS),
     ]
-    return jnp.concatenate([vector, jnp.clip(jnp.stack(settings), 0, 1)])
+    return dict(zip(SETTINGS, values, strict=True))
