@@ -18,7 +18,6 @@ result = sweep(plan, out, resume=out.exists())
 for row in result.ranking:
     print(row["settings"], f"return {row['mean']:.1f}")
 
-best = max(result.members, key=lambda member: member["return"])
-advise = Advisor(load_policy(best["run"]))
+advise = Advisor(load_policy(out / result.winner["runs"][0], greedy=True))
 advice = advise({"queue_lengths": {"high": 400, "medium": 2500}, "gpu_utilization": 100, "cost_pressure": 0.5})
 print(advice)

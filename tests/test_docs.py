@@ -8,12 +8,15 @@ import jaxcluster
 from jaxcluster.core import registry
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.trees import named_leaves
+from jaxcluster.envs.autotune import ACTIONS, StateEncoder
+from jaxcluster.envs.autotune.dynamics import TERMS
+from jaxcluster.envs.autotune.observe import SETTINGS
 
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sweeps.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sweeps.md", "docs/libraries.md"])
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
@@ -43,3 +46,12 @@ def test_the_page_names_every_field_and_no_other(id, page):
         "detected",
     }
     assert named >= {*plain_values(env), *plain_values(env.default_params), *env.baselines, *terms}
+
+
+def test_the_autotune_page_numbers_every_entry_and_action_and_names_every_setting():
+    env, text = jaxcluster.make("Autotune-v0"), (ROOT / "docs/autotune.md").read_text()
+    numbered = [(int(number), name) for number, name in re.findall(r"^\| (\d+) \| `(\w+)`", text, re.MULTILINE)]
+    assert numbered == [*enumerate(StateEncoder.names + SETTINGS), *enumerate(ACTIONS)]
+    settings = [name for one in (env, env.default_params, *env.baselines.values()) for name in plain_values(one)]
+    metrics = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), env.default_params)[0]))
+    assert set(re.findall(r"`(\w+)`", text)) >= {*settings, *env.baselines, *TERMS, *metrics}

@@ -14,9 +14,11 @@ every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 SHORTER = {"Fleet-v0": {"gpus": "2,2,2", "num_jobs": 12, "num_slots": 5, "max_steps": 128}}
 SHORTER["Queue-v0"] = {"gpus": 16, "num_jobs": 24, "window": 4}
 SHORTER["Dag-v0"] = {"num_executors": 5, "num_jobs": 3, "initial_jobs": 1, "num_slots": 2}
-HEURISTIC = {"Fleet-v0": "fifo_aware", "Queue-v0": "easy", "Dag-v0": "fair"}
+SHORTER["Autotune-v0"] = {"max_steps": 96, "show_settings": True}
+HEURISTIC = {"Fleet-v0": "fifo_aware", "Queue-v0": "easy", "Dag-v0": "fair", "Autotune-v0": "threshold"}
 DRAWN = {"Fleet-v0": lambda state: state.seed, "Queue-v0": lambda state: state.jobs.duration}
 DRAWN["Dag-v0"] = lambda state: state.cluster.rules.seed
+DRAWN["Autotune-v0"] = lambda state: state.start
 
 
 @every_id

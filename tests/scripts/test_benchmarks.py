@@ -5,7 +5,7 @@ import pytest
 import jaxcluster
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.testing import speed
-from scripts import bench_sentinel, bench_sweep, compare_curricula
+from scripts import bench_autotune, bench_sentinel, bench_sweep, compare_curricula
 from tests.probes import TINY_TRAINING, Probe
 
 
@@ -38,6 +38,12 @@ def test_bench_sweep_takes_turns_with_a_single_run(monkeypatch, capsys):
     monkeypatch.setattr(bench_sweep, "training", lambda env: single)
     bench_sweep.compare_rate(3)
     assert len(turns) == 3 and "ratio: " in capsys.readouterr().out
+
+
+def test_bench_autotune_times_both_loops(capsys):
+    bench_autotune.main(["vector", "--id", "tests.probes:Probe", "--num-envs", "3", "--turns", "1"])
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:4]]
+    assert [row[0] for row in rows] == ["| jitted Python loop", "| `VectorEnv`"] and rows[1][3] == "1.00"
 
 
 def test_compare_curricula_trains_under_each(tmp_path, monkeypatch, capsys):

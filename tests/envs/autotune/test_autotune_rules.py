@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.envs.autotune import ACTIONS, dynamics, generator
+from jaxcluster.envs.autotune import ACTIONS, dynamics, features, generator
 from jaxcluster.envs.autotune.observe import observe
 from jaxcluster.envs.autotune.types import Draws
 
@@ -114,3 +114,42 @@ def test_arrivals_follow_the_hour_and_a_burst_adds_to_one_priority():
     after = step(situation(up=0, down=1), arrival_rate=1000, burst=0.01, burst_priority=0.5)[0]
     assert [225, 360 + 800, 315] == queues(after)
     assert (step(after)[0].burst, step(after, burst=0.16)[0].burst) == (1, -1)
+
+
+BOOSTED = {"hour": 16, "batch": 3, "mode": 1, "mode_left": 3}
+BEST_IN = {  # a situation, and the arrival rate
+    "do_nothing": (situation(hour=16, up=4), 200),
+    "batch_up": (situation(hour=16, batch=0), 435),
+    "batch_down": (situation(hour=16, batch=4), 300),
+    "pool_up": (situation(hour=16, up=3, batch=4), 290),
+    "pool_down": (situation(hour=16, batch=0, up=16), 300),
+    "promote": (situation(1000, 3000, 10_000, age=1, up=16, preempted=3, **BOOSTED), 600),
+    "demote": (situation(1000, 5000, **BOOSTED), 400),
+    "throughput_mode": (situation(medium=3000, age=3, hour=16), 435),
+    "lightweight_mode": (situation(hour=16, drift=0.9), 300),
+    "preempt_low": (situation(high=1000, age=3, hour=16), 400),
+}
+
+
+@pytest.mark.parametrize("best", ACTIONS)
+def test_each_action_is_the_best_somewhere(best):
+    def earned(action):
+        (state, rate), total = BEST_IN[best], 0
+        for chosen in [action] + ["do_nothing"] * 23:
+            state, result = step(state, chosen, rate)
+            total += result["reward"]
+        return total
+
+    returns = {action: earned(action) for action in ACTIONS}
+    own = returns.pop(best)
+    margin = 0 if best == "do_nothing" else 0.01  # promoting in empty queues does nothing too
+    assert own >= max(returns.values()) + margin
+
+
+def test_an_agents_notes_follow_the_settings():
+    state, notes, follow = situation(), features.first_notes(), jax.jit(features.next_notes)
+    for action in np.random.default_rng(0).integers(10, size=100, dtype=np.int32):
+        state = step(state.replace(pool=state.pool.replace(up=np.int32(8))), ACTIONS[action])[0]
+        notes = jax.device_get(follow(notes, action))
+        for name in ("starting", "batch", "mode", "mode_left", "preempted"):
+            assert getattr(notes, name) == getattr(state.pool, name)
