@@ -234,7 +234,8 @@ def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams
 
     # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
     value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
-    jobs, entry = stored((jobs.replace(status=status), jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
+    jobs = jobs.replace(status=status, timer=jnp.where(accepted, 0, jobs.timer))  # a deadline may cut a review short
+    jobs, entry = stored((jobs, jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
     by_worker = segment_sum(entry, jobs.worker, len(workers.running))
     used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
     by_worker, used, present, value = stored((by_worker, used, statuses(jobs), value))

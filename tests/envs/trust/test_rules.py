@@ -140,3 +140,9 @@ def test_other_sizes_run(sizes):
     running = np.asarray(seen.jobs.status[-1]) == 2
     expected = np.bincount(seen.jobs.gpu[-1][running], seen.jobs.memory[-1][running], minlength=sizes[1])
     np.testing.assert_array_equal(seen.gpus.used[-1], expected)
+
+
+def test_no_timer_runs_on_in_a_settled_job(played):
+    """It would change a finished state."""
+    jobs = played[1][-1].jobs
+    assert (jobs.status == 4).any() and not jobs.timer[jobs.status >= 4].any()
