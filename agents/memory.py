@@ -1,32 +1,68 @@
-"""What a network is shown: the observation, or for one with memory a `Recollection`."""
+"""Networks that keep notes of what they have seen and done.
 
-from typing import Any
+The notes follow fixed rules, and the network is called on the pair (observation, notes). So PPO needs no recurrence:
+in training the notes are part of the environment.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 
-from jaxcluster.agents.networks import EntityNetwork
-from jaxcluster.core.errors import UsageError
-from jaxcluster.envs.trust.memory import Notes, Recollection
-from jaxcluster.envs.trust.types import Observation
-
-
-def blank(network: nn.Module, observation: Any) -> Any:
-    """The memory at the start of an episode."""
-    if not (isinstance(network, EntityNetwork) and network.remember):
-        return ()
-    if not isinstance(observation, Observation):
-        raise UsageError("an agent that remembers needs the observation of Trust-v0")
-    return Notes.blank(observation)
+from jaxcluster.agents.networks import EntityNetwork, PoolNetwork
+from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.trees import select
+from jaxcluster.envs.autotune import features as autotune
+from jaxcluster.envs.trust import memory as trust
+from jaxcluster.wrappers import Wrapper
 
 
-def shown(memory: Any, observation: Any) -> Any:
-    return Recollection(observation, memory.after(observation)) if isinstance(memory, Notes) else observation
+def _unchanged(notes: Any, _: Any) -> Any:
+    return notes
 
 
-def first(network: nn.Module, observation: Any) -> Any:
-    return shown(blank(network, observation), observation)
+class Memory(NamedTuple):
+    first: Callable[[Any], Any]  # the notes at an episode's first observation, which `observing` it must not change
+    observing: Callable[[Any, Any], Any] = _unchanged
+    acting: Callable[[Any, Any], Any] = _unchanged
 
 
-def kept(seen: Any) -> Any:
-    """The memory within what was `shown`."""
-    return seen.notes if isinstance(seen, Recollection) else ()
+def memory_of(network: nn.Module) -> Memory | None:
+    if isinstance(network, PoolNetwork):
+        return Memory(lambda _: autotune.first_notes(), acting=autotune.next_notes)
+    if isinstance(network, EntityNetwork) and network.remember:
+        return Memory(trust.Notes.blank, observing=trust.Notes.after)
+    return None
+
+
+class WithNotes(Wrapper):
+    def __init__(self, env: Environment, memory: Memory) -> None:
+        super().__init__(env)
+        self._memory = memory
+
+    def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
+        state, timestep = self.env.reset(key, params)
+        return _joined(state, timestep, self._memory.first(timestep.observation))
+
+    def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
+        inner, timestep = self.env.step(key, state[0], action, params)
+        return _joined(
+            inner, timestep, self._memory.observing(self._memory.acting(state[1], action), timestep.observation)
+        )
+
+    def restart(self, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
+        inner, timestep = self.env.restart(key, state[0], timestep.replace(observation=timestep.observation[0]), params)
+        return _joined(inner, timestep, select(timestep.done, self._memory.first(timestep.observation), state[1]))
+
+    def inner_state(self, state: Any) -> Any:
+        return state[0]
+
+
+def _joined(state: Any, timestep: TimeStep, notes: Any) -> tuple[Any, TimeStep]:
+    return (state, notes), timestep.replace(observation=(timestep.observation, notes))
+
+
+def as_seen_by(network: nn.Module, env: Environment) -> Environment:
+    """`env`, whose observations are what `network` is called on."""
+    return env if (memory := memory_of(network)) is None else WithNotes(env, memory)

@@ -16,18 +16,22 @@ from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
+from jaxcluster.envs.autotune import features as autotune_features
+from jaxcluster.envs.autotune.env import AutotuneEnv
+from jaxcluster.envs.autotune.types import ACTIONS
 from jaxcluster.envs.dag.types import Observation as DagObservation
 from jaxcluster.envs.fleet import features as fleet_features
 from jaxcluster.envs.fleet.types import Observation as FleetObservation
 from jaxcluster.envs.queue import features as queue_features
 from jaxcluster.envs.queue.types import Observation as QueueObservation
+from jaxcluster.envs.trust import memory as trust_memory
 
 
 class EntityNetwork(nn.Module):
     """Scores jobs, GPUs and workers with weights that each kind shares, so it runs at any cluster size.
 
     It reads `observation.entities()`. A summary of the cluster informs each job's scores; the chosen job
-    then points at a GPU and a worker. With `remember` it is shown more, as `agents.memory` says.
+    then points at a GPU and a worker. With `remember` it also has the notes of `agents.memory`.
     """
 
     width: int = 24
@@ -35,7 +39,7 @@ class EntityNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
-        seen: cast.Entities = observation.entities()
+        seen: cast.Entities = trust_memory.entities(*observation) if self.remember else observation.entities()
         width, gpu_width = self.width, self.width // 2
         workers = nn.relu(EachEntity(width, name="workers")(seen.workers))
         gpus = nn.relu(EachEntity(gpu_width, name="gpus")(seen.gpus))
@@ -146,8 +150,20 @@ class MlpNetwork(nn.Module):
         return Independent([Categorical(part) for part in parts], self.start), value
 
 
+class PoolNetwork(nn.Module):
+    """An MLP for `Autotune-v0`. Like the `threshold` baseline, it remembers the settings that it has chosen."""
+
+    width: int = 8
+
+    @nn.compact
+    def __call__(self, seen: Any) -> tuple[Distribution, jax.Array]:
+        return MlpNetwork((len(ACTIONS),), None, 4 * self.width, name="mlp")(autotune_features.of(*seen))
+
+
 _BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork, DagObservation: GraphNetwork}
-BUILT_IN = {network.__name__: network for network in (EntityNetwork, MlpNetwork, *_BY_OBSERVATION.values())}
+BUILT_IN = {
+    network.__name__: network for network in (EntityNetwork, MlpNetwork, PoolNetwork, *_BY_OBSERVATION.values())
+}
 
 
 def default_network(env: Environment, config: TrainConfig) -> nn.Module:
@@ -158,11 +174,18 @@ def default_network(env: Environment, config: TrainConfig) -> nn.Module:
         return EntityNetwork(width)
     if isinstance(observations, spaces.Tree) and type(observations.spaces) in _BY_OBSERVATION:
         return _BY_OBSERVATION[type(observations.spaces)](width)
+    if isinstance(bare := env.unwrapped, AutotuneEnv) and _alike(env, bare):
+        return PoolNetwork(width)
     if isinstance(actions, spaces.Discrete):
         return MlpNetwork((actions.n,), None, 4 * width)
     if isinstance(actions, spaces.MultiDiscrete):
         return MlpNetwork(tuple(actions.nvec.tolist()), tuple(actions.low.tolist()), 4 * width)
     raise UsageError(f"no built-in network has the action space {actions!r}; pass a network of your own")
+
+
+def _alike(env: Environment, bare: Environment) -> bool:
+    """Whether the wrappers have left the kind, the shape and the bounds of both spaces alone."""
+    return repr((env.observation_space, env.action_space)) == repr((bare.observation_space, bare.action_space))
 
 
 def initial_weights(network: nn.Module, key: jax.Array, observation: Any) -> Any:

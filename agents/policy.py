@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 
 from jaxcluster.agents import checkpoint
-from jaxcluster.agents.memory import blank, kept, shown
+from jaxcluster.agents.memory import memory_of
 from jaxcluster.agents.networks import initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
@@ -30,12 +30,18 @@ class Agent(Policy):
     source: str = struct.field(pytree_node=False, default="the agent")
 
     def init(self, observation: Any) -> Any:
-        return blank(self.network, observation)
+        return () if (rules := memory_of(self.network)) is None else rules.first(observation)
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
-        seen = shown(memory, observation)
+        if (rules := memory_of(self.network)) is None:
+            return memory, self._choose(key, observation)
+        notes = rules.observing(memory, observation)
+        action = self._choose(key, (observation, notes))
+        return rules.acting(notes, action), action
+
+    def _choose(self, key: jax.Array, seen: Any) -> Any:
         distribution: Any = self.network.apply({"params": self._weights_for(seen)}, seen)[0]
-        return kept(seen), distribution.mode() if self.greedy else distribution.sample(key)
+        return distribution.mode() if self.greedy else distribution.sample(key)
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""

@@ -11,9 +11,10 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import curriculum, memory
+from jaxcluster.agents import curriculum
 from jaxcluster.agents.config import OF_THE_NETWORK, TrainConfig
 from jaxcluster.agents.learner import Learner
+from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.networks import default_network, initial_weights
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
@@ -151,7 +152,7 @@ class Builder:
 
 def _weight_shapes(learner: Learner, env: Environment) -> Any:
     def weights(key: jax.Array) -> Any:
-        seen = memory.first(learner.network, env.reset(key, env.default_params)[1].observation)
+        seen = as_seen_by(learner.network, env).reset(key, env.default_params)[1].observation
         return initial_weights(learner.network, key, seen)
 
     return jax.eval_shape(weights, jax.random.key(0))

@@ -24,7 +24,9 @@ def play(env: Environment, params: Any, policies: Mapping[str, Policy], episodes
         output.note(f"evaluating {name} on {episodes:,} episodes")
         results[name] = evaluate(env, policy, episodes, seed, params).columns()
         if cut := np.count_nonzero(results[name].get("unfinished_jobs", 0)):
-            output.note(f"warning: {name} left jobs unfinished in {cut:,} episodes; unless it stalled, raise --max-steps")
+            output.note(
+                f"warning: {name} left jobs unfinished in {cut:,} episodes; unless it stalled, raise --max-steps"
+            )
     return results
 
 

@@ -16,15 +16,15 @@ ENV, NETWORK = jaxcluster.make("Trust-v0"), EntityNetwork(4, remember=True)
 
 @jax.jit
 def watch(key, params):
-    def step(carry, key):
-        state, seen = carry
-        action = ENV.baselines["blind"].act(key, (), seen.observation)[1]
-        state, timestep = ENV.step(key, state, action, params)
-        carry = state, memory.shown(memory.kept(seen), timestep.observation)
-        return carry, carry
+    env = memory.as_seen_by(NETWORK, ENV)
 
-    state, timestep = ENV.reset(key, params)
-    return jax.lax.scan(step, (state, memory.first(NETWORK, timestep.observation)), jax.random.split(key, 120))[1]
+    def step(carry, key):
+        state, (seen, _) = carry
+        state, timestep = env.step(key, state, ENV.baselines["blind"].act(key, (), seen)[1], params)
+        return (state, timestep.observation), (state[0], *timestep.observation)
+
+    state, timestep = env.reset(key, params)
+    return jax.lax.scan(step, (state, timestep.observation), jax.random.split(key, 120))[1]
 
 
 def watched(**changes):
@@ -33,18 +33,18 @@ def watched(**changes):
 
 
 def test_only_an_overreporter_is_hasty_and_only_an_attack_forges():
-    states, seen = watched(attack_probability=0)
-    overreports, hasty = states.workers.behaviour[:, -1] == cast.OVERREPORTER, seen.notes.hasty[:, -1] > 0
+    states, _, notes = watched(attack_probability=0)
+    overreports, hasty = states.workers.behaviour[:, -1] == cast.OVERREPORTER, notes.hasty[:, -1] > 0
     assert not hasty[~overreports].any() and hasty[overreports].mean() > 0.8
-    assert not seen.notes.forged.any() and seen.notes.thorough[:, -1].sum() > 64 * 15
-    assert watched(attack_probability=1)[1].notes.forged[:, -1].sum() > 64
+    assert not notes.forged.any() and notes.thorough[:, -1].sum() > 64 * 15
+    assert watched(attack_probability=1)[2].forged[:, -1].sum() > 64
 
 
 def test_the_progress_that_it_recalls_in_review_is_the_true_one():
-    states, seen = watched()
-    in_review = seen.observation.jobs.status == REVIEW
-    np.testing.assert_allclose(seen.notes.progress[in_review], states.progress[..., :30][in_review], atol=1e-5)
-    assert (seen.notes.progress < seen.observation.jobs.progress - 1)[in_review].any()
+    states, seen, notes = watched()
+    in_review = seen.jobs.status == REVIEW
+    np.testing.assert_allclose(notes.progress[in_review], states.progress[..., :30][in_review], atol=1e-5)
+    assert (notes.progress < seen.jobs.progress - 1)[in_review].any()
 
 
 def test_training_forgets_at_the_end_of_an_episode():
@@ -55,7 +55,7 @@ def test_training_forgets_at_the_end_of_an_episode():
         return learner.collect(jax.random.key(0), learner.init(0, params, config), params, config)[1]
 
     steps = jax.jit(collect)()
-    known = jnp.sum(steps.observation.notes.thorough, -1)
+    known = jnp.sum(steps.observation[1].thorough, -1)
     assert known[:-1][steps.done[:-1]].any() and not known[1:][steps.done[:-1]].any()
 
 

@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import segment_sum, take
@@ -21,6 +22,8 @@ class Notes(struct.PyTreeNode):
 
     @classmethod
     def blank(cls, seen: Observation) -> "Notes":
+        if not isinstance(seen, Observation):
+            raise UsageError("an agent that remembers needs the observation of Trust-v0")
         by_job, by_worker = jnp.zeros_like(seen.jobs.work), jnp.zeros_like(seen.workers.running)
         return cls(jnp.zeros_like(seen.jobs.progress), by_job, by_worker, by_worker, by_worker)
 
@@ -37,32 +40,27 @@ class Notes(struct.PyTreeNode):
         return stored(Notes(progress, jnp.where(jobs.status >= RUNNING, turn, 0), *counts))
 
 
-class Recollection(struct.PyTreeNode):
-    """An observation, with the notes that include it."""
-
-    observation: Observation
-    notes: Notes
-
-    def entities(self) -> Entities:
-        plain, jobs, notes = self.observation.entities(), self.observation.jobs, self.notes
-        counts, placed = self.observation.workers.ledger, jobs.status >= RUNNING
-        bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_LOW + 1]
-        unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
-        by_worker = rows(
-            notes.hasty > 0,
-            jnp.minimum(notes.thorough / 3, 1),
-            unexplained,
-            jnp.minimum(counts[:, ledger.GOOD_LOW + 1], 2),
-            jnp.minimum(bad_low, 2),
-        )
-        by_job = rows(
-            2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
-            placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
-            jnp.clip((notes.turn - 3) / 3, 0, 2),
-            placed & take(self.observation.gpus.xid79, jobs.gpu),
-        )
-        return plain.replace(
-            jobs=jnp.concatenate([plain.jobs, by_job]),
-            workers=jnp.concatenate([plain.workers, by_worker]),
-            owner=jnp.where(placed, jobs.worker, -1),
-        )
+def entities(seen: Observation, notes: Notes) -> Entities:
+    """`notes` include `seen`."""
+    plain, jobs = seen.entities(), seen.jobs
+    counts, placed = seen.workers.ledger, jobs.status >= RUNNING
+    bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_LOW + 1]
+    unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
+    by_worker = rows(
+        notes.hasty > 0,
+        jnp.minimum(notes.thorough / 3, 1),
+        unexplained,
+        jnp.minimum(counts[:, ledger.GOOD_LOW + 1], 2),
+        jnp.minimum(bad_low, 2),
+    )
+    by_job = rows(
+        2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
+        placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
+        jnp.clip((notes.turn - 3) / 3, 0, 2),
+        placed & take(seen.gpus.xid79, jobs.gpu),
+    )
+    return plain.replace(
+        jobs=jnp.concatenate([plain.jobs, by_job]),
+        workers=jnp.concatenate([plain.workers, by_worker]),
+        owner=jnp.where(placed, jobs.worker, -1),
+    )
