@@ -1,4 +1,4 @@
-"""Sweeps the learning rate over two seeds in runs/example-sweep, and asks the best agent for advice."""
+"""Sweeps the learning rate over two seeds in runs/example-sweep, and asks its best agent for advice."""
 
 from pathlib import Path
 
@@ -18,6 +18,7 @@ result = sweep(plan, out, resume=out.exists())
 for row in result.ranking:
     print(row["settings"], f"return {row['mean']:.1f}")
 
-advise = Advisor(load_policy(out / result.winner["runs"][0], greedy=True))
+best = max(result.members, key=lambda member: member["return"])
+advise = Advisor(load_policy(out / best["run"], greedy=True))
 advice = advise({"queue_lengths": {"high": 400, "medium": 2500}, "gpu_utilization": 100, "cost_pressure": 0.5})
 print(advice)

@@ -3,6 +3,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,8 +31,8 @@ def main() -> int:
     )
     _, (_, returns) = jax.jit(ppo.train)(jax.random.PRNGKey(arguments.seed))
 
-    agent = summarize(np.asarray(returns[-1]))
-    random = summarize(jaxcluster.evaluate(env, env.baselines["random"], seed=arguments.seed).returns)
+    agent: dict[str, Any] = summarize(np.asarray(returns[-1]))
+    random: dict[str, Any] = summarize(jaxcluster.evaluate(env, env.baselines["random"], seed=arguments.seed).returns)
     for name, own in {"rejax": agent, "random": random}.items():
         print(f"{name}: {own['mean']:.3f} (95% interval {own['low']:.3f} to {own['high']:.3f})")
     return 0 if agent["low"] > random["high"] else 1

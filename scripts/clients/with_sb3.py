@@ -6,6 +6,7 @@ It needs `pip install stable-baselines3`, and `sb3-contrib` for --masked.
 
 import argparse
 import sys
+from typing import Any
 
 import numpy as np
 from stable_baselines3 import PPO
@@ -42,8 +43,8 @@ def main() -> int:
     episodes.seed(arguments.seed + episodes.num_envs)  # those of training end just below
     returns, _ = score(model, episodes, n_eval_episodes=64, deterministic=False, return_episode_rewards=True)
 
-    agent = summarize(np.array(returns))
-    random = summarize(jaxcluster.evaluate(env, env.baselines["random"], seed=arguments.seed).returns)
+    agent: dict[str, Any] = summarize(np.array(returns))
+    random: dict[str, Any] = summarize(jaxcluster.evaluate(env, env.baselines["random"], seed=arguments.seed).returns)
     for name, own in {trainer.__name__: agent, "random": random}.items():
         print(f"{name}: {own['mean']:.3f} (95% interval {own['low']:.3f} to {own['high']:.3f})")
     return 0 if agent["low"] > random["high"] else 1

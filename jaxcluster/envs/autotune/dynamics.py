@@ -19,7 +19,7 @@ DISPERSION = 14
 TERMS = ("throughput", "latency", "cost", "sla_violations", "failures")
 
 
-def share(part: jax.Array, whole: jax.Array) -> jax.Array:
+def share(part: jax.Array | np.ndarray, whole: jax.Array | np.ndarray) -> jax.Array:
     """part / whole within [0, 1], and 0 of nothing."""
     return jnp.clip(part / jnp.maximum(whole, 1e-6), 0, 1)
 

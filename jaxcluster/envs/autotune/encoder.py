@@ -24,7 +24,7 @@ def _number(name: str, value: Any) -> float:
     scalar = value.item() if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0 else value
     if isinstance(scalar, bool) or not isinstance(scalar, numbers.Real) or scalar != scalar:
         raise UsageError(f"{name} must be a number, not {value!r}")
-    return float(min(max(scalar, -sys.float_info.max), sys.float_info.max))  # type: ignore[type-var]
+    return float(min(max(scalar, -sys.float_info.max), sys.float_info.max))  # type: ignore[arg-type]
 
 
 def _mapping(name: str, value: Any) -> Mapping[str, Any]:
