@@ -19,11 +19,15 @@ def _processor() -> str:
 
 
 def _trim(folder: Path) -> None:
-    """Drops the oldest entries beyond the limit."""
-    entries, held = [(path.stat(), path) for path in folder.iterdir()], 0
+    """Drops the oldest files beyond the limit. XLA adds folders on a GPU, and another command may be trimming too."""
+    entries, held = [], 0
+    for path in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         if (held := held + status.st_size) > _MOST_BYTES:
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
 def keep_compiled_code() -> None:
