@@ -1,7 +1,6 @@
 """Passing the rows of a log on: to TensorBoard, and to a user's own function."""
 
 import dataclasses
-import os
 import struct
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 from jaxcluster.agents.logbook import Row
 from jaxcluster.core import registry
 from jaxcluster.core.errors import import_extra
+from jaxcluster.core.files import Location
 
 _LABELS = ("steps", "member", "configuration", "seed")
 
@@ -21,7 +21,7 @@ class TensorBoard:
     Every row is written when the call returns. It needs the `tensorboard` extra.
     """
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: Location) -> None:
         import_extra("tensorboardX", "tensorboard")
         self._root, self._name = Path(folder).absolute(), f"events.out.tfevents.{time.time_ns()}"
 

@@ -1,6 +1,5 @@
 """A trained agent as a policy."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from jaxcluster.agents.networks import initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
@@ -74,7 +74,7 @@ class Pretrained(Policy):
         return load_policy(SHIPPED / family, greedy=self.greedy)
 
 
-def load_policy(run: str | os.PathLike[str], *, greedy: bool = False, network: nn.Module | None = None) -> Policy:
+def load_policy(run: Location, *, greedy: bool = False, network: nn.Module | None = None) -> Policy:
     """The agent in a run folder, finished or not. A run with a network of the user's own needs that `network`.
 
     The string "pretrained" gives the agents that ship with the package; for a folder of that name, pass a `Path`.

@@ -10,6 +10,7 @@ from typing import Any
 from jaxcluster.agents import checkpoint
 from jaxcluster.core import files, machine
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 
 _PARTS = {
     "env": ("id", "options", "reward", "wrappers"),
@@ -20,7 +21,7 @@ _PARTS = {
 
 
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = Path(path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"

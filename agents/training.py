@@ -23,10 +23,10 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, machine
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import named_arrays, total_bytes
 
-Location = str | os.PathLike[str]
 Chunk = Callable[[TrainState, int], tuple[TrainState, Report]]
 
 

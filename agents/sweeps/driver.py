@@ -1,7 +1,6 @@
 """A sweep from its file to its results."""
 
 import dataclasses
-import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,9 +19,8 @@ from jaxcluster.agents.sweeps.spec import COUNT
 from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.core.settings import Declaration
-
-Location = str | os.PathLike[str]
 
 
 def sweep(

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from jaxcluster.agents.sweeps.search import Configuration
 from jaxcluster.agents.sweeps.spec import Spec
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 
 
 class MemberFolder(RunFolder):
@@ -51,7 +51,7 @@ def members_of(configurations: Sequence[Configuration], seeds: Sequence[int]) ->
 
 
 class SweepFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = Path(path)
         self.record = self.path / "sweep.json"
         self.results = self.path / "results.csv"

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 
 _MAX_BYTES = 1_000_000
 
@@ -40,7 +41,7 @@ class Source:
         return self._line(path[:-1]) if path else None
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Source]:
+def read(path: Location) -> tuple[dict[str, Any], Source]:
     try:
         with open(path, "rb") as file:
             content = file.read(_MAX_BYTES + 1)

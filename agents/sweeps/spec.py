@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from jaxcluster.agents.sweeps import source as sources
 from jaxcluster.agents.sweeps.source import Source
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.evaluation import EPISODES, SEED
+from jaxcluster.core.files import Location
 from jaxcluster.core.settings import Declaration, refuse_unknown
 
 MAX_MEMBERS = 100_000
@@ -64,7 +64,7 @@ class Spec:
         return self.fixed | own | {"score": self.score | self.scored_on}
 
 
-def load(given: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
+def load(given: Location | Mapping[str, Any]) -> Spec:
     """From a TOML file, or from a mapping of the same layout."""
     data, source = (_plain(given), Source()) if isinstance(given, Mapping) else sources.read(given)
     grid, random, score, slurm = (_table(data.pop(name, {}), name, source) for name in _TABLES)

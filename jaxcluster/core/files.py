@@ -15,6 +15,8 @@ from typing import IO, Any
 
 from jaxcluster.core.errors import UsageError
 
+Location = str | os.PathLike[str]
+
 PARTIAL = ".partial"
 _LOCK = ".lock"
 

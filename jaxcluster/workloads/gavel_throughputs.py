@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.workloads.text import Location, read_text
+from jaxcluster.core.files import Location
+from jaxcluster.workloads.text import read_text
 
 MOST_KINDS = 1024
 _SLOWEST, _FASTEST = 1e-6, 1e9  # steps a second

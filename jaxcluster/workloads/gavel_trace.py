@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.workloads.text import Location, read_text
+from jaxcluster.core.files import Location
+from jaxcluster.workloads.text import read_text
 
 # By the number of columns, where each number is. The model's name is always first.
 _LAYOUTS = {

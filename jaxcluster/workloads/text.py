@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from jaxcluster.core.errors import UsageError
-
-Location = str | os.PathLike[str]
+from jaxcluster.core.files import Location
 
 
 def read_text(path: Location, what: str) -> str:

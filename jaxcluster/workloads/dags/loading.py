@@ -3,9 +3,9 @@
 import os
 
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.workloads.dags import described, profiles
 from jaxcluster.workloads.dags.types import Dags, tabulate
-from jaxcluster.workloads.text import Location
 
 MAX_BYTES = 100_000_000
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.workloads.text import Location
+from jaxcluster.core.files import Location
 from jaxcluster.workloads.traces.cells import clean
 from jaxcluster.workloads.traces.header import Layout, find_header, first_lines, key, require_columns
 from jaxcluster.workloads.traces.records import find_json, read_records, text_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from jaxcluster.core.errors import UsageError, look_up
-from jaxcluster.workloads.text import Location
+from jaxcluster.core.files import Location
 from jaxcluster.workloads.traces import alibaba, helios, pai, philly, plain, sacct, swf
 from jaxcluster.workloads.traces.header import Header, Layout, assume_header, find_header, first_lines, require_columns
 from jaxcluster.workloads.traces.records import find_json

@@ -10,7 +10,7 @@ import zlib
 from typing import IO, Any
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.workloads.text import Location
+from jaxcluster.core.files import Location
 
 MAX_BYTES = 500_000_000
 MAX_LINES = 10_000_000
