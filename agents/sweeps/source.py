@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.files import Location
+from jaxcluster.core.files import Location, decoded
 
 _MAX_BYTES = 1_000_000
 
@@ -49,11 +49,8 @@ def read(path: Location) -> tuple[dict[str, Any], Source]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if len(content) > _MAX_BYTES:
         raise UsageError(f"{path} is too large for a sweep file, which has at most {_MAX_BYTES:,} bytes")
+    text = decoded(content, str(path))
     try:
-        text = content.decode("utf-8-sig")
         return tomllib.loads(text), Source(os.fspath(path), text)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error

@@ -1,4 +1,4 @@
-"""Writing files so that a reader finds the old one or the new one, never a part."""
+"""Reading, writing and locking files. A reader finds the old file or the new one, never a part."""
 
 import contextlib
 import csv
@@ -109,6 +109,17 @@ def sha256(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
+
+
+def decoded(content: bytes, name: str) -> str:
+    """UTF-8, less any byte-order mark. `name` names the file in an error."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{name}, line {line}: this is not UTF-8 text; unpack the file, or save it as UTF-8"
+        ) from error
 
 
 def read_json(path: Path) -> Any:

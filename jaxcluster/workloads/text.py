@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.files import Location
+from jaxcluster.core.files import Location, decoded
 
 
 def read_text(path: Location, what: str) -> str:
@@ -12,8 +12,7 @@ def read_text(path: Location, what: str) -> str:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"the {what} must be a path, not {path!r}")
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        content = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise UsageError(f"the {what} {path} is not UTF-8 text; unpack it, or save it as UTF-8") from error
+    return decoded(content, f"the {what} {path}").replace("\r\n", "\n").replace("\r", "\n")
