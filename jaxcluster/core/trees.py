@@ -1,5 +1,6 @@
 """Small operations on pytrees."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -45,6 +46,11 @@ def stack_scalars(trees: Sequence[T]) -> tuple[T, Any]:
 def total_bytes(tree: Any) -> int:
     """The size of a pytree of arrays, or of their shapes."""
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def digest(tree: Any) -> bytes:
+    """The SHA-256 of the bytes of a pytree's arrays."""
+    return hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(tree))).digest()
 
 
 @jax.tree_util.register_static

@@ -1,7 +1,6 @@
 """`Dag-v0` as an environment."""
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +16,7 @@ from jaxcluster.core.keys import Stream, fork, seed_of
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import MultiDiscrete, Tree
+from jaxcluster.core.trees import digest
 from jaxcluster.dynamics.arrays import count, foldable
 from jaxcluster.dynamics.loops import if_any
 from jaxcluster.dynamics.outages import Modelled
@@ -77,7 +77,7 @@ class DagEnv(Environment):
             num_slots=min(self.num_slots or max(initial, _STREAM_SLOTS), jobs, types.MOST_SLOTS),
             max_steps=self.max_steps or min(steps, 2**29),
             _params=params,
-            _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
+            _contents=digest(params),
         )
 
     def reset(self, key: jax.Array, params: DagParams) -> tuple[State, TimeStep]:

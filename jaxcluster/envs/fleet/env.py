@@ -1,7 +1,6 @@
 """`Fleet-v0` as an environment."""
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +15,7 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, declarations, file_option, option
 from jaxcluster.core.spaces import Tree
-from jaxcluster.core.trees import named_leaves, select
+from jaxcluster.core.trees import digest, named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
 from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, State, TraceParams
 from jaxcluster.envs.fleet.workload import Cluster, Jobs, as_text
@@ -80,7 +79,7 @@ class FleetEnv(Environment):
             _layout=layout,
             _prices=cluster.prices,
             _params=_calm(params) if self.faithful else params,
-            _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
+            _contents=digest(params),
         )
 
     def _check_options(self) -> None:

@@ -1,7 +1,6 @@
 """`Queue-v0` as an environment."""
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +15,7 @@ from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import Discrete, Tree
-from jaxcluster.core.trees import select
+from jaxcluster.core.trees import digest, select
 from jaxcluster.dynamics.arrays import count, foldable, take
 from jaxcluster.dynamics.loops import only_if
 from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
@@ -90,7 +89,7 @@ class QueueEnv(Environment):
             _layout=Layout(foldable(runners), self.window, users, node_size, self.discipline == "commit"),
             _cpu_tile=min(max(2**13 >> (self.num_jobs - 1).bit_length(), 16), 256),
             _params=params,
-            _contents=hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(params))).digest(),
+            _contents=digest(params),
         )
 
     def _check_options(self) -> None:
