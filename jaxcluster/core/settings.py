@@ -116,8 +116,11 @@ def cast_fields(settings: Any) -> None:
 
 def require_own_params(params: Any, own: Any) -> None:
     """For parameters that carry tables, which must be those of the environment at hand."""
-    shapes = [[np.shape(leaf) for leaf in jax.tree.leaves(one)] for one in (params, own)]
-    if type(params) is not type(own) or shapes[0] != shapes[1]:
+
+    def forms(tree: Any) -> list[Any]:
+        return [np.shape(leaf) and (leaf.shape, jax.numpy.result_type(leaf)) for leaf in jax.tree.leaves(tree)]
+
+    if type(params) is not type(own) or forms(params) != forms(own):
         raise UsageError("these parameters belong to another environment; start from this one's default_params")
 
 

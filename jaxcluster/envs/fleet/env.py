@@ -13,7 +13,7 @@ from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
-from jaxcluster.core.settings import cast_fields, declarations, file_option, option
+from jaxcluster.core.settings import cast_fields, declarations, file_option, option, require_own_params
 from jaxcluster.core.spaces import Tree
 from jaxcluster.core.trees import digest, named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
@@ -122,9 +122,7 @@ class FleetEnv(Environment):
 
     def _empty(self, key: jax.Array, params: FleetParams) -> State:
         self._require_dtype()
-        ours, given = ([(jnp.shape(leaf), leaf.dtype) for leaf in jax.tree.leaves(p)] for p in (self._params, params))
-        if ours != given:
-            raise UsageError("these parameters belong to another environment; start from this one's default_params")
+        require_own_params(params, self._params)
         return admission.empty(generator.draw_seed(key), params, self._layout)
 
     def reset(self, key: jax.Array, params: FleetParams) -> tuple[State, TimeStep]:

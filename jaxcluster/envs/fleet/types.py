@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxcluster.core.settings import Params, declarations, param, probability
+from jaxcluster.core.settings import Params, carried, param, probability
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.packed import Bits, Packed
 
@@ -62,20 +62,16 @@ class Trace(struct.PyTreeNode):
 
 
 class FleetParams(Params):
-    kinds: Kinds
+    kinds: Kinds = carried()
     failure_probability: float = probability(0.002, "a GPU fails, per GPU and round")
     lie_probability: float = probability(0.1, "a job overstates its speed-up")
     overstatement: float = param(2.0, "a liar multiplies what it gains over its slowest type by this", low=0, high=100)
     unfairness_weight: float = param(0.0, "extra cost of an hour past a job's fair finish", low=0, high=1000)
     round_seconds: int = param(360, "length of a round", low=1, high=86400)
 
-    def __post_init__(self) -> None:
-        """The tables ride along as they are, so that they enter compiled code as arguments."""
-        vars(self).update({name: each.cast(name, getattr(self, name)) for name, each in declarations(self).items()})
-
 
 class TraceParams(FleetParams):
-    trace: Trace
+    trace: Trace = carried()
 
 
 class GeneratorParams(FleetParams):
