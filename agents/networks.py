@@ -14,6 +14,7 @@ from jaxcluster.agents.layers import HIDDEN, SMALL, EachEntity, hidden
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.policy import action_mask_of
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import one_hot
 from jaxcluster.envs.autotune import features as autotune_features
@@ -143,9 +144,7 @@ class MlpNetwork(nn.Module):
         logits = nn.Dense(sum(self.choices), kernel_init=SMALL, name="scores")(torso("actor"))
         value = nn.Dense(1, name="value")(torso("critic"))[0]
         if self.start is None:
-            fields = observation if isinstance(observation, dict) else {}
-            mask: Any = getattr(observation, "action_mask", fields.get("action_mask", True))
-            return Categorical(logits, mask), value
+            return Categorical(logits, action_mask_of(observation)), value
         parts = jnp.split(logits, list(itertools.accumulate(self.choices[:-1])))
         return Independent([Categorical(part) for part in parts], self.start), value
 

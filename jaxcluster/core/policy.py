@@ -10,6 +10,12 @@ from jaxcluster.core.spaces import Space
 PRETRAINED = "pretrained"  # the name of the agents that ship with the package
 
 
+def action_mask_of(observation: Any) -> Any:
+    """The field or entry `action_mask`, which limits a `Discrete` action; True if there is none."""
+    entries = observation if isinstance(observation, dict) else {}
+    return getattr(observation, "action_mask", entries.get("action_mask", True))
+
+
 class Policy(abc.ABC):
     """Chooses the actions of one episode, through pure methods.
 

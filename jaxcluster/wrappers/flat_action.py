@@ -11,6 +11,7 @@ import numpy as np
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.policy import action_mask_of
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import take
 from jaxcluster.envs.dag import types as dag
@@ -36,9 +37,7 @@ class Unchanged:
     def mask(self, observation: Any) -> jax.Array | None:
         if not isinstance(self.space, spaces.Discrete):
             return None
-        fields = observation if isinstance(observation, dict) else {}
-        own: Any = getattr(observation, "action_mask", fields.get("action_mask", True))
-        return jnp.broadcast_to(jnp.asarray(own, bool), self.space.n)
+        return jnp.broadcast_to(jnp.asarray(action_mask_of(observation), bool), self.space.n)
 
     def fallback(self, mask: jax.Array) -> jax.Array | int:
         """The last legal action, or the very last if none is."""
