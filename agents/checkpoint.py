@@ -10,17 +10,12 @@ import jax
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.files import atomic
+from jaxcluster.core.files import atomic, require_format
 from jaxcluster.core.trees import is_key, named_arrays, named_leaves
 
 T = TypeVar("T")
 
 FORMAT = 1
-
-
-def require_format(found: Any, path: Path) -> None:
-    if found != FORMAT:
-        raise UsageError(f"{path} has format {found!r}, and this jaxcluster reads format {FORMAT}; try a newer version")
 
 
 def save(path: Path, tree: Any) -> None:
@@ -41,7 +36,7 @@ def read(path: Path) -> dict[str, np.ndarray]:
         raise UsageError(f"there is no checkpoint at {path}") from error
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"the checkpoint {path} is damaged ({error})") from error
-    require_format(found, path)
+    require_format(found, FORMAT, path)
     return arrays
 
 

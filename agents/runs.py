@@ -55,7 +55,7 @@ class RunFolder:
         recipe = files.read_json(self.config)
         if not isinstance(recipe, dict) or "format" not in recipe:
             raise UsageError(f"{self.config} is not the configuration of a run: it has no format number")
-        checkpoint.require_format(recipe["format"], self.config)
+        files.require_format(recipe["format"], checkpoint.FORMAT, self.config)
         for part, keys in _PARTS.items():
             if not isinstance(recipe.get(part), dict) or not recipe[part].keys() >= set(keys):
                 raise UsageError(f"{self.config} is damaged ({part!r} is missing or incomplete)")

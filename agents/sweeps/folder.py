@@ -79,7 +79,7 @@ class SweepFolder:
         record = files.read_json(self.record)
         if not isinstance(record, dict) or "format" not in record:
             raise UsageError(f"{self.record} is not the record of a sweep: it has no format number")
-        checkpoint.require_format(record["format"], self.record)
+        files.require_format(record["format"], checkpoint.FORMAT, self.record)
         for part, kind in (("sweep", dict), ("defaults", dict), ("configurations", list)):
             if not isinstance(record.get(part), kind):
                 raise UsageError(f"{self.record} is damaged ({part!r} is missing)")

@@ -129,6 +129,13 @@ def read_json(path: Path) -> Any:
         raise UsageError(f"{path} is damaged ({error})") from error
 
 
+def require_format(found: Any, readable: int, path: Path) -> None:
+    if found != readable:
+        raise UsageError(
+            f"{path} has format {found!r}, and this jaxcluster reads format {readable}; try a newer version"
+        )
+
+
 def to_json(value: Any, indent: int | None = None) -> str:
     """Strict JSON, in which NaN and infinity are null."""
 

@@ -57,10 +57,7 @@ def read(folder: Path) -> dict[str, Any]:
     path = folder / FILE
     record = files.read_json(path)
     require_shape(record, {"format": float}, path)
-    if record["format"] != FORMAT:
-        raise UsageError(
-            f"{path} has format {record['format']}, and this jaxcluster reads format {FORMAT}; try a newer version"
-        )
+    files.require_format(record["format"], FORMAT, path)
     require_shape(record, _RECORD, path)
     if not record["settings"] or not all(_is_whole(one, record["settings"][0]) for one in record["settings"]):
         raise UsageError(f"{path} is damaged (a setting, a policy or a series is missing)")
