@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
-from jaxcluster.replay.shapes import Each, Maybe, require_shape
+from jaxcluster.core.shapes import Each, Maybe, require_shape
 
 FILE, FORMAT = "replay.json", 1
 MOST_USERS = 50

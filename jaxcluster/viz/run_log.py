@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.replay.shapes import is_number
+from jaxcluster.core.shapes import is_number
 
 MOST_POINTS = 300
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.replay.shapes import is_number
+from jaxcluster.core.shapes import is_number
 from jaxcluster.viz import canvas
 from jaxcluster.viz.page import Page
 from jaxcluster.viz.run_log import Log

@@ -10,8 +10,8 @@ from jaxcluster.core import files, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED, evaluate
+from jaxcluster.core.shapes import Each, Maybe, require_shape
 from jaxcluster.core.statistics import summarize
-from jaxcluster.replay.shapes import Each, Maybe, require_shape
 
 EPISODES = 64
 _FIGURE = {"mean": Maybe(float), "high": Maybe(float)}

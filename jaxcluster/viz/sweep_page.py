@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxcluster.agents.sweeps.folder import Member, SweepFolder
 from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
-from jaxcluster.replay.shapes import is_number
+from jaxcluster.core.shapes import is_number
 from jaxcluster.viz import canvas
 from jaxcluster.viz.page import Page, setting
 
