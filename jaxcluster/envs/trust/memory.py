@@ -44,13 +44,13 @@ def entities(seen: Observation, notes: Notes) -> Entities:
     """`notes` include `seen`."""
     plain, jobs = seen.entities(), seen.jobs
     counts, placed = seen.workers.ledger, jobs.status >= RUNNING
-    bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_LOW + 1]
+    bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_HIGH]
     unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
     by_worker = rows(
         notes.hasty > 0,
         jnp.minimum(notes.thorough / 3, 1),
         unexplained,
-        jnp.minimum(counts[:, ledger.GOOD_LOW + 1], 2),
+        jnp.minimum(counts[:, ledger.GOOD_HIGH], 2),
         jnp.minimum(bad_low, 2),
     )
     by_job = rows(
