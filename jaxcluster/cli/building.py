@@ -33,6 +33,12 @@ def add_preset_and_network(parser: Parser) -> None:
     parser.add_argument("--network", metavar="MODULE:OBJECT", help="a Flax module, or a function from env to one")
 
 
+def add_policy_flags(parser: Parser, use_of_several: str) -> None:
+    help = f"a baseline, {PRETRAINED}, a run or module:object; repeat it to {use_of_several} (default: baselines)"
+    parser.add_argument("--policy", action="append", metavar="NAME_OR_RUN", help=help)
+    parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
+
+
 def add_logger_flags(parser: Parser) -> None:
     parser.add_argument("--tensorboard", action="store_true", help="also log to the folder tensorboard in --out")
     parser.add_argument("--callback", metavar="MODULE:FUNCTION", help="call function(row) with each row of the log")

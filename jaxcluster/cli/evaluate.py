@@ -12,15 +12,9 @@ from jaxcluster.core.evaluation import EPISODES, SEED
 
 def configure(parser: Parser) -> None:
     building.add_environment_flags(parser)
-    parser.add_argument(
-        "--policy",
-        action="append",
-        metavar="NAME_OR_RUN",
-        help="a baseline, pretrained, a run or module:object; repeat it to compare with the first (default: baselines)",
-    )
+    building.add_policy_flags(parser, "compare with the first")
     parser.add_argument("--episodes", type=number, help=f"default {EPISODES.default}, or the environment's own number")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
-    parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
     parser.add_argument(
         "--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode or point"
     )

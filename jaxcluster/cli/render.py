@@ -17,17 +17,11 @@ _EPISODE = dataclasses.replace(EPISODES, default=0, low=0, high=EPISODES.high - 
 
 def configure(parser: Parser) -> None:
     building.add_environment_flags(parser)
-    parser.add_argument(
-        "--policy",
-        action="append",
-        metavar="NAME_OR_RUN",
-        help="a baseline, a run folder or module:object; repeat it to draw them side by side (default: all baselines)",
-    )
+    building.add_policy_flags(parser, "draw them side by side")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="ending in .svg, .png or .gif")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
     parser.add_argument("--seed", type=number, default=SEED.default, help="as for evaluate (default %(default)s)")
     parser.add_argument("--episode", type=number, default=0, metavar="N", help="which of that seed's (default 0)")
-    parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
