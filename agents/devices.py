@@ -4,37 +4,19 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.learner import TrainState
+from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.settings import Declaration
 
-AXIS = "devices"
 _MESSAGE_BYTES = 2048
-
-
-def first_devices(available: Sequence[Any], count: int | str) -> list[Any]:
-    """`count` of the `available` devices, or "all"."""
-    if count == "all":
-        return list(available)
-    wanted = Declaration(1, low=1, static=True).cast("devices", count)
-    if wanted > len(available):
-        raise UsageError(f"{wanted} devices were asked for, and JAX sees {len(available)} ({available[0].platform})")
-    return list(available[:wanted])
-
-
-def shardings(devices: Sequence[Any]) -> tuple[NamedSharding, NamedSharding]:
-    """How to keep an array whole on each device, and how to split its first axis among them."""
-    mesh = Mesh(np.array(devices), (AXIS,))
-    return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec(AXIS))
 
 
 class Placement:

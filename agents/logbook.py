@@ -8,12 +8,16 @@ from jaxcluster.agents.learner import Report
 Row = dict[str, Any]
 
 _MAX_CHUNK_UPDATES = 16
+_FIRST_CHUNK_UPDATES = 4  # of a long run, so that progress shows soon
 _MIN_CHUNKS = 20  # so that a short run has a learning curve too
 
 
 def next_count(config: TrainConfig, update: int) -> int:
     """The updates in the chunk that follows `update`; 0 at the end of the run."""
-    return min(_MAX_CHUNK_UPDATES, -(-config.updates // _MIN_CHUNKS), config.updates - update)
+    size = min(_MAX_CHUNK_UPDATES, -(-config.updates // _MIN_CHUNKS))
+    if update == 0 and size == _MAX_CHUNK_UPDATES:
+        return _FIRST_CHUNK_UPDATES
+    return min(size - update % size, config.updates - update)
 
 
 def row(config: TrainConfig, report: Report, count: int, seconds: float) -> Row:

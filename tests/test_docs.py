@@ -16,7 +16,9 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sweeps.md", "docs/libraries.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/sweeps.md", "docs/libraries.md", "docs/autotune.md", "docs/fleet.md"]
+)
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))

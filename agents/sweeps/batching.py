@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcluster.agents import devices
 from jaxcluster.agents.sweeps.folder import Member
 from jaxcluster.agents.sweeps.tasks import Builder, Task
-from jaxcluster.core import machine
+from jaxcluster.core import devices, machine
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.trees import total_bytes
 

@@ -7,11 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcluster.agents import devices
 from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.sweeps import batching
 from jaxcluster.agents.sweeps.tasks import Task, without_counts
-from jaxcluster.core import machine
+from jaxcluster.core import devices, machine
 from jaxcluster.core.trees import stack_scalars
 
 

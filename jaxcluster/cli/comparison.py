@@ -18,11 +18,13 @@ from jaxcluster.core.statistics import summarize
 Columns = dict[str, np.ndarray]
 
 
-def play(env: Environment, params: Any, policies: Mapping[str, Policy], episodes: int, seed: int) -> dict[str, Columns]:
+def play(
+    env: Environment, params: Any, policies: Mapping[str, Policy], episodes: int, seed: int, devices: int | str = 1
+) -> dict[str, Columns]:
     results = {}
     for name, policy in policies.items():
         output.note(f"evaluating {name} on {episodes:,} episodes")
-        results[name] = evaluate(env, policy, episodes, seed, params).columns()
+        results[name] = evaluate(env, policy, episodes, seed, params, devices=devices).columns()
         if cut := np.count_nonzero(results[name].get("unfinished_jobs", 0)):
             output.note(
                 f"warning: {name} left jobs unfinished in {cut:,} episodes; unless it stalled, raise --max-steps"

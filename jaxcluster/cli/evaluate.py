@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from jaxcluster.cli import building, comparison, grid, output
-from jaxcluster.cli.parsing import Parser, Settings, flag, number
-from jaxcluster.core import files, machine
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
+from jaxcluster.core import devices, files, machine
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import EPISODES, SEED
 
@@ -15,6 +15,7 @@ def configure(parser: Parser) -> None:
     building.add_policy_flags(parser, "compare with the first")
     parser.add_argument("--episodes", type=number, help=f"default {EPISODES.default}, or the environment's own number")
     parser.add_argument("--seed", type=number, default=SEED.default, help="default %(default)s")
+    parser.add_argument("--devices", type=count_or_all, default=1, metavar="N|all", help="or CPU cores (default 1)")
     parser.add_argument(
         "--csv", type=Path, metavar="FILE", help="also write a row for each policy and episode or point"
     )
@@ -28,6 +29,9 @@ def configure(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     seed = SEED.cast("seed", arguments.seed)
+    if arguments.grid and arguments.devices != 1:
+        raise UsageError("--grid runs on one device; leave --devices out")
+    devices.split_the_cpu(arguments.devices)
     machine.step_on_one_thread()
     with output.working():
         stored = None if arguments.id else building.trained_on(arguments.policy or [])
@@ -46,7 +50,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             if arguments.csv:
                 grid.write_csv(arguments.csv, report)
         else:
-            results = comparison.play(env, params, policies, episodes, seed)
+            results = comparison.play(env, params, policies, episodes, seed, arguments.devices)
             best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
             against = names[0] if arguments.policy else best
             report = comparison.report(env, params, policies, results, seed, against)

@@ -17,7 +17,7 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.cli import building, comparison, output, processes, progress
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth
 from jaxcluster.cli.train_plan import Plan, make_plan
-from jaxcluster.core import files
+from jaxcluster.core import devices, files
 from jaxcluster.core.evaluation import EPISODES, SEED
 from jaxcluster.core.settings import declarations
 
@@ -37,7 +37,9 @@ def configure(parser: Parser) -> None:
         metavar="N",
         help="for the closing table, 0 for none (default: as for evaluate)",
     )
-    parser.add_argument("--devices", type=count_or_all, metavar="N|all", help="devices that share the run (default 1)")
+    parser.add_argument(
+        "--devices", type=count_or_all, metavar="N|all", help="or CPU cores, to share the run (default 1)"
+    )
     processes.add_flags(parser)
     building.add_logger_flags(parser)
     for name, declared in declarations(agents.TrainConfig).items():
@@ -106,6 +108,8 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     episodes = arguments.eval_episodes and EPISODES.cast("eval_episodes", arguments.eval_episodes)
+    if not (arguments.distributed or arguments.coordinator):
+        devices.split_the_cpu(arguments.devices)
     with output.working(), processes.joined(arguments):
         with together():
             plan = make_plan(arguments, settings)

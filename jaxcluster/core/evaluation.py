@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.machine import tile_size
 from jaxcluster.core.policy import Policy
@@ -35,17 +36,33 @@ class Evaluation:
 
 
 def evaluate(
-    env: Environment, policy: Policy, episodes: int = EPISODES.default, seed: int = 0, params: Any = None
+    env: Environment,
+    policy: Policy,
+    episodes: int = EPISODES.default,
+    seed: int = 0,
+    params: Any = None,
+    *,
+    devices: int | str = 1,
 ) -> Evaluation:
     """Plays whole episodes, a batch at a time, and scores them by the environment's own reward.
 
-    Episode i depends on `seed` and i alone, so the results of two policies are paired.
+    Episode i depends on `seed` and i alone, so the results of two policies are paired. `devices` is how many
+    of this machine's share the episodes, or "all".
     """
     episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
     env = env.episodic(own_reward=True)
-    arguments = jax.device_put((box(policy), env.default_params if params is None else params))
-    results = in_tiles(lambda indices: _play(env, *arguments, np.uint32(seed), indices), episodes, tile_of(env))
-    return Evaluation(*results)
+    chosen, arguments = (
+        first_devices(jax.local_devices(), devices),
+        (box(policy), env.default_params if params is None else params),
+    )
+    whole, split = shardings(chosen)
+    play, place = (
+        (functools.partial(_play, env), None)
+        if len(chosen) == 1
+        else (functools.partial(_play_split, env, split), whole)
+    )
+    play = functools.partial(play, *jax.device_put(arguments, place), np.uint32(seed))
+    return Evaluation(*in_tiles(play, episodes, tile_of(env), len(chosen)))
 
 
 def evaluate_points(
@@ -85,9 +102,9 @@ def _tile(episodes: int, most: int) -> int:
     return min(most, 1 << (episodes - 1).bit_length())
 
 
-def in_tiles(play: Callable[[np.ndarray], Any], episodes: int, most: int | None = None) -> Any:
+def in_tiles(play: Callable[[np.ndarray], Any], episodes: int, most: int | None = None, devices: int = 1) -> Any:
     """Calls `play` on equally long ranges of episode numbers, and joins the results on the host."""
-    tile = _tile(episodes, most or tile_size())
+    tile = devices * _tile(-(-episodes // devices), most or tile_size())
     parts = [
         jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32)))
         for first in range(0, episodes, tile)
@@ -107,6 +124,14 @@ def _play_points(env: Environment, width: int, policy: Any, params: Any, changes
         return _play(env, changed, params.replace(**to_params) if to_params else params, seed, indices)
 
     return jax.vmap(play, out_axes=1, axis_size=width)(*changes)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _play_split(env: Environment, split: jax.NamedSharding, *arguments: Any) -> Any:
+    """Each device plays a tile to its end, with no exchange."""
+    specs = (jax.P(), jax.P(), jax.P(), split.spec)
+    play = functools.partial(_play, env)
+    return jax.shard_map(play, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False)(*arguments)
 
 
 @functools.partial(jax.jit, static_argnums=0)
