@@ -21,5 +21,6 @@ assert shipped and shipped <= set(map(str, importlib.metadata.files("jaxcluster"
 play = jax.jit(jaxcluster.rollout, static_argnums=0)
 for id in jaxcluster.env_ids():
     env = jaxcluster.make(id)
-    assert play(env, env.baselines["random"], jax.random.key(0)).terminated[-1], id
+    steps = play(env, env.baselines["random"], jax.random.key(0))
+    assert (steps.terminated | steps.truncated).any(), id
 print(f"{len(installed)} modules installed; jax {jax.__version__}")

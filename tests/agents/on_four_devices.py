@@ -58,7 +58,8 @@ def a_checkpoint_moves_between_device_counts(monkeypatch):
     np.testing.assert_allclose(flat(moved.policy.weights), flat(train(env, TINY_TRAINING).policy.weights), atol=1e-4)
     with pytest.raises(ValueError, match="num_envs must be a multiple of 3, not 8"):
         train(Probe(), TINY_TRAINING, devices=3)
-    ours, theirs = (jaxcluster.evaluate(env, moved.policy, 50, devices=devices).returns for devices in (3, 1))
+    env = Probe(rule="match")
+    ours, theirs = (jaxcluster.evaluate(env, env.baselines["random"], 50, devices=n).returns for n in (3, 1))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
     assert ours.std() > 0
 

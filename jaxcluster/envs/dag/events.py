@@ -150,9 +150,8 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     aimed = _Place(to_job, to_stage, jnp.where(to_job == job, at_home, MOVING))
     waits = leaves & ~sent & ~unlocked
     idle = _Place(jnp.where(waits | (tasks.unstarted > 0).any(), job, NO_JOB), stage, jnp.where(waits, WAITING, POOLED))
-    place = if_any(
-        backs_up, lambda usual: select(backs_up, _backup(cluster, job, phase, tasks), usual), select(aims, aimed, idle)
-    )
+    usual = _Place(*map(jnp.int32, select(aims, aimed, idle)))
+    place = if_any(backs_up, lambda usual: select(backs_up, _backup(cluster, job, phase, tasks), usual), usual)
 
     starts, moves = goes & (place.status == RUNNING), goes & (place.status == MOVING)
     wave = jnp.where(lands | (stage == NO_STAGE), FRESH, jnp.where(place.stage == stage, REST, FIRST))
