@@ -33,10 +33,11 @@ def commands(arguments: argparse.Namespace) -> dict[str, list[Any]]:
 def with_table(page: str, name: str, printed: str) -> str:
     """`page`, with the tables in `printed` between the marks of that name."""
     tables = "\n".join(re.findall(r"(?m)(?:^\|.*\n)+", printed))
-    page, found = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _: f"\n{tables}\n", page)
-    if not tables or not found:
+    before, start, rest = page.partition(f"<!-- {name} -->\n")
+    _, end, after = rest.partition("<!-- end -->")
+    if not (tables and end):
         raise ValueError(f"there is no table {name} in what was printed, or no mark for it in the page")
-    return page
+    return f"{before}{start}\n{tables}\n{end}{after}"
 
 
 def main(words: list[str] | None = None) -> None:

@@ -5,13 +5,23 @@ import pytest
 import jaxcluster
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.testing import speed
-from scripts import bench_autotune, bench_sentinel, bench_sweep, compare_curricula
+from scripts import bench_all, bench_autotune, bench_sentinel, bench_sweep, compare_curricula
 from tests.probes import TINY_TRAINING, Probe
 
 
 def test_a_workload_counts_the_steps_that_it_takes():
     env = Probe()
     assert speed.stepping(env, env.baselines["random"], env.default_params, 1024).call() == 1024 * 244
+
+
+@pytest.mark.parametrize("old", ["", "\n| old |\n\n"])
+def test_bench_all_replaces_one_table_and_nothing_else(old):
+    rest = "<!-- end -->\ntext\n<!-- b -->\n<!-- end -->\n"
+    page = bench_all.with_table(f"<!-- a -->\n{old}{rest}", "a", "versions\n| x |\n| 1 |\n\n| y |\n")
+    assert page == f"<!-- a -->\n\n| x |\n| 1 |\n\n| y |\n\n{rest}"
+    for name, printed in [("a", "no table"), ("c", "| x |\n")]:
+        with pytest.raises(ValueError, match=f"no table {name}"):
+            bench_all.with_table(page, name, printed)
 
 
 @pytest.mark.slow
