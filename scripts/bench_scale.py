@@ -2,19 +2,20 @@
 """Times every family over batch sizes and at ten times its size, and sets its cost against the machine's limits."""
 
 import argparse
+import math
 import sys
+from statistics import harmonic_mean
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 import jaxcluster
 from jaxcluster.core import machine
 from jaxcluster.core.evaluation import tile_of
 from jaxcluster.testing import speed
 
-# The baseline that acts, the steps in a turn over all episodes, and what makes it ten times as large.
+# The baseline that acts, about how many steps a turn has over all episodes, and what makes it ten times as large.
 CASES: dict[str, tuple[str, int, dict[str, Any]]] = {
     "Trust-v0": ("trust", 200_000, {"num_jobs": 300, "num_gpus": 160, "num_workers": 50, "max_steps": 1200}),
     "SentinelTask3-v0": ("trust", 200_000, {}),
@@ -41,24 +42,30 @@ def limits() -> dict[str, float]:
     return {"operations": product, "cache": traffic(2**19), "memory": traffic(2**28)}
 
 
+def steps_a_turn(wanted: float, length: float, turns: int) -> int:
+    """Near `wanted`, and such that the turns add up to whole episodes: a step's cost can change as one goes on."""
+    return math.ceil(max(round(wanted * turns / length), 1) * length / turns)
+
+
 def measure(id: str, batches: list[int], turns: int, most: dict[str, float]) -> tuple[str, str]:
     """A row of each table."""
     (name, steps, larger), env = CASES[id], jaxcluster.make(id)
 
-    def stepping(env: jaxcluster.Environment, batch: int, steps: int, **changes: Any) -> speed.Workload:
-        params = env.default_params.replace(**changes)
-        return speed.stepping(env, env.baselines[name], params, batch, max(steps // batch, 32))
+    def stepping(env: jaxcluster.Environment, sizes: set[int], steps: int, **changes: Any) -> list[speed.Workload]:
+        case = env, env.baselines[name], env.default_params.replace(**changes)
+        length = jaxcluster.evaluate(*case[:2], episodes=8, seed=0, params=case[2]).lengths.mean()
+        return [speed.stepping(*case, size, steps_a_turn(steps / size, length, turns)) for size in sizes]
 
     tile = tile_of(env)
-    workloads = {str(batch): stepping(env, batch, steps) for batch in dict.fromkeys([*batches, tile])}
+    sizes = {*batches, tile}
+    workloads = dict(zip(map(str, sizes), stepping(env, sizes, steps), strict=True))
     if larger:  # an eighth of the episodes, so that the batch takes about as much memory
-        workloads["large"] = stepping(
-            jaxcluster.make(id, **larger), max(tile // 8, 4), steps // 4, **BUSIER.get(id, {})
-        )
-    rates, usual = speed.in_turns(workloads, turns), workloads[str(tile)]
-    cpu, largest = np.median(rates[str(tile)][1]), workloads[str(max(batches))]
-    curve = " | ".join(f"{np.median(rates[str(batch)][1]) / 1000:,.0f}" for batch in batches)
-    growth = f"{np.median(rates[str(tile)][1] / rates['large'][1]):.1f}" if larger else "fixed size"
+        large = jaxcluster.make(id, **larger)
+        [workloads["large"]] = stepping(large, {max(tile // 8, 4)}, steps // 4, **BUSIER.get(id, {}))
+    rates = {which: harmonic_mean(cpu) for which, (_, cpu) in speed.in_turns(workloads, turns).items()}
+    cpu, usual, largest = rates[str(tile)], workloads[str(tile)], workloads[str(max(batches))]
+    curve = " | ".join(f"{rates[str(batch)] / 1000:,.0f}" for batch in batches)
+    growth = f"{cpu / rates['large']:.1f}" if larger else "fixed size"
     costs = f"{usual.compile_seconds:.0f} | {largest.memory_bytes / 1e6:,.0f} | {growth}"
     operations, moved = usual.costs["flops"], usual.costs["bytes accessed"]
     shares = (cpu * operations / most["operations"], cpu * moved / most["cache"], cpu * moved / most["memory"])

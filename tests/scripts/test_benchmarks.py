@@ -5,13 +5,18 @@ import pytest
 import jaxcluster
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.testing import speed
-from scripts import bench_all, bench_autotune, bench_sentinel, bench_sweep, compare_curricula
+from scripts import bench_all, bench_autotune, bench_scale, bench_sentinel, bench_sweep, compare_curricula
 from tests.probes import TINY_TRAINING, Probe
 
 
 def test_a_workload_counts_the_steps_that_it_takes():
     env = Probe()
     assert speed.stepping(env, env.baselines["random"], env.default_params, 1024).call() == 1024 * 244
+
+
+@pytest.mark.parametrize(("wanted", "steps"), [(3, 110), (120, 110), (430, 440)])
+def test_the_turns_of_bench_scale_add_up_to_whole_episodes(wanted, steps):
+    assert bench_scale.steps_a_turn(wanted, length=330, turns=3) == steps
 
 
 @pytest.mark.parametrize("old", ["", "\n| old |\n\n"])
