@@ -20,11 +20,10 @@ def tile_size(on_cpu: int = 256) -> int:
 def step_on_one_thread() -> None:
     """For a program that only steps environments, before it starts a backend. `PJRT_NPROC` overrides it.
 
-    Before 0.12, jax hands each of a step's hundreds of small loops to a thread pool, which doubles the CPU
-    time and saves next to no wall time. Later versions keep a tile on one thread by themselves.
+    Otherwise XLA may hand each of a step's hundreds of small loops to a thread pool, which can double the CPU
+    time and saves next to no wall time.
     """
-    if jax.__version_info__ < (0, 12):
-        os.environ.setdefault("PJRT_NPROC", "1")
+    os.environ.setdefault("PJRT_NPROC", "1")
 
 
 def memory_limit() -> float:
