@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.arrays import one_hot, take
+from jaxcluster.dynamics.arrays import least, one_hot, take
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.envs.fleet.candidates import Candidates
 from jaxcluster.envs.fleet.types import Action, State
@@ -33,6 +33,11 @@ def _ordered(priority: jax.Array) -> jax.Array:
     """int32 in the order of the float32, all above _OUT. The two zeros are equal, and NaN is lowest."""
     bits = jax.lax.bitcast_convert_type(priority, jnp.int32)
     return jnp.where(jnp.isnan(priority), _OUT + 1, jnp.where(bits < 0, _OUT - bits, bits))
+
+
+def _highest(keys: jax.Array) -> jax.Array:
+    """`keys.max()`, in a form that XLA vectorises. Inverting the bits reverses the order."""
+    return ~least(~functools.reduce(jnp.maximum, keys))
 
 
 def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Placement:
@@ -88,7 +93,8 @@ def _fill(
 
     def serve(search: _Search) -> _Search:
         keys, best, free, (gpu_type, partner) = search
-        tied = jnp.where(keys == best, (age << row_bits | from_last) << shift | index, _LAST).min()
+        ties = jnp.where(keys == best, (age << row_bits | from_last) << shift | index, _LAST)
+        tied = least(functools.reduce(jnp.minimum, ties))
         row = jnp.where(best > _OUT, rows - 1 - (tied >> shift & (1 << row_bits) - 1), -1)
         first = second = chosen = tied & (1 << shift) - 1
         if candidates.packing:
@@ -101,6 +107,6 @@ def _fill(
         keys = stored(jnp.where(candidates.combine(jnp.logical_or, served) | (gang > free[:, None]), _OUT, keys))
         if partner is not None:
             partner = jnp.where(served & (first != second), first + second - slot, partner)
-        return _Search(keys, keys.max(), free, Placement(jnp.where(served, its_type, gpu_type), partner))
+        return _Search(keys, _highest(keys), free, Placement(jnp.where(served, its_type, gpu_type), partner))
 
-    return repeat(lambda search: search.best > _OUT, serve, _Search(keys, keys.max(), free, placement)).placement
+    return repeat(lambda search: search.best > _OUT, serve, _Search(keys, _highest(keys), free, placement)).placement
