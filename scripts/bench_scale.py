@@ -51,17 +51,21 @@ def measure(id: str, batches: list[int], turns: int, most: dict[str, float]) -> 
     """A row of each table."""
     (name, steps, larger), env = CASES[id], jaxcluster.make(id)
 
-    def stepping(env: jaxcluster.Environment, sizes: set[int], steps: int, **changes: Any) -> list[speed.Workload]:
-        case = env, env.baselines[name], env.default_params.replace(**changes)
-        length = jaxcluster.evaluate(*case[:2], episodes=8, seed=0, params=case[2]).lengths.mean()
-        return [speed.stepping(*case, size, steps_a_turn(steps / size, length, turns)) for size in sizes]
+    def stepping(
+        env: jaxcluster.Environment, sizes: dict[str, int], steps: int, **changes: Any
+    ) -> dict[str, speed.Workload]:
+        policy, params = env.baselines[name], env.default_params.replace(**changes)
+        length = jaxcluster.evaluate(env, policy, episodes=8, seed=0, params=params).lengths.mean()
+        return {
+            which: speed.stepping(env, policy, params, size, steps_a_turn(steps / size, length, turns))
+            for which, size in sizes.items()
+        }
 
     tile = tile_of(env)
-    sizes = {*batches, tile}
-    workloads = dict(zip(map(str, sizes), stepping(env, sizes, steps), strict=True))
+    workloads = stepping(env, {str(size): size for size in [*batches, tile]}, steps)
     if larger:  # an eighth of the episodes, so that the batch takes about as much memory
         large = jaxcluster.make(id, **larger)
-        [workloads["large"]] = stepping(large, {max(tile // 8, 4)}, steps // 4, **BUSIER.get(id, {}))
+        workloads |= stepping(large, {"large": max(tile // 8, 4)}, steps // 4, **BUSIER.get(id, {}))
     rates = {which: harmonic_mean(cpu) for which, (_, cpu) in speed.in_turns(workloads, turns).items()}
     cpu, usual, largest = rates[str(tile)], workloads[str(tile)], workloads[str(max(batches))]
     curve = " | ".join(f"{rates[str(batch)] / 1000:,.0f}" for batch in batches)

@@ -98,6 +98,10 @@ def least(values: jax.Array) -> jax.Array:
     return _folded(jax.lax.min, lambda rest: rest.min(-1), values)
 
 
+def greatest(values: jax.Array) -> jax.Array:
+    return _folded(jax.lax.max, lambda rest: rest.max(-1), values)
+
+
 def total(values: jax.Array) -> jax.Array:
     return _folded(jax.lax.add, lambda rest: rest.sum(-1, dtype=rest.dtype), values)
 

@@ -63,3 +63,4 @@ def test_folded_reductions_miss_no_entry(size):
     marked = 1 - 3 * np.eye(size, dtype=np.int32)
     least, total = jax.jit(lambda rows: (ops.least(rows), ops.total(rows)))(marked)
     assert set(least.tolist()) == {-2} and set(total.tolist()) == {size - 3}
+    assert set(jax.jit(ops.greatest)(-marked).tolist()) == {2}

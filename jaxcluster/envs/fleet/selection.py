@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.arrays import least, one_hot, take
+from jaxcluster.dynamics.arrays import greatest, least, one_hot, take
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.envs.fleet.candidates import Candidates
 from jaxcluster.envs.fleet.types import Action, State
@@ -36,8 +36,8 @@ def _ordered(priority: jax.Array) -> jax.Array:
 
 
 def _highest(keys: jax.Array) -> jax.Array:
-    """`keys.max()`, in a form that XLA vectorises. Inverting the bits reverses the order."""
-    return ~least(~functools.reduce(jnp.maximum, keys))
+    """`keys.max()`, in a form that XLA vectorises."""
+    return greatest(functools.reduce(jnp.maximum, keys))
 
 
 def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Placement:

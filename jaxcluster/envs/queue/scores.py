@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.arrays import least, ratio, row, total
+from jaxcluster.dynamics.arrays import greatest, ratio, row, total
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import SHORT, State
 
@@ -64,7 +64,7 @@ def metrics(state: State) -> dict[str, jax.Array]:
     return {
         "bounded_slowdown": ratio(total(slowdowns(state)), state.arrived),
         "wait": ratio(total(wait.astype(jnp.float32)), state.arrived),
-        "longest_wait": -least(-wait),
+        "longest_wait": greatest(wait),
         "makespan": state.now,
         "utilization_rate": ratio(busy, state.now),
         "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), 1),
