@@ -1,22 +1,28 @@
 """Actor-critic agents: one PPO, its networks, sweeps, and the folders that runs are kept in."""
 
+from jaxcluster.agents.cluster_network import ClusterNetwork, RecurrentClusterNetwork
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Ranking
 from jaxcluster.agents.graph import GraphNetwork, StageAndLimit
 from jaxcluster.agents.loggers import TensorBoard
-from jaxcluster.agents.networks import EntityNetwork, MlpNetwork, RankingNetwork
+from jaxcluster.agents.networks import EntityNetwork, MlpNetwork, RankingNetwork, RecurrentMlpNetwork
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.sweeps.driver import sweep
+from jaxcluster.agents.trainer import PPO
 from jaxcluster.agents.training import TrainingDiverged, train
 
 __all__ = [
+    "PPO",
     "Categorical",
     "ClusterDistribution",
+    "ClusterNetwork",
     "EntityNetwork",
     "GraphNetwork",
     "MlpNetwork",
     "Ranking",
     "RankingNetwork",
+    "RecurrentClusterNetwork",
+    "RecurrentMlpNetwork",
     "StageAndLimit",
     "TensorBoard",
     "TrainConfig",

@@ -1,11 +1,27 @@
 """The settings of a training run."""
 
-import math
+from collections.abc import Mapping
+from typing import Any, Self
 
-from jaxcluster.core.errors import UsageError
+import jax
+
+from jaxcluster.core import spaces
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import Params, option, param, probability
+from jaxcluster.core.trees import total_bytes
+from jaxcluster.envs.trust.types import Observation as TrustObservation
 
-OF_THE_NETWORK = ("width", "remember")  # the settings that shape the built-in one
+OF_THE_NETWORK = ("width", "remember", "recurrent")  # the settings that shape the built-in one
+# What a stored run did about each setting that it lacks, where that is not today's default.
+BEFORE_THEY_EXISTED = {"credit": "plain", "eval_presets": ""}
+
+_MEMORIES = ("remember", "recurrent")
+_IS_ACCELERATOR = {"cpu": False, "gpu": True, "cuda": True, "rocm": True, "tpu": True}
+_WIDEST = 32  # times the episodes of a CPU
+_LONGER = 8  # times its steps
+_LEAST_UPDATES = 200
+_ROLLOUT_BYTES = 4e9
 
 
 class TrainConfig(Params):
@@ -19,11 +35,19 @@ class TrainConfig(Params):
     minibatches: int = option(16, "gradient steps in a pass", high=2**16)
     width: int = option(24, "width of the built-in network", low=2, high=4096)
     remember: bool = option(False, "the built-in network of Trust-v0 remembers when results came in")
+    recurrent: bool = option(False, "the built-in network learns a memory of its own")
+    optimizer: str = option("adam", "Adam, or Muon for the matrices and Adam for the rest", choices=("adam", "muon"))
+    credit: str = option(
+        "both",
+        "what the critic may use of the environment's hidden state",
+        choices=("plain", "potential", "hidden_state", "both"),
+    )
+    eval_presets: str = option("default", "where the agent is scored on unseen episodes as it trains")
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
     shared_episodes: int = option(1, "above 1, this many share their jobs and are each other's baseline", high=1024)
     growing_episodes: bool = option(False, "cut episodes at a random time, later as training goes on")
 
-    learning_rate: float = param(6e-3, "Adam's step size at the first update", low=0)
+    learning_rate: float = param(6e-3, "the step size at the first update", low=0)
     entropy_weight: float = param(0.03, "weight of the entropy bonus at the first update", low=0)
     final_fraction: float = probability(0.02, "what is left of those two at the last update")
     discount: float = probability(0.99, "discount per unit of elapsed time")
@@ -41,7 +65,10 @@ class TrainConfig(Params):
     curriculum_margin: float = param(0.0, "added to the success rates at which dials move", low=-1, high=1)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "eval_presets", as_words("eval_presets", self.eval_presets))
         super().__post_init__()
+        if self.remember and self.recurrent:
+            raise UsageError("a recurrent agent learns its own memory, so remember and recurrent do not go together")
         if self.batch_size % self.minibatches:
             raise UsageError(
                 f"minibatches ({self.minibatches}) must divide num_envs x rollout_length ({self.batch_size:,})"
@@ -51,15 +78,49 @@ class TrainConfig(Params):
         if max(self.updates, self.batch_size) >= 2**31:
             raise UsageError("the number of updates, and num_envs x rollout_length, must each be below 2**31")
 
+    @classmethod
+    def suited_to(cls, env: Environment, platform: str | None = None, **changes: Any) -> Self:
+        """The settings that `train` picks for `env` on "cpu", "gpu" or "tpu"; by default on the device at hand.
+
+        An accelerator gets a wider batch, with more steps and a higher rate. Any `changes` come first: with few
+        `steps` the batch is widened less, and with `num_envs` all stays as on a CPU.
+        """
+        defaults = dict(env.training_defaults)
+        observations = env.observation_space
+        if not (isinstance(observations, spaces.Tree) and isinstance(observations.spaces, TrustObservation)):
+            defaults.pop("remember", None)  # a wrapper has changed what the notes are taken from
+        config = cls().replace(**merged(defaults, changes))
+        if not look_up("platform", platform or jax.default_backend(), _IS_ACCELERATOR) or "num_envs" in changes:
+            return config
+        steps = config.steps if "steps" in changes else _LONGER * config.steps
+        each = total_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0), env.default_params)[1].observation))
+        room = min(
+            _WIDEST, steps / _LEAST_UPDATES / config.batch_size, _ROLLOUT_BYTES / max(each, 1) / config.batch_size
+        )
+        factor = 1 << max(int(room).bit_length() - 1, 0)
+        wide = {"num_envs": factor * config.num_envs, "steps": min(steps, factor * config.steps)}
+        return config.replace(
+            **{**wide, "learning_rate": round(float(config.learning_rate) * factor**0.1, 5), **changes}
+        )
+
     @property
     def batch_size(self) -> int:
         return self.num_envs * self.rollout_length
 
     @property
-    def blocks(self) -> int:
-        """Into how many groups the episodes can be split, such that each gives every minibatch the same share."""
-        return self.num_envs * math.gcd(self.minibatches, self.rollout_length) // self.minibatches
-
-    @property
     def updates(self) -> int:
         return -(-self.steps // self.batch_size)
+
+
+def merged(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` on top of `defaults`. To ask for one kind of memory is to give up a default of the other."""
+    without = {other: False for own, other in (_MEMORIES, _MEMORIES[::-1]) if changes.get(own)}
+    return {**defaults, **without, **changes}
+
+
+def as_words(name: str, value: Any) -> str:
+    """Names, given in a list or in one text, with single spaces between them."""
+    parts = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(part, str) for part in parts):
+        raise UsageError(f"{name} must be names, not {value!r}")
+    return " ".join(dict.fromkeys(" ".join(parts).replace(",", " ").split()))

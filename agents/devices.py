@@ -1,10 +1,10 @@
-"""Spreading one run over devices and processes. XLA divides the work, and `jax.distributed` connects it."""
+"""Spreading one run over devices and processes. `shard_map` divides the work, and `jax.distributed` connects it."""
 
 import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -12,7 +12,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxcluster.agents.config import TrainConfig
-from jaxcluster.agents.learner import TrainState
+from jaxcluster.agents.learner import Learner, TrainState
+from jaxcluster.agents.minibatches import Slices
+from jaxcluster.agents.models import is_recurrent
+from jaxcluster.agents.shards import Shards
 from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.errors import UsageError
 
@@ -20,27 +23,42 @@ _MESSAGE_BYTES = 2048
 
 
 class Placement:
-    """Each device has a share of the episodes and a copy of all else.
+    """Each device has a share of the episodes and a copy of all else. `init` and `chunk` are the learner's, jitted.
 
-    The program is the one-device program, so its means are over the whole batch, and XLA adds the sum
-    across devices that the gradient then needs.
+    Without a `count` it takes the most CPU devices that divide the batch, or one accelerator, or as many as a
+    resumed run `had`.
     """
 
-    def __init__(self, count: int | str | None, config: TrainConfig) -> None:
-        distributed = jax.process_count() > 1
-        self.devices = first_devices(jax.devices(), ("all" if distributed else 1) if count is None else count)
-        if distributed and len(self.devices) != jax.device_count():
-            raise UsageError(f"a run across processes uses all their {jax.device_count()} devices, not {count}")
-        if config.blocks % len(self.devices):
-            multiple = len(self.devices) * config.num_envs // config.blocks
+    def __init__(self, learner: Learner, config: TrainConfig, count: int | str | None, had: int | None = None) -> None:
+        multiple, available = Slices.of(config, is_recurrent(learner.network)).of_episodes, jax.devices()
+        if jax.process_count() > 1:
+            if count not in (None, "all", len(available)):
+                raise UsageError(f"a run across processes uses all their {len(available)} devices, not {count}")
+            count = "all"
+        elif count is None:
+            most = min(len(available), had or (len(available) if available[0].platform == "cpu" else 1))
+            count = max(n for n in range(1, most + 1) if config.num_envs % (n * multiple) == 0)
+        self.devices = first_devices(available, count)
+        if config.num_envs % (multiple := multiple * len(self.devices)):
             raise UsageError(
                 f"on {len(self.devices)} devices num_envs must be a multiple of {multiple}, not {config.num_envs}"
             )
         self.whole, split = shardings(self.devices)
         parts: dict[str, Any] = {field.name: self.whole for field in dataclasses.fields(TrainState)}
-        parts["episodes"] = split
-        self.state = TrainState(**parts)
+        self.state = TrainState(**parts | {"episodes": split})
+        learner = dataclasses.replace(learner, shards=Shards(len(self.devices)))
+        self.init = self._on_each(learner.init, (self.whole,) * 3, self.state)
+        self.chunk = self._on_each(learner.chunk, (self.state, *[self.whole] * 4), (self.state, self.whole))
         self._gather = jax.jit(lambda state: state, out_shardings=self.whole)
+
+    def _on_each(self, function: Callable[..., Any], inputs: Any, outputs: Any) -> Any:
+        if len(self.devices) > 1:
+            in_specs, out_specs = jax.tree.map(lambda sharding: sharding.spec, (inputs, outputs))
+            # Unchecked, gradients stay each device's own until they are summed, and a carry may start as a constant.
+            function = jax.shard_map(
+                function, mesh=self.whole.mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
+            )
+        return jax.jit(function, in_shardings=inputs, out_shardings=outputs)
 
     def readable(self, state: TrainState) -> TrainState:
         """`state` such that this process can read all of it. Every process must call this."""

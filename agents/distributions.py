@@ -15,7 +15,7 @@ from jaxcluster.dynamics.arrays import first_best, one_hot, take
 from jaxcluster.envs.fleet import types as fleet
 
 # Finite, because -inf would make the entropy and its gradient NaN.
-_ILLEGAL = -1e9
+ILLEGAL = -1e9
 
 
 class Distribution(Protocol):
@@ -42,7 +42,7 @@ class Categorical:
     """One choice among `logits`, limited to where `mask` holds. If it holds nowhere, the choice is uniform."""
 
     def __init__(self, logits: jax.Array, mask: ArrayLike = True) -> None:
-        self._logits = jnp.where(mask, logits, _ILLEGAL)
+        self._logits = jnp.where(mask, logits, ILLEGAL)
 
     def sample(self, key: jax.Array) -> jax.Array:
         uniform = jnp.maximum(Stream(key).uniform(len(self._logits)), 2.0**-25)
@@ -60,7 +60,7 @@ class Categorical:
         return jax.nn.softmax(self._logits)
 
     def log_prob_of_any(self, chosen: jax.Array) -> jax.Array:
-        return _summarize(jnp.where(chosen, self._logits, _ILLEGAL))[0] - _summarize(self._logits)[0]
+        return _summarize(jnp.where(chosen, self._logits, ILLEGAL))[0] - _summarize(self._logits)[0]
 
 
 class Independent:
@@ -95,10 +95,10 @@ class ClusterDistribution:
         arguments: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]],
     ) -> None:
         self._masks, self._sentinel, self._arguments = entities.masks, entities.sentinel_actions, arguments
-        self._job_logits = jnp.where(self._masks.job, job_logits, _ILLEGAL)
+        self._job_logits = jnp.where(self._masks.job, job_logits, ILLEGAL)
         # One softmax over all the pairs and the tick, taken in two steps: a type weighs what its jobs do together.
         self._log_totals, self._job_entropies = _summarize(self._job_logits)
-        self._type_logits = jnp.where(self._masks.type, jnp.append(self._log_totals, tick_logit), _ILLEGAL)
+        self._type_logits = jnp.where(self._masks.type, jnp.append(self._log_totals, tick_logit), ILLEGAL)
 
     def _rest(self, kind: jax.Array, job: jax.Array) -> list[tuple[Categorical, jax.Array]]:
         """The choice of a GPU and of a worker, each with whether this type uses it."""

@@ -1,5 +1,7 @@
 """Layers that the networks share."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -27,3 +29,24 @@ class EachEntity(nn.Module):
         if offset is None:
             offset = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)
         return kernel.T @ features + offset[:, None]
+
+
+class Linear(nn.Module):
+    """A layer without a bias, from [features, ...] to [width, ...], as one matrix product."""
+
+    width: int
+    kernel_init: nn.initializers.Initializer = HIDDEN
+
+    @nn.compact
+    def bound_to(self, features: int) -> Callable[[jax.Array], jax.Array]:
+        """The layer as a plain function, which can still be called once the network has returned."""
+        kernel = self.param("kernel", lambda key: self.kernel_init(key, (features, self.width), jnp.float32).T)
+        return lambda inputs: (kernel @ inputs.reshape(features, -1)).reshape(self.width, *inputs.shape[1:])
+
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        return self.bound_to(len(inputs))(inputs)
+
+
+def gated(memory: jax.Array, gate: jax.Array, candidate: jax.Array) -> jax.Array:
+    """The update of a gated recurrent unit."""
+    return memory + nn.sigmoid(gate) * (nn.tanh(candidate) - memory)

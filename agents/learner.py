@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax.flatten_util import ravel_pytree
 
-from jaxcluster.agents import curriculum, ppo
+from jaxcluster.agents import critic, curriculum, models, ppo
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.memory import as_seen_by
-from jaxcluster.agents.networks import initial_weights
-from jaxcluster.core.environment import Environment
+from jaxcluster.agents.optimizers import optimizer
+from jaxcluster.agents.shards import Shards
+from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.loops import if_any
@@ -29,6 +30,7 @@ class Episode(struct.PyTreeNode):
     observation: Any
     decision: jax.Array
     difficulty: dict[str, jax.Array]  # the curriculum's changes to the parameters, kept to the episode's end
+    carry: Any  # of a recurrent network
 
 
 class TrainState(struct.PyTreeNode):
@@ -37,6 +39,7 @@ class TrainState(struct.PyTreeNode):
     key: jax.Array  # raw key data, from which each update derives its own
     update: jax.Array  # int32; steps are counted on the host, where they cannot overflow
     weights: Any
+    critic: Any  # the weights that read hidden state, which no policy has
     optimizer: Any
     value_scale: ppo.ValueScale
     curriculum: Any
@@ -52,39 +55,63 @@ class Totals(struct.PyTreeNode):
 
 
 class Report(struct.PyTreeNode):
-    """What the host needs to know after a chunk."""
+    """What came of an update, or of a chunk of them."""
 
-    totals: Totals
-    update: jax.Array
-    finite: jax.Array  # all that has been learned
-    learning_rate: jax.Array  # of the last update
+    update: jax.Array  # how many have been made in all
+    episodes: jax.Array  # how many finished
+    sums: dict[str, jax.Array]  # over those: `return`, `length` and the metrics
+    losses: dict[str, jax.Array]  # means
     curriculum: dict[str, jax.Array]
+    learning_rate: jax.Array  # of the last update
+    finite: jax.Array  # all that has been learned
+
+    @property
+    def means(self) -> dict[str, jax.Array]:
+        """`sums` for each episode; NaN where none finished."""
+        return {name: total / self.episodes for name, total in self.sums.items()}
 
 
 def _changed(params: Any, difficulty: dict[str, jax.Array]) -> Any:
     return params.replace(**difficulty) if difficulty else params
 
 
+def _forks(key: jax.Array, indices: jax.Array) -> jax.Array:
+    return jax.vmap(fork, (None, 0))(key, indices)
+
+
 @dataclasses.dataclass(frozen=True)
 class Learner:
+    """With several `shards`, its methods are for the inside of a `shard_map` that splits the episodes."""
+
     env: Environment
     network: nn.Module
+    shards: Shards = ppo.ALONE
 
     @property
     def _env(self) -> Environment:
         return EpisodeStatistics(as_seen_by(self.network, self.env.episodic()))
 
+    @property
+    def model(self) -> models.Model:
+        return models.model_of(self.network)
+
     def init(self, seed: Any, params: Any, config: TrainConfig) -> TrainState:
         root = jax.random.fold_in(jax.random.key(seed), _TRAINING)
         for_weights, for_episodes, for_updates = jax.random.split(root, 3)
         plan = curriculum.choose(self.env, config)
-        episodes = self._begin(jax.random.split(for_episodes, config.num_envs), plan.init(), params, config)
-        weights = initial_weights(self.network, for_weights, jax.tree.map(lambda leaf: leaf[0], episodes.observation))
+        episodes = self._begin(_forks(for_episodes, self.shards.episodes(config.num_envs)), plan.init(), params, config)
+        first = jax.tree.map(lambda leaf: leaf[0], episodes)
+        hidden = critic.hidden_of(self._env, first.state, params, config)
+        weights = (
+            models.initial_weights(self.network, fork(for_weights, 0), first.observation),
+            critic.initial_weights(fork(for_weights, 1), hidden),
+        )
         return TrainState(
             key=jax.random.key_data(for_updates),
             update=jnp.int32(0),
-            weights=weights,
-            optimizer=ppo.optimizer(config).init(weights),
+            weights=weights[0],
+            critic=weights[1],
+            optimizer=optimizer(config, weights).init(ravel_pytree(weights)[0]),
             value_scale=ppo.ValueScale.initial(),
             curriculum=plan.init(),
             episodes=episodes,
@@ -94,7 +121,8 @@ class Learner:
         def begin(key: jax.Array) -> Episode:
             difficulty = curriculum.choose(self.env, config).draw(fork(key, 0), progress, params)
             state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
-            return Episode(state, timestep.observation, timestep.decision, difficulty)
+            carry = models.first_carry(self.network, timestep.observation)
+            return Episode(state, timestep.observation, timestep.decision, difficulty, carry)
 
         return jax.vmap(begin)(keys)
 
@@ -110,82 +138,120 @@ class Learner:
 
         nothing = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
         state, totals = jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
-        learned = ravel_pytree((state.weights, state.optimizer, state.value_scale))[0]
-        return state, Report(
-            totals=totals,
+        totals = totals.replace(
+            loss=jax.tree.map(lambda total: total / jnp.maximum(jnp.float32(count), 1), totals.loss)
+        )
+        return state, self.report(state, totals, config, updates)
+
+    def report(self, state: TrainState, totals: Totals, config: TrainConfig, updates: Any) -> Report:
+        learned = ravel_pytree((state.weights, state.critic, state.optimizer, state.value_scale))[0]
+        return Report(
             update=state.update,
-            finite=jnp.isfinite(learned).all(),
-            learning_rate=jnp.asarray(ppo.annealed(config, state.update - 1, updates).learning_rate),
+            episodes=totals.finished,
+            sums=totals.episode,
+            losses=totals.loss,
             curriculum=curriculum.choose(self.env, config).report(state.curriculum),
+            learning_rate=jnp.asarray(ppo.annealed(config, state.update - 1, updates).learning_rate),
+            finite=jnp.isfinite(learned).all(),
         )
 
     def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
         """One rollout, what the curriculum makes of it, and the gradient steps on it."""
-        for_rollout, for_order = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(state.key), state.update))
+        key, shards = fork(jax.random.wrap_key_data(state.key), state.update), self.shards
         now, group = ppo.annealed(config, state.update, updates), config.shared_episodes
         if group > 1:
-            keys = jax.vmap(fork, (None, 0))(for_rollout, jnp.arange(config.num_envs, dtype=jnp.int32) // group)
+            keys = _forks(fork(key, 0), shards.episodes(config.num_envs) // group)
             state = state.replace(episodes=self._begin(keys, state.curriculum, params, config))
-        episodes, steps, (measures, statistics, ended) = self.collect(for_rollout, state, params, now)
-        last_value = jax.vmap(lambda observation: self._forward(state, observation)[1])(episodes.observation)
-        samples, value_scale = ppo.to_samples(steps, last_value, state.value_scale, config)
-        weights, optimizer, loss = ppo.improve(for_order, self.network, state.weights, state.optimizer, samples, now)
+        episodes, (inputs, hidden, steps), (measures, statistics, ended) = self.collect(
+            fork(key, 1), state, params, now
+        )
+        last_value = self.values(state, episodes, params, config)
+        samples, value_scale = ppo.to_samples(steps, hidden, last_value, state.value_scale, config, shards)
+        weights, descent, loss = ppo.improve(
+            self.model, (state.weights, state.critic), state.optimizer, inputs, samples, now, shards
+        )
 
-        measures, finished = ppo.flat_batch((measures, ended))
+        measures, finished = ppo.flat_batch(shards.joined((measures, ended)))
         state = state.replace(
             update=state.update + 1,
-            weights=weights,
-            optimizer=optimizer,
+            weights=weights[0],
+            critic=weights[1],
+            optimizer=descent,
             value_scale=value_scale,
             curriculum=curriculum.choose(self.env, config).update(state.curriculum, measures, finished),
             episodes=episodes,
         )
         sums = jax.tree.map(lambda values: jnp.where(ended, values, 0).sum(dtype=jnp.float32), statistics)
-        return state, Totals(finished.sum(dtype=jnp.int32), sums, loss)
+        return state, Totals(finished.sum(dtype=jnp.int32), shards.sum(sums), loss)
 
-    def collect(
-        self, key: jax.Array, state: TrainState, params: Any, config: TrainConfig
-    ) -> tuple[Episode, ppo.Experience, Any]:
-        """A rollout of [steps, episodes], with the curriculum's measure, the statistics and where episodes ended."""
-        env, plan = self._env, curriculum.choose(self.env, config)
+    def collect(self, key: jax.Array, state: TrainState, params: Any, config: TrainConfig) -> tuple[Episode, Any, Any]:
+        """A rollout of [steps, episodes].
 
-        def step(key: jax.Array, episode: Episode) -> tuple[Episode, Any]:
-            distribution, value = self._forward(state, episode.observation)
-            action = distribution.sample(fork(key, 0))
+        It gives the episodes as they then are; the network's inputs, the critic's and the experience; and the
+        curriculum's measure, the statistics and where episodes ended.
+        """
+        env, plan, model = self._env, curriculum.choose(self.env, config), self.model
+
+        def play(key: jax.Array, episode: Episode, action: Any) -> tuple[Episode, Episode, TimeStep, Any]:
+            """The episode to go on with, the one that the action led to, what came of it, and how it stands."""
             last, timestep = env.step(fork(key, 1), episode.state, action, _changed(params, episode.difficulty))
             outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"], timestep.done
             if config.growing_episodes:
                 cut = Stream(fork(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
-            beyond, goes_on = jnp.zeros_like(value), timestep.truncated & ~timestep.terminated
+            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
+            following, fresh = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
+            carry = select(timestep.done, models.first_carry(self.network, fresh.observation), episode.carry)
+            reached = episode.replace(state=last, observation=timestep.observation)
+            return Episode(following, fresh.observation, fresh.decision, difficulty, carry), reached, timestep, outcome
+
+        roots = _forks(key, self.shards.episodes(config.num_envs))
+
+        def step(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
+            keys = jax.vmap(fork, (0, None))(roots, index)
+            features, carry = model.features(episodes.observation), model.laid_out(episodes.carry)
+            hidden = self._hidden(episodes, params, config)
+            after, choice = model.act(state.weights, carry, features, jax.vmap(fork, (0, None))(keys, 0))
+            acted = episodes.replace(carry=model.by_episode(after))
+            following, reached, timestep, outcome = jax.vmap(play)(keys, acted, choice.action)
+
+            beyond, goes_on = jnp.zeros_like(choice.value), timestep.truncated & ~timestep.terminated
             if env.truncates or config.growing_episodes:
                 beyond = if_any(
-                    goes_on, lambda no: select(goes_on, self._forward(state, timestep.observation)[1], no), beyond
+                    goes_on.any(),
+                    lambda no: jnp.where(goes_on, self.values(state, reached, params, config), no),
+                    beyond,
                 )
             experience = ppo.Experience(
-                observation=episode.observation,
-                decision=episode.decision,
-                action=action,
-                log_prob=distribution.score(action)[0],
-                value=value,
+                decision=episodes.decision,
+                log_prob=choice.log_prob,
+                value=_in_returns(state, choice.value, hidden),
+                potential=hidden.potential,
                 reward=jnp.asarray(timestep.reward, jnp.float32),
                 elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
                 done=timestep.done,
                 value_beyond=beyond,
             )
-            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
-            last, timestep = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
-            return Episode(last, timestep.observation, timestep.decision, difficulty), (experience, outcome)
+            return following, ((ppo.Inputs(features, choice.taken, carry), hidden.features, experience), outcome)
 
-        keys = jax.random.split(key, config.num_envs)
-
-        def step_all(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
-            return jax.vmap(lambda key, episode: step(fork(key, index), episode))(keys, episodes)
-
-        indices = jnp.arange(config.rollout_length, dtype=jnp.int32)
-        episodes, (steps, outcomes) = jax.lax.scan(step_all, state.episodes, indices)
+        episodes, (steps, outcomes) = jax.lax.scan(
+            step, state.episodes, jnp.arange(config.rollout_length, dtype=jnp.int32)
+        )
         return episodes, steps, outcomes
 
-    def _forward(self, state: TrainState, observation: Any) -> tuple[Any, jax.Array]:
-        distribution, value = self.network.apply({"params": state.weights}, observation)
-        return distribution, state.value_scale.to_returns(value)  # type: ignore[arg-type]
+    def _hidden(self, episodes: Episode, params: Any, config: TrainConfig) -> critic.Hidden:
+        def one(state: Any, difficulty: dict[str, jax.Array]) -> critic.Hidden:
+            return critic.hidden_of(self._env, state, _changed(params, difficulty), config)
+
+        return jax.vmap(one, out_axes=-1)(episodes.state, episodes.difficulty)
+
+    def values(self, state: TrainState, episodes: Episode, params: Any, config: TrainConfig) -> jax.Array:
+        """The return that the critic expects of each episode from here on."""
+        model = self.model
+        output = model.value(state.weights, model.laid_out(episodes.carry), model.features(episodes.observation))
+        return _in_returns(state, output, self._hidden(episodes, params, config))
+
+
+def _in_returns(state: TrainState, output: jax.Array, hidden: critic.Hidden) -> jax.Array:
+    value = state.value_scale.to_returns(output + critic.correction(state.critic, hidden.features))
+    return value if hidden.potential is None else value + hidden.potential

@@ -21,14 +21,14 @@ def next_count(config: TrainConfig, update: int) -> int:
 
 
 def row(config: TrainConfig, report: Report, count: int, seconds: float) -> Row:
-    update, finished = int(report.update), int(report.totals.finished)
+    update, finished = int(report.update), int(report.episodes)
     return {
         "update": update,
         "steps": update * config.batch_size,
         "episodes": finished,
-        **{name: float(total) / finished if finished else None for name, total in report.totals.episode.items()},
+        **{name: float(total) / finished if finished else None for name, total in report.sums.items()},
         **{name: round(value.item(), 6) for name, value in report.curriculum.items()},
-        **{name: float(total) / count for name, total in report.totals.loss.items()},
+        **{name: float(mean) for name, mean in report.losses.items()},
         "learning_rate": float(report.learning_rate),
         "steps_per_second": count * config.batch_size / seconds,
     }

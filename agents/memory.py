@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 
+from jaxcluster.agents.cluster_network import ClusterNetwork
 from jaxcluster.agents.networks import EntityNetwork, PoolNetwork
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.trees import select
 from jaxcluster.envs.autotune import features as autotune
 from jaxcluster.envs.trust import memory as trust
 from jaxcluster.wrappers import Wrapper
+
+_UNOBSERVED = "notes before the observation"
 
 
 def _unchanged(notes: Any, _: Any) -> Any:
@@ -31,7 +34,7 @@ class Memory(NamedTuple):
 def memory_of(network: nn.Module) -> Memory | None:
     if isinstance(network, PoolNetwork):
         return Memory(lambda _: autotune.first_notes(), acting=autotune.next_notes)
-    if isinstance(network, EntityNetwork) and network.remember:
+    if isinstance(network, ClusterNetwork | EntityNetwork) and network.remember:
         return Memory(trust.Notes.blank, observing=trust.Notes.after)
     return None
 
@@ -47,13 +50,15 @@ class WithNotes(Wrapper):
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
         inner, timestep = self.env.step(key, state[0], action, params)
-        return _joined(
-            inner, timestep, self._memory.observing(self._memory.acting(state[1], action), timestep.observation)
-        )
+        notes = self._memory.acting(state[1], action)
+        timestep = timestep.replace(info={**timestep.info, _UNOBSERVED: notes})
+        return _joined(inner, timestep, self._memory.observing(notes, timestep.observation))
 
     def restart(self, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
+        """It observes afresh, so that a step which nothing else reads needs one observation and not two."""
         inner, timestep = self.env.restart(key, state[0], timestep.replace(observation=timestep.observation[0]), params)
-        return _joined(inner, timestep, select(timestep.done, self._memory.first(timestep.observation), state[1]))
+        notes = select(timestep.done, self._memory.first(timestep.observation), timestep.info[_UNOBSERVED])
+        return _joined(inner, timestep, self._memory.observing(notes, timestep.observation))
 
     def inner_state(self, state: Any) -> Any:
         return state[0]

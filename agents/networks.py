@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.agents.cluster_network import ClusterNetwork, RecurrentClusterNetwork
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Distribution, Independent, Ranking
 from jaxcluster.agents.graph import GraphNetwork
@@ -31,6 +32,7 @@ from jaxcluster.envs.trust import memory as trust_memory
 class EntityNetwork(nn.Module):
     """Scores jobs, GPUs and workers with weights that each kind shares, so it runs at any cluster size.
 
+    `ClusterNetwork` does so more quickly, and this one serves the runs that began with it.
     It reads `observation.entities()`. A summary of the cluster informs each job's scores; the chosen job
     then points at a GPU and a worker. With `remember` it also has the notes of `agents.memory`.
     """
@@ -136,17 +138,48 @@ class MlpNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
-        flat = jnp.concatenate([jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(observation)])
+        flat = _flattened(observation)
 
         def torso(name: str) -> jax.Array:
             return nn.tanh(hidden(self.width, f"{name}_2")(nn.tanh(hidden(self.width, f"{name}_1")(flat))))
 
         logits = nn.Dense(sum(self.choices), kernel_init=SMALL, name="scores")(torso("actor"))
         value = nn.Dense(1, name="value")(torso("critic"))[0]
-        if self.start is None:
-            return Categorical(logits, action_mask_of(observation)), value
-        parts = jnp.split(logits, list(itertools.accumulate(self.choices[:-1])))
-        return Independent([Categorical(part) for part in parts], self.start), value
+        return _over_choices(self, logits, observation), value
+
+
+class RecurrentMlpNetwork(nn.Module):
+    """A hidden layer and a gated recurrent unit over the flattened observation. Its options are `MlpNetwork`'s."""
+
+    choices: tuple[int, ...]
+    start: tuple[int, ...] | None = None
+    width: int = 64
+
+    @nn.nowrap
+    def initial_carry(self, observation: Any) -> jax.Array:
+        return jnp.zeros(self.width, jnp.float32)
+
+    @nn.compact
+    def __call__(self, carry: jax.Array, observation: Any) -> tuple[jax.Array, Distribution, jax.Array]:
+        seen = nn.tanh(hidden(self.width, "input")(_flattened(observation)))
+        carry, _ = nn.GRUCell(self.width, recurrent_kernel_init=nn.initializers.lecun_uniform(), name="gru")(
+            carry, seen
+        )
+        known = jnp.concatenate([seen, carry])
+        logits = nn.Dense(sum(self.choices), kernel_init=SMALL, name="scores")(known)
+        value = nn.Dense(1, name="value")(nn.tanh(hidden(self.width, "critic")(known)))[0]
+        return carry, _over_choices(self, logits, observation), value
+
+
+def _flattened(observation: Any) -> jax.Array:
+    return jnp.concatenate([jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(observation)])
+
+
+def _over_choices(network: MlpNetwork | RecurrentMlpNetwork, logits: jax.Array, observation: Any) -> Distribution:
+    if network.start is None:
+        return Categorical(logits, action_mask_of(observation))
+    parts = jnp.split(logits, list(itertools.accumulate(network.choices[:-1])))
+    return Independent([Categorical(part) for part in parts], network.start)
 
 
 class PoolNetwork(nn.Module):
@@ -160,32 +193,35 @@ class PoolNetwork(nn.Module):
 
 
 _BY_OBSERVATION = {FleetObservation: RankingNetwork, QueueObservation: WindowNetwork, DagObservation: GraphNetwork}
+_OF_ENTITIES = (ClusterNetwork, RecurrentClusterNetwork, EntityNetwork)
 BUILT_IN = {
-    network.__name__: network for network in (EntityNetwork, MlpNetwork, PoolNetwork, *_BY_OBSERVATION.values())
+    network.__name__: network
+    for network in (*_OF_ENTITIES, MlpNetwork, RecurrentMlpNetwork, PoolNetwork, *_BY_OBSERVATION.values())
 }
 
 
-def default_network(env: Environment, config: TrainConfig) -> nn.Module:
+def default_network(env: Environment, config: TrainConfig, entity_network: bool = False) -> nn.Module:
+    """`entity_network` is for going on from a run or a sweep that began with that one."""
     observations, actions, width = env.observation_space, env.action_space, config.width
-    if config.remember:
-        return EntityNetwork(width, remember=True)
-    if isinstance(observations, spaces.Tree) and hasattr(observations.spaces, "entities"):
-        return EntityNetwork(width)
-    if isinstance(observations, spaces.Tree) and type(observations.spaces) in _BY_OBSERVATION:
-        return _BY_OBSERVATION[type(observations.spaces)](width)
-    if isinstance(bare := env.unwrapped, AutotuneEnv) and _alike(env, bare):
+    fields = observations.spaces if isinstance(observations, spaces.Tree) else None
+    if config.remember or hasattr(fields, "entities"):
+        if config.recurrent:
+            return RecurrentClusterNetwork(width)
+        return (EntityNetwork if entity_network else ClusterNetwork)(width, config.remember)
+    if type(fields) in _BY_OBSERVATION:
+        if config.recurrent:
+            raise UsageError(f"{env.id} has no built-in recurrent network; pass one of your own")
+        return _BY_OBSERVATION[type(fields)](width)
+    if isinstance(bare := env.unwrapped, AutotuneEnv) and _alike(env, bare) and not config.recurrent:
         return PoolNetwork(width)
+    mlp = RecurrentMlpNetwork if config.recurrent else MlpNetwork
     if isinstance(actions, spaces.Discrete):
-        return MlpNetwork((actions.n,), None, 4 * width)
+        return mlp((actions.n,), None, 4 * width)
     if isinstance(actions, spaces.MultiDiscrete):
-        return MlpNetwork(tuple(actions.nvec.tolist()), tuple(actions.low.tolist()), 4 * width)
+        return mlp(tuple(actions.nvec.tolist()), tuple(actions.low.tolist()), 4 * width)
     raise UsageError(f"no built-in network has the action space {actions!r}; pass a network of your own")
 
 
 def _alike(env: Environment, bare: Environment) -> bool:
     """Whether the wrappers have left the kind, the shape and the bounds of both spaces alone."""
     return repr((env.observation_space, env.action_space)) == repr((bare.observation_space, bare.action_space))
-
-
-def initial_weights(network: nn.Module, key: jax.Array, observation: Any) -> Any:
-    return network.init(key, observation)["params"]

@@ -10,7 +10,7 @@ from flax import struct
 
 from jaxcluster.agents import checkpoint
 from jaxcluster.agents.memory import memory_of
-from jaxcluster.agents.networks import initial_weights
+from jaxcluster.agents.models import call, first_carry, initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core.errors import UsageError
@@ -30,18 +30,20 @@ class Agent(Policy):
     source: str = struct.field(pytree_node=False, default="the agent")
 
     def init(self, observation: Any) -> Any:
-        return () if (rules := memory_of(self.network)) is None else rules.first(observation)
+        """Its notes, or the carry of a recurrent network."""
+        rules = memory_of(self.network)
+        return first_carry(self.network, observation) if rules is None else rules.first(observation)
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
         if (rules := memory_of(self.network)) is None:
-            return memory, self._choose(key, observation)
+            return self._choose(key, memory, observation)
         notes = rules.observing(memory, observation)
-        action = self._choose(key, (observation, notes))
+        action = self._choose(key, (), (observation, notes))[1]
         return rules.acting(notes, action), action
 
-    def _choose(self, key: jax.Array, seen: Any) -> Any:
-        distribution: Any = self.network.apply({"params": self._weights_for(seen)}, seen)[0]
-        return distribution.mode() if self.greedy else distribution.sample(key)
+    def _choose(self, key: jax.Array, carry: Any, seen: Any) -> tuple[Any, Any]:
+        carry, distribution, _ = call(self.network, self._weights_for(seen), carry, seen)
+        return carry, distribution.mode() if self.greedy else distribution.sample(key)
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""

@@ -2,23 +2,37 @@
 
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
+from jax.flatten_util import ravel_pytree
 
+from jaxcluster.agents import critic
 from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.minibatches import Slices
+from jaxcluster.agents.models import Model, is_recurrent
+from jaxcluster.agents.optimizers import optimizer
+from jaxcluster.agents.shards import Shards
+from jaxcluster.core.trees import select
+
+ALONE = Shards()
+
+
+class Inputs(struct.PyTreeNode):
+    """What the loss gives the network again. The episodes are along the model's axis."""
+
+    features: Any
+    taken: Any
+    carry: Any  # as the step began
 
 
 class Experience(struct.PyTreeNode):
-    """What a step leaves for learning."""
+    """What a step leaves for learning, as a scalar for each episode."""
 
-    observation: Any
     decision: jax.Array  # the action counted
-    action: Any
     log_prob: jax.Array
-    value: jax.Array
+    value: jax.Array  # with the potential
+    potential: jax.Array | None
     reward: jax.Array
     elapsed: jax.Array
     done: jax.Array
@@ -26,12 +40,14 @@ class Experience(struct.PyTreeNode):
 
 
 class Sample(struct.PyTreeNode):
-    observation: Any
+    """What the loss needs beside the `Inputs`. The episodes are along the last axis."""
+
     decision: jax.Array
-    action: Any
     log_prob: jax.Array
     advantage: jax.Array  # standardised
     target: jax.Array  # in the critic's units
+    done: jax.Array
+    hidden: jax.Array | None
 
 
 class ValueScale(struct.PyTreeNode):
@@ -45,10 +61,10 @@ class ValueScale(struct.PyTreeNode):
     def initial(cls) -> "ValueScale":
         return cls(jnp.float32(0), jnp.float32(0), jnp.float32(0))
 
-    def updated(self, returns: jax.Array) -> "ValueScale":
-        updates = jnp.minimum(self.updates + 1, 100)
-        rate, shift = 1 / updates, returns.mean() - self.mean
-        variance = (1 - rate) * (self.variance + rate * shift**2) + rate * returns.var()
+    def updated(self, returns: jax.Array, shards: Shards = ALONE) -> "ValueScale":
+        updates, mean = jnp.minimum(self.updates + 1, 100), shards.mean(returns)
+        rate, shift = 1 / updates, mean - self.mean
+        variance = (1 - rate) * (self.variance + rate * shift**2) + rate * shards.mean((returns - mean) ** 2)
         return ValueScale(self.mean + rate * shift, variance, updates)
 
     def to_returns(self, output: jax.Array) -> jax.Array:
@@ -75,8 +91,9 @@ def flat_batch(rollout: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rollout)
 
 
-def _mean_where(values: jax.Array, mask: jax.Array) -> jax.Array:
-    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=jnp.float32), 1)
+def _mean_where(values: jax.Array, mask: jax.Array, shards: Shards) -> jax.Array:
+    total, count = shards.sum((jnp.where(mask, values, 0).sum(), mask.sum(dtype=jnp.float32)))
+    return total / jnp.maximum(count, 1)
 
 
 def against_peers(steps: Experience, returns: jax.Array, group: int) -> tuple[jax.Array, jax.Array]:
@@ -97,98 +114,94 @@ def against_peers(steps: Experience, returns: jax.Array, group: int) -> tuple[ja
 
 
 def to_samples(
-    steps: Experience, last_value: jax.Array, scale: ValueScale, config: TrainConfig
+    steps: Experience,
+    hidden: jax.Array | None,
+    last_value: jax.Array,
+    scale: ValueScale,
+    config: TrainConfig,
+    shards: Shards = ALONE,
 ) -> tuple[Sample, ValueScale]:
     """A rollout of [steps, episodes] as samples of that shape, and the critic's scale with it taken in."""
     advantage = advantages(steps, last_value, config.discount, config.gae_lambda)
-    returns = advantage + steps.value
-    scale = scale.updated(returns)
+    returns, decision = advantage + steps.value, steps.decision
+    unexplained = returns if steps.potential is None else returns - steps.potential
+    scale = scale.updated(unexplained, shards)
     if config.shared_episodes > 1:
-        advantage, first = against_peers(steps, returns, config.shared_episodes)
-        steps = steps.replace(decision=steps.decision & first)
-    advantage -= _mean_where(advantage, steps.decision)
-    advantage /= jnp.sqrt(_mean_where(advantage**2, steps.decision)) + 1e-8
-    samples = Sample(
-        steps.observation, steps.decision, steps.action, steps.log_prob, advantage, scale.to_units(returns)
-    )
-    return samples, scale
+        advantage, first = shards.own(against_peers(*shards.joined((steps, returns)), config.shared_episodes))
+        decision &= first
+    advantage -= _mean_where(advantage, decision, shards)
+    advantage /= jnp.sqrt(_mean_where(advantage**2, decision, shards)) + 1e-8
+    return Sample(decision, steps.log_prob, advantage, scale.to_units(unexplained), steps.done, hidden), scale
+
+
+def _judge_sequences(model: Model, weights: Any, inputs: Inputs, done: jax.Array) -> tuple[jax.Array, ...]:
+    """`model.score` along the first axis. Where an episode has ended, the next one's stored carry takes over."""
+
+    def step(carry: tuple[Any, jax.Array], now: tuple[Inputs, jax.Array]) -> tuple[Any, Any]:
+        (own, fresh), (inputs, done) = carry, now
+        own = jax.vmap(select, (0, model.axis, model.axis), model.axis)(fresh, inputs.carry, own)
+        own, judged = model.score(weights, own, inputs.features, inputs.taken)
+        return (own, done), judged
+
+    start = jax.tree.map(lambda leaf: leaf[0], inputs.carry), jnp.ones_like(done[0])
+    return jax.lax.scan(step, start, (inputs, done))[1]
 
 
 def loss(
-    weights: Any, network: nn.Module, batch: Sample, config: TrainConfig
+    weights: tuple[Any, Any], model: Model, inputs: Inputs, batch: Sample, counts: Any, config: TrainConfig
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    def forward(observation: Any, action: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
-        distribution, value = network.apply({"params": weights}, observation)
-        return *distribution.score(action), value  # type: ignore[return-value]
+    """This device's part of a minibatch's loss. `weights` are the network's and the critic's.
 
-    log_prob, entropy, value = jax.vmap(forward)(batch.observation, batch.action)
+    `counts` are the minibatch's decisions and its samples, on all devices.
+    """
+    if is_recurrent(model.network):
+        log_prob, entropy, value = _judge_sequences(model, weights[0], inputs, batch.done)
+        hidden = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), batch.hidden)
+    else:
+        log_prob, entropy, value = model.score(weights[0], (), inputs.features, inputs.taken)[1]
+        hidden = batch.hidden
+    value += critic.correction(weights[1], hidden)
     log_ratio = jnp.where(batch.decision, log_prob - batch.log_prob, 0)
     ratio = jnp.exp(log_ratio)
     gain = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage)
-    parts = {
-        "policy_loss": -_mean_where(gain, batch.decision),
-        "value_loss": jnp.mean((value - batch.target) ** 2),
-        "entropy": _mean_where(entropy, batch.decision),
-        "approx_kl": _mean_where(ratio - 1 - log_ratio, batch.decision),
-    }
-    critic, bonus = config.value_weight * parts["value_loss"], config.entropy_weight * parts["entropy"]
-    return parts["policy_loss"] + critic - bonus, parts
-
-
-def optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    adam = optax.adam(config.learning_rate, b2=0.99, eps=1e-6)
-    return optax.flatten(optax.chain(optax.clip_by_global_norm(config.max_grad_norm), adam))
+    of_decisions = {"policy_loss": -gain, "entropy": entropy, "approx_kl": ratio - 1 - log_ratio}
+    parts = {name: jnp.where(batch.decision, part, 0).sum() / counts[0] for name, part in of_decisions.items()}
+    parts["value_loss"] = ((value - batch.target) ** 2).sum() / counts[1]
+    fit, bonus = config.value_weight * parts["value_loss"], config.entropy_weight * parts["entropy"]
+    return parts["policy_loss"] + fit - bonus, parts
 
 
 def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
-    """The settings for an update, counted from 0. The schedules reach their end at the last of `updates`."""
-    progress = update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32)
+    """The settings for an update, counted from 0. The schedules end at the last of `updates`, and then stay."""
+    progress = jnp.minimum(update.astype(jnp.float32) / jnp.maximum(updates - 1, 1).astype(jnp.float32), 1)
     left = 1 - progress + progress * config.final_fraction
     horizon = config.first_horizon ** (1 - progress) * config.last_horizon**progress
     rates = {"learning_rate": left * config.learning_rate, "entropy_weight": left * config.entropy_weight}
     return config.replace(**rates, first_horizon=horizon)
 
 
-def shuffled(key: jax.Array, config: TrainConfig) -> jax.Array:
-    """int32[gradient steps, blocks, share]: which of its own samples each block of episodes gives to each minibatch.
-
-    No sample leaves its block, so devices that hold whole blocks exchange none, and their number changes nothing.
-    """
-    rows = jnp.arange(config.batch_size // config.blocks, dtype=jnp.int32)
-    keys = jax.random.split(key, (config.epochs, config.blocks))
-    orders = jax.vmap(jax.vmap(lambda key: jax.random.permutation(key, rows)))(keys)
-    orders = orders.reshape(config.epochs, config.blocks, config.minibatches, -1).swapaxes(1, 2)
-    return orders.reshape(config.epochs * config.minibatches, config.blocks, -1)
-
-
-def minibatch(samples: Sample, rows: jax.Array) -> Sample:
-    """The samples that one entry of `shuffled` names, as a flat batch."""
-
-    def from_block(block: jax.Array, rows: jax.Array) -> jax.Array:
-        episode, step = jax.lax.div(rows, jnp.int32(len(block))), jax.lax.rem(rows, jnp.int32(len(block)))
-        return block.at[step, episode].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    def gather(leaf: jax.Array) -> jax.Array:
-        return jax.vmap(from_block, (1, 0))(leaf.reshape(len(leaf), len(rows), -1, *leaf.shape[2:]), rows)
-
-    return flat_batch(jax.tree.map(gather, samples))
-
-
 def improve(
-    key: jax.Array,
-    network: nn.Module,
-    weights: Any,
+    model: Model,
+    weights: tuple[Any, Any],
     optimizer_state: Any,
+    inputs: Inputs,
     samples: Sample,
     config: TrainConfig,
+    shards: Shards = ALONE,
 ) -> tuple[Any, Any, dict[str, jax.Array]]:
     """All the gradient steps on one rollout, and the mean of each part of their loss."""
+    slices, (vector, unravel) = Slices.of(config, is_recurrent(model.network)), ravel_pytree(weights)
+    indices, descent = jnp.arange(config.minibatches, dtype=jnp.int32), optimizer(config, weights)
+    decisions = jnp.maximum(shards.sum(slices.sums(samples.decision.astype(jnp.float32))), 1)
 
-    def step(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
-        weights, optimizer_state = carry
-        gradient, parts = jax.grad(loss, has_aux=True)(weights, network, minibatch(samples, rows), config)
-        change, optimizer_state = optimizer(config).update(gradient, optimizer_state)
-        return (optax.apply_updates(weights, change), optimizer_state), parts
+    def step(carry: tuple[jax.Array, Any], now: tuple[jax.Array, jax.Array]) -> tuple[Any, dict[str, jax.Array]]:
+        (vector, optimizer_state), (index, decisions) = carry, now
+        batch = slices.take(inputs, index, model.axis), slices.take(samples, index, -1)
+        counts = decisions, config.batch_size // config.minibatches
+        gradient, parts = jax.grad(loss, has_aux=True)(unravel(vector), model, *batch, counts, config)
+        change, optimizer_state = descent.update(shards.sum(ravel_pytree(gradient)[0]), optimizer_state)
+        return (vector + change, optimizer_state), parts
 
-    (weights, optimizer_state), parts = jax.lax.scan(step, (weights, optimizer_state), shuffled(key, config))
-    return weights, optimizer_state, jax.tree.map(jnp.mean, parts)
+    order = jnp.tile(indices, config.epochs), jnp.tile(decisions, config.epochs)
+    (vector, optimizer_state), parts = jax.lax.scan(step, (vector, optimizer_state), order)
+    return unravel(vector), optimizer_state, shards.sum(jax.tree.map(jnp.mean, parts))

@@ -10,7 +10,7 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
-from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
 from jaxcluster.agents.networks import BUILT_IN
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
@@ -116,11 +116,16 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     ]
 
 
+def stored_config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings, with those that are newer than it is."""
+    return plain_values(TrainConfig()) | BEFORE_THEY_EXISTED | stored["config"]
+
+
 def _with_defaults(stored: dict[str, Any], folder: object) -> dict[str, Any]:
     """A run lacks the settings that are newer than it is."""
     options = {} if has_own_network(stored) else _fields(stored_network(stored, folder))
     network = stored["network"] | {"options": json.loads(json.dumps(options)) | stored["network"]["options"]}
-    return stored | {"config": plain_values(TrainConfig()) | stored["config"], "network": network}
+    return stored | {"config": stored_config(stored), "network": network}
 
 
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object) -> None:

@@ -12,6 +12,7 @@ from jaxcluster.core import files, machine
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 
+_MOST_DEVICES = 2**16
 _PARTS = {
     "env": ("id", "options", "reward", "wrappers"),
     "params": (),
@@ -27,6 +28,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.checkpoint = self.path / "checkpoint.npz"
         self.evaluation = self.path / "evaluation.json"
+        self.baselines = self.path / "baselines.json"
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Makes the folder and keeps other writers out."""
@@ -61,6 +63,8 @@ class RunFolder:
                 raise UsageError(f"{self.config} is damaged ({part!r} is missing or incomplete)")
         if not all(isinstance(recipe["env"].get(part, {}), dict) for part in ("options", "sha256")):
             raise UsageError(f"{self.config} is damaged (the environment's options or digests are not named)")
+        if type(devices := recipe.get("devices", 1)) is not int or not 0 < devices <= _MOST_DEVICES:
+            raise UsageError(f"{self.config} is damaged ('devices' is not a count)")
         return recipe
 
     def log(self, *rows: dict[str, Any]) -> None:

@@ -5,24 +5,26 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import checkpoint, curriculum, logbook, recipe
-from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents import checkpoint, curriculum, curves, logbook, recipe
+from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, merged
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
 from jaxcluster.agents.learner import Learner, Report, TrainState
 from jaxcluster.agents.logbook import Row
-from jaxcluster.agents.networks import default_network
+from jaxcluster.agents.networks import EntityNetwork, default_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, machine
+from jaxcluster.core.devices import cores, split_the_cpu
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import named_arrays, total_bytes
@@ -54,48 +56,111 @@ def train(
 ) -> TrainResult:
     """Trains an agent with PPO.
 
-    A `TrainConfig` is used as it is; a mapping changes the environment's `training_defaults`.
+    A `TrainConfig` is used as it is; a mapping changes `TrainConfig.suited_to(env)`, or a resumed run's own settings.
     `out` is a new folder to keep the run in, or with `resume` the folder of a stopped run with the same
     settings. `init_from` is a run whose agent to start from. `callback` gets each row of the log.
-    `devices` is how many devices share the episodes, or "all"; one by default. After `jax.distributed.initialize`
-    the run spans all devices of all processes, and only process 0 writes to `out` and calls `callback`.
+    `devices` is how many devices share the episodes, or "all". By default that is one accelerator, or the most CPU
+    cores that divide the batch; a CPU can be split only before JAX has made its first array. After
+    `jax.distributed.initialize` the run spans all devices of all processes, and only process 0 writes to `out` and
+    calls `callback`.
     """
+    if not jax.distributed.is_initialized():
+        use_the_cores(devices, out if resume else None)
+    return run_training(env, config, network, params, out, resume, init_from, callback, devices)
+
+
+def use_the_cores(count: Any, resumed: Location | None) -> None:
+    """Makes a device of each CPU core that a run is to use, unless a backend has started."""
+    had = None
+    if count is None and resumed is not None:
+        stored = RunFolder(resumed).read_recipe()
+        had = stored.get("devices") if stored.get("platform") == "cpu" else None
+    split_the_cpu(had or (cores() if count in (None, "all") else count), beyond_the_cores=bool(had))
+
+
+def chosen_config(env: Environment, given: Any, resumed: Any, parent: Any) -> TrainConfig:
+    """`given` settings on top of those in the recipe of the `resumed` run, or on the network of the `parent`."""
+    if isinstance(given, TrainConfig):
+        # A program that is older than a setting does not name it, and must still be able to resume its run.
+        newer = BEFORE_THEY_EXISTED.keys() - (resumed["config"] if resumed else BEFORE_THEY_EXISTED).keys()
+        unnamed = [name for name in newer if getattr(given, name) == getattr(TrainConfig(), name)]
+        return given.replace(**{name: BEFORE_THEY_EXISTED[name] for name in unnamed})
+    if resumed:
+        return TrainConfig().replace(**merged(recipe.stored_config(resumed), given or {}))
+    shape = {name: recipe.stored_config(parent)[name] for name in OF_THE_NETWORK} if parent else {}
+    return TrainConfig.suited_to(env, **merged(shape, given or {}))
+
+
+def run_training(
+    env: Environment,
+    config: Any,
+    network: nn.Module | None,
+    params: Any,
+    out: Location | None,
+    resume: bool,
+    init_from: Location | None,
+    callback: Callable[[Row], None] | None,
+    devices: int | str | None,
+    starting: Callable[[Sequence[Any]], None] = lambda devices: None,
+) -> TrainResult:
+    """`train`. `starting` is told the devices once all has been checked, and before anything is compiled."""
     with contextlib.ExitStack() as stack:
         with together():
-            if not isinstance(config, TrainConfig):
-                config = TrainConfig().replace(**{**env.training_defaults, **(config or {})})
-            params = env.default_params if params is None else params
-            learner = Learner(env, default_network(env, config) if network is None else network)
+            if resume and out is None:
+                raise UsageError("resume needs the folder of the run: pass out")
+            resumed = RunFolder(out) if resume and out is not None else None
+            stored = resumed.read_recipe() if resumed else {}
+            parent = RunFolder(init_from).read_recipe() if init_from is not None and not resumed else {}
+            config, params = (
+                chosen_config(env, config, stored, parent),
+                env.default_params if params is None else params,
+            )
+            if network is None:
+                began_with = (stored or parent).get("network", {}).get("kind")
+                network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
+            learner = Learner(env, network)
             curriculum.refuse_ignored_params(env, params, config)
-            placement = Placement(devices, config)
-            wanted = recipe.describe(env, params, config, learner.network)
-            resumed = _resumed(out, wanted) if resume else None
+            curves.presets(env, config)
+            wanted = recipe.describe(env, params, config, network)
             folder = RunFolder(out) if out is not None and leads() else None
             if resumed is not None:
-                init_from = None if resumed.checkpoint.exists() else resumed.read_recipe().get("init_from")
+                recipe.require_same(stored, wanted, resumed.path)
+                init_from = None if resumed.checkpoint.exists() else stored.get("init_from")
             elif folder is not None:
                 files.require_unused(folder.path)
+            had = stored.get("devices") if stored.get("platform") == jax.default_backend() else None
+            placement = Placement(learner, config, devices, had)
 
             start = np.uint32(config.seed), params, config
-            initialize = jax.jit(learner.init, out_shardings=placement.state).trace(*start)
+            initialize = placement.init.trace(*start)
             shapes = initialize.out_info
             # A lower bound now, which needs no compilation; XLA's own figure follows.
-            least = total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation)
+            features = jax.eval_shape(learner.model.features, shapes.episodes.observation)
+            least = total_bytes(shapes) + config.rollout_length * total_bytes(features)
             _require_memory(config, least // len(placement.devices))
             inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
             if folder is not None:
                 origin = {"init_from": init_from and os.path.abspath(init_from)}
-                stack.enter_context(folder.locked() if resume else folder.created(wanted | origin))
+                place = {"platform": jax.default_backend(), "devices": len(placement.devices)}
+                whole = wanted | origin | place | curves.record(env, config, SEED.default)
+                stack.enter_context(folder.locked() if resume else folder.created(whole))
             state, history = (None, []) if resumed is None else resumed.progress(shapes)
         require_agreement(
             [wanted, state and int(state.update), bool(inherited)],
             "the processes were given different settings, or do not see the same run folder",
         )
+        starting(placement.devices)
 
         def keep(state: TrainState, *rows: Row) -> None:
             state = placement.readable(state)
-            history.extend(rows)
             with together():
+                if (
+                    rows
+                    and leads()
+                    and curves.is_due(config, history[-1]["update"] if history else 0, rows[0]["update"])
+                ):
+                    rows[0].update(curves.point(env, config, _agent(state, network), SEED.default))
+                history.extend(rows)
                 if folder is not None:
                     if rows:
                         folder.log(*rows)
@@ -107,24 +172,20 @@ def train(
         if state is None:
             with concurrent.futures.ThreadPoolExecutor(1) as beside:
                 compiling = beside.submit(initialize.lower().compile)
-                chunk = _compile(learner, shapes, params, config, placement)
+                chunk = _compile(placement, shapes, params, config)
             state = compiling.result()(*start).replace(**jax.device_put(inherited, placement.whole))
             keep(state)
             state = _run(chunk, state, config, keep, folder)
         elif state.update < config.updates:
             if folder is not None:
                 folder.rewind_log(history)
-            chunk = _compile(learner, shapes, params, config, placement)
+            chunk = _compile(placement, shapes, params, config)
             state = _run(chunk, jax.device_put(state, placement.state), config, keep, folder)
-    return TrainResult(Agent(named_arrays(state.weights), learner.network), history)
+    return TrainResult(_agent(state, network), history)
 
 
-def _resumed(out: Location | None, wanted: dict[str, Any]) -> RunFolder:
-    if out is None:
-        raise UsageError("resume needs the folder of the run: pass out")
-    folder = RunFolder(out)
-    recipe.require_same(folder.read_recipe(), wanted, folder.path)
-    return folder
+def _agent(state: TrainState, network: nn.Module) -> Agent:
+    return Agent(named_arrays(state.weights), network)
 
 
 def _require_memory(config: TrainConfig, needed: int) -> None:
@@ -136,16 +197,19 @@ def _inherited(source: RunFolder, shapes: TrainState) -> dict[str, Any]:
     """What fine-tuning takes over. The optimizer, the schedules and the curriculum start afresh."""
     source.read_recipe()
     arrays, what = checkpoint.read(source.checkpoint), f"the agent in {source.path} does not fit this run"
-    return {
-        field: checkpoint.restore(checkpoint.under(arrays, field), getattr(shapes, field), what)
-        for field in ("weights", "value_scale")
-    }
+
+    def part(field: str) -> Any:
+        return checkpoint.restore(checkpoint.under(arrays, field), getattr(shapes, field), what)
+
+    inherited = {field: part(field) for field in ("weights", "value_scale")}
+    with contextlib.suppress(UsageError):  # it read other hidden state, or none, and so starts afresh
+        inherited["critic"] = part("critic")
+    return inherited
 
 
-def _compile(learner: Learner, shapes: TrainState, params: Any, config: TrainConfig, placement: Placement) -> Chunk:
+def _compile(placement: Placement, shapes: TrainState, params: Any, config: TrainConfig) -> Chunk:
     updates, whole = np.int32(config.updates), placement.whole
-    chunk = jax.jit(learner.chunk, in_shardings=(placement.state, *[whole] * 4), out_shardings=(placement.state, whole))
-    compiled = chunk.lower(shapes, params, config, updates, updates).compile()
+    compiled = placement.chunk.lower(shapes, params, config, updates, updates).compile()
     _require_memory(config, machine.compiled_bytes(compiled))
     params, config = jax.device_put((params, config), whole)
     return lambda state, count: compiled(state, params, config, np.int32(count), updates)

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxcluster.agents.learner import TrainState
 from jaxcluster.agents.sweeps.folder import Member
 from jaxcluster.agents.sweeps.tasks import Builder, Task
 from jaxcluster.core import devices, machine
@@ -58,20 +59,19 @@ def group(builder: Builder, members: Iterable[Member]) -> list[list[Member]]:
 
 def estimate_bytes(task: Task) -> int:
     """One member's memory, without compiling: its state twice, a rollout, and what a gradient keeps."""
-    config, network = task.config, task.learner.network
+    config, model = task.config, task.learner.model
     state = jax.eval_shape(task.learner.init, np.uint32(0), task.params, config)
 
-    def kept_for_gradient(weights: Any, seen: Any) -> Any:
-        def outputs(weights: Any, seen: Any) -> Any:
-            distribution, value = network.apply({"params": weights}, seen)
-            return distribution.score(distribution.mode()), value
+    def stored_and_kept(state: TrainState) -> tuple[Any, Any]:
+        features, carry = model.features(state.episodes.observation), model.laid_out(state.episodes.carry)
+        taken = model.act(state.weights, carry, features, jax.random.split(jax.random.key(0), config.num_envs))[1].taken
+        return (features, carry), jax.vjp(lambda weights: model.score(weights, carry, features, taken), state.weights)[
+            1
+        ]
 
-        return jax.vjp(lambda weights: jax.vmap(outputs, (None, 0))(weights, seen), weights)[1]
-
-    seen = state.episodes.observation
-    rollout = config.rollout_length * (total_bytes(seen) + 128 * config.num_envs)
-    gradient = total_bytes(jax.eval_shape(kept_for_gradient, state.weights, seen))
-    return 2 * total_bytes(state) + rollout + gradient * config.rollout_length // config.minibatches
+    stored, kept = map(total_bytes, jax.eval_shape(stored_and_kept, state))
+    rollout = config.rollout_length * (stored + 128 * config.num_envs)
+    return 2 * total_bytes(state) + rollout + kept * config.rollout_length // config.minibatches
 
 
 def lay_out(task: Task, members: int, resources: Resources, member_bytes: int) -> Layout:

@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcluster.agents import checkpoint, logbook, recipe
+from jaxcluster.agents import checkpoint, curves, logbook, recipe
 from jaxcluster.agents.learner import TrainState
 from jaxcluster.agents.logbook import Row
+from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.sweeps import batching, scoring
 from jaxcluster.agents.sweeps.folder import Member, MemberFolder, SweepFolder
 from jaxcluster.agents.sweeps.program import Program, compile_within_budget
@@ -77,6 +78,11 @@ class Runner:
         for member in members:
             scoring.score_afresh(self.builder.task(member.varied), self.folder.member(member), self.builder.spec.score)
 
+    @property
+    def _seed(self) -> int:
+        """Of the members' curves, which meet the first of the episodes that rank them."""
+        return self.builder.spec.score["seed"]
+
     def _pending(self, members: Sequence[Member]) -> list[Member]:
         return [member for member in members if not self.folder.member(member).outcome.exists()]
 
@@ -106,7 +112,9 @@ class Runner:
             if folder.config.exists():
                 recipe.require_same(folder.read_recipe(), wanted, folder.path)
             else:
-                folder.write_recipe(wanted | {"init_from": None})
+                folder.write_recipe(
+                    wanted | {"init_from": None} | curves.record(task.learner.env, task.config, self._seed)
+                )
             runs.append(_Run(member, task, folder))
         return runs
 
@@ -117,11 +125,17 @@ class Runner:
         while any(counts := [run.count for run in runs]):
             before, started = state, time.perf_counter()
             state, reports = program.chunk(state, arguments, counts)
-            seconds = time.perf_counter() - started
+            seconds, weights = time.perf_counter() - started, named_arrays(state.weights)
             for place, (run, count) in enumerate(zip(runs, counts, strict=True)):
                 if count and reports.finite[place]:
+                    config, learner = run.task.config, run.task.learner
+                    row = logbook.row(config, _at(reports, place), count, seconds)
+                    if curves.is_due(config, run.update, run.update + count):
+                        row |= curves.point(
+                            learner.env, config, Agent(_at(weights, place), learner.network), self._seed
+                        )
                     run.update += count
-                    run.unsaved.append(logbook.row(run.task.config, _at(reports, place), count, seconds))
+                    run.unsaved.append(row)
                 elif count:
                     self._save(run, _at(named_arrays(before), place))
                     step = (run.update + count) * run.task.config.batch_size

@@ -13,8 +13,17 @@ from jaxcluster.core.evaluation import evaluate
 
 
 def _play(task: Task, folder: MemberFolder, episodes: int, seed: int) -> dict[str, np.ndarray]:
+    """On several presets, each figure of an episode is its mean over them, and NAME/PRESET holds the parts."""
     agent = Agent(checkpoint.under(checkpoint.read(folder.checkpoint), "weights"), task.learner.network)
-    return evaluate(task.scored_env, agent, episodes, seed, task.scored_params).columns()
+    played = {
+        preset: evaluate(task.scored_env, agent, episodes, seed, params).columns()
+        for preset, params in task.scored_params.items()
+    }
+    if "" in played:
+        return played[""]
+    names = list(next(iter(played.values())))
+    means = {name: np.mean([columns[name] for columns in played.values()], 0) for name in names}
+    return means | {f"{name}/{preset}": columns[name] for name in names for preset, columns in played.items()}
 
 
 def score(task: Task, folder: MemberFolder, scoring: dict[str, Any]) -> None:

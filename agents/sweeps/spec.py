@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcluster.agents.config import as_words
 from jaxcluster.agents.sweeps import source as sources
 from jaxcluster.agents.sweeps.source import Source
 from jaxcluster.core.errors import UsageError, look_up
@@ -70,6 +71,9 @@ def load(given: Location | Mapping[str, Any]) -> Spec:
     grid, random, score, slurm = (_table(data.pop(name, {}), name, source) for name in _TABLES)
     seeds = _seeds(data, grid, source)
     search = _search(data, random, grid, source)
+    if "eval_presets" in data:
+        with source.at("eval_presets"):
+            data["eval_presets"] = as_words("eval_presets", data["eval_presets"])
     for name, value in data.items():
         with source.at(name):
             if isinstance(value, dict):
@@ -87,9 +91,15 @@ def load(given: Location | Mapping[str, Any]) -> Spec:
         with source.at("slurm", name):
             slurm[name] = _cast(name, value, look_up("Slurm setting", name, _SLURM))
     scoring = _take(score, _SCORE, source, "score")
+    if "presets" in score and "preset" not in score:
+        score["preset"] = score.pop("presets")
     for name, value in score.items():
         with source.at("score", name):
-            _require_single(name, value)
+            if name == "preset" and isinstance(value, list):
+                _require_list(name, value)
+                as_words(name, value)
+            else:
+                _require_single(name, value)
     spec = Spec(data, grid, random, seeds, search, scoring, score, slurm, source)
     if (members := spec.configurations * len(seeds)) > MAX_MEMBERS:
         raise UsageError(f"{source.name} has {members:,} members, and the limit is {MAX_MEMBERS:,}")

@@ -11,11 +11,12 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import curriculum
-from jaxcluster.agents.config import OF_THE_NETWORK, TrainConfig
+from jaxcluster.agents import curriculum, curves
+from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, merged
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.memory import as_seen_by
-from jaxcluster.agents.networks import default_network, initial_weights
+from jaxcluster.agents.models import initial_weights
+from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
@@ -38,18 +39,18 @@ class Task:
     params: Any
     config: TrainConfig
     scored_env: Environment
-    scored_params: Any
+    scored_params: dict[str, Any]  # by preset if [score] names several, else under ""
     program: Hashable  # equal for tasks that can share a compiled program
 
     @property
     def scored_on(self) -> dict[str, Any]:
-        env = self.scored_env
-        return {"env": env.id, "options": registry.options_of(env), "params": plain_values(self.scored_params)}
+        env, params = self.scored_env, {name: plain_values(one) for name, one in self.scored_params.items()}
+        return {"env": env.id, "options": registry.options_of(env), "params": params.get("", params)}
 
 
 def without_counts(config: TrainConfig) -> TrainConfig:
-    """`config` without the two static settings that reach a compiled program as traced values."""
-    return config.replace(steps=1, seed=0)
+    """`config` without the static settings that reach a compiled program as traced values, or not at all."""
+    return config.replace(steps=1, seed=0, eval_presets="")
 
 
 class Builder:
@@ -72,9 +73,12 @@ class Builder:
         own = {name: value for name, value in settings.items() if name not in (*_TRAINING, "network", "reward")}
         env, params = self._environment(own, at, (*_NAMES, *_TRAINING, *OWN_KEYS))
         _check(training, _TRAINING, at)
-        defaults = self.defaults.setdefault(str(env.id), plain_values(TrainConfig()) | dict(env.training_defaults))
-        with at("minibatches"):
-            config = TrainConfig(**{**defaults, **training})
+        if str(env.id) not in self.defaults:  # a member's batch is a CPU's, and members together fill an accelerator
+            self.defaults[str(env.id)] = plain_values(TrainConfig.suited_to(env, "cpu"))
+        with at("recurrent" if training.get("recurrent") and training.get("remember") else "minibatches"):
+            config = TrainConfig(**merged({**BEFORE_THEY_EXISTED, **self.defaults[str(env.id)]}, training))
+        with at("eval_presets"):
+            curves.presets(env, config)
         with at("curriculum"):
             curriculum.refuse_ignored_params(env, params, config)
 
@@ -125,29 +129,38 @@ class Builder:
                     raise UsageError(f"{setting} is of the built-in network, and has no effect with one of your own")
         with self.spec.at("network"):
             name = settings.get("network")
-            network = default_network(env, config) if name is None else registry.import_instance(name, nn.Module, env)
+            if name is None:
+                older = "recurrent" not in self.defaults[str(env.id)]  # than `ClusterNetwork`, which came with that
+                network = default_network(env, config, entity_network=older)
+            else:
+                network = registry.import_instance(name, nn.Module, env)
         with self.spec.at("reward"):
             if "reward" in settings:
                 env = CustomReward(env, registry.import_function(settings["reward"]))
         return Learner(env, network)
 
-    def _scored(self, own: Settings, env: Environment, params: Any) -> tuple[Environment, Any]:
+    def _scored(self, own: Settings, env: Environment, params: Any) -> tuple[Environment, dict[str, Any]]:
         """A member is scored where it was trained, but for what [score] changes. A preset there sets all parameters."""
         at, changes = functools.partial(self.spec.source.at, "score"), self.spec.scored_on
+        scored = {"": params}
         if changes:
             with at("env"):
                 if "env" in changes:
                     raise UsageError("env cannot be under [score]: a member is scored in its own environment")
             replaced = plain_values(params) if "preset" in changes else {}
             kept = {name: value for name, value in own.items() if name not in replaced}
-            env, params = self._environment(kept | changes, at, ("preset", *self.spec.score))
+            several = changes["preset"] if isinstance(changes.get("preset"), list) else []
+            scored = {}
+            for name, preset in ({name: {"preset": name} for name in several} or {"": {}}).items():
+                env, params = self._environment(kept | changes | preset, at, ("preset", *self.spec.score))
+                scored[name] = params
         if (metric := self.spec.score["metric"]) not in ("return", "length"):
             if env.id not in self._metrics:
                 shapes = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), params)[0]))
                 self._metrics[env.id] = ["return", "length", *shapes]
             with at("metric"):
                 refuse_unknown("metric", [metric], self._metrics[env.id])
-        return env, params
+        return env, scored
 
 
 def _weight_shapes(learner: Learner, env: Environment) -> Any:

@@ -11,13 +11,22 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
+from jaxcluster.agents.curves import PREFIX
 from jaxcluster.cli import output
 
+Best = Callable[[str], tuple[str, float] | None]  # the best baseline at a preset and its return, once known
 
-def _status(row: Mapping[str, Any]) -> str:
-    earned = "none finished" if row["return"] is None else f"{row['return']:.3f}"
+
+def _status(row: Mapping[str, Any], unseen: Mapping[str, float], best: Best) -> str:
+    """The latest return at each preset; or without any, the return at the curriculum's difficulty."""
+    scores = [
+        f"{preset} {earned:.3f}" + (" ({} {:.3f})".format(*rival) if (rival := best(preset)) else "")
+        for preset, earned in unseen.items()
+    ]
+    in_training = "none finished" if row["return"] is None else f"{row['return']:.3f}"
+    earned = f"return on {', '.join(scores)}" if scores else f"return in training {in_training}"
     dials = "/".join(f"{value:.1f}" for name, value in row.items() if name.endswith("_dial"))
-    return f"return {earned}  {f'dials {dials}  ' if dials else ''}{row['steps_per_second']:,.0f} steps/s"
+    return f"{earned}  {f'dials {dials}  ' if dials else ''}{row['steps_per_second']:,.0f} steps/s"
 
 
 @contextlib.contextmanager
@@ -27,21 +36,29 @@ def _bar(total: int) -> Iterator[Callable[[float, str], None]]:
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with progress.Progress(*columns, "{task.description}", console=Console(stderr=True)) as bar:
+    with progress.Progress(
+        *columns, progress.TextColumn("{task.description}", markup=False), console=Console(stderr=True)
+    ) as bar:
         task = bar.add_task("compiling", total=None)
         yield lambda done, status: bar.update(task, total=total, completed=done, description=status)
 
 
 @contextlib.contextmanager
-def training_progress(steps: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+def training_progress(steps: int, best: Best) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """Gives the callback for `train`."""
+    unseen: dict[str, float] = {}
+
+    def status(row: Mapping[str, Any]) -> str:
+        unseen.update({name.removeprefix(PREFIX): value for name, value in row.items() if name.startswith(PREFIX)})
+        return _status(row, unseen, best)
+
     if sys.stderr.isatty():
         with _bar(steps) as show:
-            yield lambda row: show(row["steps"], _status(row))
+            yield lambda row: show(row["steps"], status(row))
         return
     started = time.monotonic()
     yield lambda row: output.note(
-        f"{row['steps'] / steps:4.0%}  step {row['steps']:,}  {time.monotonic() - started:.0f} s  {_status(row)}"
+        f"{row['steps'] / steps:4.0%}  step {row['steps']:,}  {time.monotonic() - started:.0f} s  {status(row)}"
     )
 
 

@@ -6,17 +6,19 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxcluster import agents
+from jaxcluster.agents import training
 from jaxcluster.agents.devices import leads, together
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.cli import building, comparison, output, processes, progress
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth
 from jaxcluster.cli.train_plan import Plan, make_plan
+from jaxcluster.cli.yardsticks import Yardsticks
 from jaxcluster.core import devices, files
 from jaxcluster.core.evaluation import EPISODES, SEED
 from jaxcluster.core.settings import declarations
@@ -38,7 +40,10 @@ def configure(parser: Parser) -> None:
         help="for the closing table, 0 for none (default: as for evaluate)",
     )
     parser.add_argument(
-        "--devices", type=count_or_all, metavar="N|all", help="or CPU cores, to share the run (default 1)"
+        "--devices",
+        type=count_or_all,
+        metavar="N|all",
+        help="to share the run (default: one accelerator, or all cores)",
     )
     processes.add_flags(parser)
     building.add_logger_flags(parser)
@@ -46,6 +51,8 @@ def configure(parser: Parser) -> None:
         reading: dict[str, Any] = {"type": number, "metavar": "X"}
         if declared.choices:
             reading = {"metavar": "|".join(declared.choices)}
+        elif isinstance(declared.default, str):
+            reading = {"nargs": "*", "metavar": "NAME"}
         elif isinstance(declared.default, bool):
             reading = {"type": truth, "metavar": "true|false", "nargs": "?", "const": True}
         parser.add_argument(flag(name), help=f"{declared.help} (usually {declared.default})", **reading)
@@ -79,25 +86,26 @@ def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
 def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> dict[str, Any]:
     env, params, steps = plan.env, plan.params, plan.config.updates * plan.config.batch_size
     log = Loggers(arguments.tensorboard, arguments.callback).joined(out)
-    with progress.training_progress(steps) as show:
+    yardsticks = Yardsticks(env, plan.config, episodes if leads() else 0)
+
+    def starting(chosen: Sequence[Any]) -> None:
+        if leads():
+            output.note(f"training on {devices.describe(chosen)}: {plan.config.num_envs:,} episodes at once")
+        yardsticks.start()
+
+    with yardsticks, progress.training_progress(steps, yardsticks.best) as show:
 
         def callback(row: dict[str, Any]) -> None:
             log(row)
             show(row)
 
-        result = agents.train(
-            env,
-            plan.config,
-            plan.network,
-            params=params,
-            out=out,
-            resume=arguments.resume,
-            init_from=plan.init_from,
-            callback=callback,
-            devices=arguments.devices,
-        )
+        run = plan.config, plan.network, params, out, arguments.resume, plan.init_from
+        result = training.run_training(env, *run, callback, arguments.devices, starting)
+        returns = yardsticks.returns()
     report: dict[str, Any] = {}
     with together():
+        if returns:
+            files.write_json(RunFolder(out).baselines, returns)
         if episodes and leads():
             policies = {"agent": result.policy, **env.baselines}
             results = comparison.play(env, params, policies, episodes, SEED.default)
@@ -109,7 +117,7 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     episodes = arguments.eval_episodes and EPISODES.cast("eval_episodes", arguments.eval_episodes)
     if not (arguments.distributed or arguments.coordinator):
-        devices.split_the_cpu(arguments.devices)
+        training.use_the_cores(arguments.devices, arguments.out if arguments.resume else None)
     with output.working(), processes.joined(arguments):
         with together():
             plan = make_plan(arguments, settings)

@@ -9,6 +9,7 @@ from typing import Any
 from jaxcluster.agents import TrainConfig, curriculum, recipe
 from jaxcluster.agents.config import OF_THE_NETWORK
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.agents.training import chosen_config
 from jaxcluster.cli import building
 from jaxcluster.cli.parsing import Settings, flag
 from jaxcluster.core import registry
@@ -31,7 +32,9 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
     source, stored = _earlier_run(arguments)
     typed = {name: value for name in declarations(TrainConfig) if (value := getattr(arguments, name)) is not None}
     env, params = building.environment(arguments.id, arguments.preset, settings, stored)
-    config = TrainConfig().replace(**{**env.training_defaults, **(stored["config"] if stored else {}), **typed})
+    repeated = bool(arguments.config or arguments.resume)
+    parent = stored if stored and not repeated and not recipe.has_own_network(stored) else None
+    config = chosen_config(env, typed, stored if repeated else None, parent)
     _refuse_ignored(arguments, typed, env, config)
 
     network = building.network(arguments.network, env)
@@ -52,9 +55,7 @@ def _earlier_run(arguments: argparse.Namespace) -> tuple[Path | None, dict[str, 
     if source is None:
         if arguments.init_from is None:
             return None, None
-        parent = RunFolder(arguments.init_from).read_recipe()
-        shape = {name: value for name, value in parent["config"].items() if name in OF_THE_NETWORK}
-        return arguments.init_from, parent | {"config": shape}  # its task and network, not its training
+        return arguments.init_from, RunFolder(arguments.init_from).read_recipe()
 
     stored = RunFolder(source.parent if source.name == "config.json" else source).read_recipe()
     if stored["env"]["wrappers"]:

@@ -77,6 +77,28 @@ def bit_set(mask: jax.Array) -> jax.Array:
     return (mask.astype(jnp.int32) << jnp.arange(len(mask), dtype=jnp.int32)).sum(dtype=jnp.int32)
 
 
+def _nth_bit(word: jax.Array, nth: jax.Array) -> jax.Array:
+    """The place of set bit number `nth`, from 0, by bisection."""
+    place = jnp.zeros_like(nth)
+    for width in (16, 8, 4, 2, 1):
+        below = jax.lax.population_count(word & ((1 << place + width) - 1))
+        place = jnp.where(below <= nth, place + width, place)
+    return place
+
+
+def first_places(first: jax.Array, second: jax.Array, size: int) -> jax.Array:
+    """The first `size` of: the indices where `first` holds, those where `second` does, the rest. Each is in order.
+
+    The two masks must not overlap.
+    """
+    if len(first) > _SHORT_AXIS:
+        return jnp.argsort(jnp.where(first, 0, jnp.where(second, 1, 2)), stable=True)[:size].astype(jnp.int32)
+    words, nth = stored((bit_set(first), bit_set(second))), jnp.arange(size, dtype=jnp.int32)
+    firsts, both = jax.lax.population_count(words[0]), jax.lax.population_count(words[0] | words[1])
+    word = jnp.where(nth < firsts, words[0], jnp.where(nth < both, words[1], ~(words[0] | words[1])))
+    return _nth_bit(word, nth - jnp.where(nth < firsts, 0, jnp.where(nth < both, firsts, both)))
+
+
 def _folded(
     combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array], values: jax.Array
 ) -> jax.Array:

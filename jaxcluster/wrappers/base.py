@@ -36,6 +36,12 @@ class Wrapper(Environment):
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         return self.env.metrics(self.inner_state(state))
 
+    def potential(self, state: Any, params: Any) -> jax.Array | None:
+        return self.env.potential(self.inner_state(state), params)
+
+    def hidden_state(self, state: Any, params: Any) -> Any:
+        return self.env.hidden_state(self.inner_state(state), params)
+
     def unwrap_state(self, state: Any) -> Any:
         return self.env.unwrap_state(self.inner_state(state))
 

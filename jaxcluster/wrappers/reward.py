@@ -34,6 +34,9 @@ class CustomReward(Wrapper):
     def inner_state(self, state: Any) -> Any:
         return state[0]
 
+    def potential(self, state: Any, params: Any) -> None:
+        """The environment's own is an estimate of another return."""
+
     def episodic(self, *, own_reward: bool = False) -> Environment:
         inner = self.env.episodic(own_reward=own_reward)
         if own_reward:

@@ -14,7 +14,7 @@ from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
-from jaxcluster.envs.trust import baselines, dynamics, generator, observe, types
+from jaxcluster.envs.trust import baselines, dynamics, generator, hidden, observe, types
 from jaxcluster.envs.trust.types import State, TrustParams
 
 _ADVERSARIAL = ("adversary_probability", "attack_probability")
@@ -73,6 +73,12 @@ class TrustEnv(Environment):
             "work_lost": tally.work_lost,
         }
 
+    def potential(self, state: State, params: TrustParams) -> jax.Array:
+        return hidden.potential(state)
+
+    def hidden_state(self, state: State, params: TrustParams) -> jax.Array:
+        return hidden.features(state)
+
     @property
     def observation_space(self) -> Space:
         return observe.observation_space(self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
@@ -107,6 +113,11 @@ class TrustEnv(Environment):
             "detective": baselines.Detective(),
             "oracle": baselines.Oracle(),
         }
+
+    @property
+    def training_defaults(self) -> Mapping[str, Any]:
+        rates = {"learning_rate": 0.012, "gae_lambda": 0.8}
+        return {"steps": 6_000_000, "remember": True, "optimizer": "muon", **rates}
 
     @property
     def dials(self) -> tuple[Dial, ...]:

@@ -40,19 +40,32 @@ class Notes(struct.PyTreeNode):
         return stored(Notes(progress, jnp.where(jobs.status >= RUNNING, turn, 0), *counts))
 
 
-def entities(seen: Observation, notes: Notes) -> Entities:
-    """`notes` include `seen`."""
-    plain, jobs = seen.entities(), seen.jobs
-    counts, placed = seen.workers.ledger, jobs.status >= RUNNING
+def owners(seen: Observation) -> jax.Array:
+    """Each job's worker, or -1."""
+    return jnp.where(seen.jobs.status >= RUNNING, seen.jobs.worker, -1)
+
+
+def _by_worker(seen: Observation, notes: Notes) -> jax.Array:
+    counts = seen.workers.ledger
     bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_HIGH]
     unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
-    by_worker = rows(
+    return rows(
         notes.hasty > 0,
         jnp.minimum(notes.thorough / 3, 1),
         unexplained,
         jnp.minimum(counts[:, ledger.GOOD_HIGH], 2),
         jnp.minimum(bad_low, 2),
     )
+
+
+def of_their_workers(seen: Observation, notes: Notes) -> jax.Array:
+    """[features, jobs]: what the notes say of each job's worker."""
+    return jnp.where(seen.jobs.status >= RUNNING, take(stored(_by_worker(seen, notes)).T, seen.jobs.worker).T, 0)
+
+
+def entities(seen: Observation, notes: Notes) -> Entities:
+    """`notes` include `seen`."""
+    plain, jobs, placed = seen.entities(), seen.jobs, seen.jobs.status >= RUNNING
     by_job = rows(
         2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
         placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
@@ -61,6 +74,6 @@ def entities(seen: Observation, notes: Notes) -> Entities:
     )
     return plain.replace(
         jobs=jnp.concatenate([plain.jobs, by_job]),
-        workers=jnp.concatenate([plain.workers, by_worker]),
-        owner=jnp.where(placed, jobs.worker, -1),
+        workers=jnp.concatenate([plain.workers, _by_worker(seen, notes)]),
+        owner=owners(seen),
     )

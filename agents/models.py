@@ -1,0 +1,110 @@
+"""A network as the learner calls it: on a whole batch, with a carry, whichever way the network was written."""
+
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.agents.distributions import Distribution
+
+
+class Choice(NamedTuple):
+    """What a batch did. `action` has the episodes along its first axis, and `taken` along the model's."""
+
+    action: Any
+    taken: Any  # the action in the form that `score` takes
+    log_prob: jax.Array
+    value: jax.Array
+
+
+def is_recurrent(network: nn.Module) -> bool:
+    return hasattr(network, "initial_carry")
+
+
+def first_carry(network: nn.Module, seen: Any) -> Any:
+    return network.initial_carry(seen) if is_recurrent(network) else ()
+
+
+def initial_weights(network: nn.Module, key: jax.Array, seen: Any) -> Any:
+    carry = [first_carry(network, seen)] if is_recurrent(network) else []
+    return network.init(key, *carry, seen)["params"]
+
+
+def call(network: nn.Module, weights: Any, carry: Any, seen: Any, method: str = "__call__") -> tuple[Any, Any, Any]:
+    """The next carry, the distribution and the value."""
+    if is_recurrent(network):
+        return tuple(network.apply({"params": weights}, carry, seen, method=method))  # type: ignore[return-value]
+    return (), *network.apply({"params": weights}, seen, method=method)
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """A network of one observation, under `vmap`. Carries and features have the episodes along `axis`."""
+
+    network: nn.Module
+    axis: ClassVar[int] = 0
+
+    def features(self, seen: Any) -> Any:
+        """What the network makes of a batch of observations before any weight is used. A rollout stores this."""
+        return seen
+
+    def laid_out(self, carry: Any) -> Any:
+        """A carry whose episodes are along its first axis, with them along `axis`."""
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), carry)
+
+    def by_episode(self, carry: Any) -> Any:
+        """Undoes `laid_out`."""
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), carry)
+
+    def _one(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Distribution, jax.Array]:
+        return call(self.network, weights, carry, features)
+
+    def value(self, weights: Any, carry: Any, features: Any) -> jax.Array:
+        return jax.vmap(lambda *own: self._one(weights, *own)[2])(carry, features)
+
+    def act(self, weights: Any, carry: Any, features: Any, keys: jax.Array) -> tuple[Any, Choice]:
+        def act(carry: Any, features: Any, key: jax.Array) -> tuple[Any, Choice]:
+            carry, distribution, value = self._one(weights, carry, features)
+            action = distribution.sample(key)
+            return carry, Choice(action, action, distribution.score(action)[0], value)
+
+        return jax.vmap(act)(carry, features, keys)
+
+    def score(self, weights: Any, carry: Any, features: Any, taken: Any) -> tuple[Any, tuple[jax.Array, ...]]:
+        """The next carry, with the log-probability, the entropy and the value."""
+
+        def score(carry: Any, features: Any, action: Any) -> tuple[Any, tuple[jax.Array, ...]]:
+            carry, distribution, value = self._one(weights, carry, features)
+            return carry, (*distribution.score(action), value)
+
+        return jax.vmap(score)(carry, features, taken)
+
+
+class WholeBatchModel(Model):
+    """A network whose `on_features` takes the batch as the last axis of everything."""
+
+    axis = -1
+
+    def features(self, seen: Any) -> Any:
+        return jax.vmap(self.network.features, out_axes=-1)(seen)
+
+    def _all(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Any, jax.Array]:
+        return call(self.network, weights, carry, features, "on_features")
+
+    def value(self, weights: Any, carry: Any, features: Any) -> jax.Array:
+        return self._all(weights, carry, features)[2]
+
+    def act(self, weights: Any, carry: Any, features: Any, keys: jax.Array) -> tuple[Any, Choice]:
+        carry, distribution, value = self._all(weights, carry, features)
+        taken = distribution.choose(jax.vmap(distribution.noise, out_axes=-1)(keys))
+        return carry, Choice(distribution.action(taken).T, taken, distribution.score_choices(taken)[0], value)
+
+    def score(self, weights: Any, carry: Any, features: Any, taken: Any) -> tuple[Any, tuple[jax.Array, ...]]:
+        carry, distribution, value = self._all(weights, carry, features)
+        return carry, (*distribution.score_choices(taken), value)
+
+
+def model_of(network: nn.Module) -> Model:
+    return WholeBatchModel(network) if getattr(network, "_whole_batch", False) else Model(network)

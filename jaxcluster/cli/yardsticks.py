@@ -1,0 +1,40 @@
+"""The baselines that a run's curves are set against, played beside the compiling of its trainer."""
+
+import concurrent.futures
+import contextlib
+from typing import Any, Self
+
+from jaxcluster.agents import TrainConfig, curves
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.evaluation import SEED
+
+
+class Yardsticks(contextlib.ExitStack):
+    """`table_episodes` are those of the closing table, which then finds these policies compiled."""
+
+    def __init__(self, env: Environment, config: TrainConfig, table_episodes: int) -> None:
+        super().__init__()
+        self._env, self._config, self._table_episodes = env, config, table_episodes
+        self._playing: dict[str, concurrent.futures.Future[dict[str, float]]] = {}
+
+    def start(self) -> Self:
+        env, presets = self._env, curves.presets(self._env, self._config)
+        if presets and self._table_episodes:
+            thread = concurrent.futures.ThreadPoolExecutor(1)
+            self.callback(thread.shutdown, cancel_futures=True)
+            episodes = curves.episodes(env, self._config), SEED.default, self._table_episodes
+            for name, policy in env.baselines.items():
+                self._playing[name] = thread.submit(curves.of_baseline, env, policy, presets, *episodes)
+        return self
+
+    def best(self, preset: str) -> tuple[str, float] | None:
+        """The best baseline that sees no hidden state, or else the best of all; None until all have played."""
+        if not self._playing or not all(future.done() for future in self._playing.values()):
+            return None
+        returns, baselines = self.returns(), self._env.baselines
+        name = max(returns, key=lambda name: (not baselines[name].privileged, returns[name][preset]))
+        return name, returns[name][preset]
+
+    def returns(self) -> dict[str, Any]:
+        """By baseline and preset. It waits for them."""
+        return {name: future.result() for name, future in self._playing.items()}

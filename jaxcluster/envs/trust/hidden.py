@@ -1,0 +1,48 @@
+"""What the critic may know of `Trust-v0` in training, and a scheduler never does."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.dynamics import cast
+from jaxcluster.dynamics.arrays import ratio, total
+from jaxcluster.envs.trust.dynamics import worker_speed
+from jaxcluster.envs.trust.types import ACCEPTED, FUTURE, QUEUED, REVIEW, RUNNING, State
+
+_UNRELIABLE = (cast.OVERREPORTER, cast.SLOW, cast.ADVERSARIAL, cast.DEGRADING)
+
+
+def potential(state: State) -> jax.Array:
+    """The value of the unsettled jobs, each at a rough chance that it will be accepted good."""
+    jobs = state.jobs
+    percent = jnp.where(jobs.status < RUNNING, 55, jnp.where(jobs.bad, 10, 90))
+    worth = jnp.where(jobs.status < ACCEPTED, percent * state.demands.priority, 0)
+    return ratio(total(worth), 100 * state.total_priority)
+
+
+def features(state: State) -> jax.Array:
+    """The value of the jobs in each of ten situations, the shares of the kinds of worker, the time and the cascade."""
+    jobs, work = state.jobs, state.demands.work
+    slack, left = state.demands.deadline - state.t, work - state.progress
+    queued, sound = jobs.status == QUEUED, (jobs.status == RUNNING) & ~jobs.bad
+    spoilt, time_for_another_run = (jobs.status >= RUNNING) & (jobs.status <= REVIEW) & jobs.bad, slack > work + 1
+    situations = (
+        jobs.status == FUTURE,
+        queued & (slack >= left),
+        queued & (slack >= 2 * left),
+        sound & (slack * worker_speed(jobs.slow) >= left),
+        sound & ~jobs.checked,
+        (jobs.status == REVIEW) & ~jobs.bad,
+        spoilt & time_for_another_run,
+        spoilt & ~time_for_another_run,
+        spoilt & jobs.early,
+        spoilt & jobs.checked,
+    )
+    # One word for each job, and then one sum over a [situations, jobs] that is never stored.
+    word = stored(sum(holds.astype(jnp.int32) << place for place, holds in enumerate(situations)))
+    places = jnp.arange(len(situations), dtype=jnp.int32)
+    sums = stored(total((word >> places[:, None] & 1) * state.demands.priority))
+    scale = jnp.where(places == 0, 2.5, 8).astype(jnp.float32)  # there are many more jobs to come than in sight
+    shares = (state.workers.behaviour == jnp.array(_UNRELIABLE, jnp.int32)[:, None]).mean(1, dtype=jnp.float32)
+    rest = jnp.stack([ratio(state.t, state.horizon), state.gpus.cascading >= 0])
+    return jnp.concatenate([scale * ratio(sums, state.total_priority), 2 * shares, rest])
