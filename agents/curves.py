@@ -1,6 +1,6 @@
 """Learning curves: the agent's return on unseen episodes at fixed presets, whatever the curriculum is doing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,10 @@ _LEAST_EPISODES, _MOST_EPISODES = 8, 256
 _SHARE = 0.1  # of the steps of training that a curve may play on top
 
 
-def presets(env: Environment, config: TrainConfig) -> dict[str, Any]:
+def presets(env: Environment, names: Iterable[str]) -> dict[str, Any]:
     """The parameters of each curve."""
     known = {"default": env.default_params, **env.presets}
-    return {name: look_up("preset", name, known) for name in config.eval_presets.split()}
+    return {name: look_up("preset", name, known) for name in names}
 
 
 def episodes(env: Environment, config: TrainConfig) -> int:
@@ -45,16 +45,17 @@ def point(env: Environment, config: TrainConfig, agent: Policy, seed: int) -> di
     count = episodes(env, config)
     return {
         PREFIX + name: float(evaluate(env, agent, count, seed, params).returns.mean(dtype=np.float64))
-        for name, params in presets(env, config).items()
+        for name, params in presets(env, config.eval_presets.split()).items()
     }
 
 
 def of_baseline(
-    env: Environment, policy: Policy, by_preset: Mapping[str, Any], count: int, seed: int, later: int = 0
-) -> dict[str, float]:
-    """Its mean return on the episodes of each curve. The program also serves a `later` evaluation of that many."""
+    env: Environment, policy: Policy, names: Iterable[str], count: int, seed: int, later: int = 0
+) -> dict[str, Any]:
+    """Its entry in baselines.json. The compiled program also serves a `later` evaluation of that many episodes."""
     played = max(count, min(later, tile_of(env)))
-    return {
+    returns = {
         name: float(evaluate(env, policy, played, seed, params).returns[:count].mean(dtype=np.float64))
-        for name, params in by_preset.items()
+        for name, params in presets(env, names).items()
     }
+    return {"advantage": policy.advantage, "returns": returns}

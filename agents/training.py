@@ -120,7 +120,7 @@ def run_training(
                 network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
             learner = Learner(env, network)
             curriculum.refuse_ignored_params(env, params, config)
-            curves.presets(env, config)
+            curves.presets(env, config.eval_presets.split())
             wanted = recipe.describe(env, params, config, network)
             folder = RunFolder(out) if out is not None and leads() else None
             if resumed is not None:

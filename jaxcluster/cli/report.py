@@ -25,7 +25,7 @@ def configure(parser: Parser) -> None:
         "--episodes",
         type=number,
         metavar="N",
-        help=f"for the baselines of a run that has no closing table, 0 for none (default {run_scores.EPISODES})",
+        help=f"for the baselines of a run that has no closing table (default {run_scores.EPISODES}); 0 plays none",
     )
 
 
@@ -50,18 +50,18 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     kind, episodes = _kind(folder), arguments.episodes and _EPISODES.cast("episodes", arguments.episodes)
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"a report is HTML, so the name of {out} must end in .html")
-    if episodes is not None and kind != "run":
-        raise UsageError(f"--episodes is for a run, and {folder} holds a {kind}")
+    if episodes is not None and kind == "replay":
+        raise UsageError(f"--episodes is for a run or a sweep, and {folder} holds a replay")
     if not arguments.overwrite:
         files.require_new(out)
     canvas.library()
     files.prepare_output(out)
     machine.step_on_one_thread()
     with output.working():
-        if kind == "run":
-            page = run_page.build(folder, episodes, output.note)
+        if kind == "replay":
+            page = replay_page.build(folder)
         else:
-            page = (sweep_page if kind == "sweep" else replay_page).build(folder)
+            page = (sweep_page if kind == "sweep" else run_page).build(folder, episodes, output.note)
     with files.atomic(out) as file:
         file.write(page.html())
     if arguments.json:

@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import contextlib
-from typing import Any, Self
+from typing import Any
 
 from jaxcluster.agents import TrainConfig, curves
 from jaxcluster.core.environment import Environment
@@ -15,26 +15,25 @@ class Yardsticks(contextlib.ExitStack):
     def __init__(self, env: Environment, config: TrainConfig, table_episodes: int) -> None:
         super().__init__()
         self._env, self._config, self._table_episodes = env, config, table_episodes
-        self._playing: dict[str, concurrent.futures.Future[dict[str, float]]] = {}
+        self._playing: dict[str, concurrent.futures.Future[dict[str, Any]]] = {}
 
-    def start(self) -> Self:
-        env, presets = self._env, curves.presets(self._env, self._config)
+    def start(self) -> None:
+        env, presets = self._env, self._config.eval_presets.split()
         if presets and self._table_episodes:
             thread = concurrent.futures.ThreadPoolExecutor(1)
             self.callback(thread.shutdown, cancel_futures=True)
             episodes = curves.episodes(env, self._config), SEED.default, self._table_episodes
             for name, policy in env.baselines.items():
                 self._playing[name] = thread.submit(curves.of_baseline, env, policy, presets, *episodes)
-        return self
 
     def best(self, preset: str) -> tuple[str, float] | None:
         """The best baseline that sees no hidden state, or else the best of all; None until all have played."""
         if not self._playing or not all(future.done() for future in self._playing.values()):
             return None
-        returns, baselines = self.returns(), self._env.baselines
-        name = max(returns, key=lambda name: (not baselines[name].privileged, returns[name][preset]))
-        return name, returns[name][preset]
+        returns, baselines = {name: one["returns"][preset] for name, one in self.returns().items()}, self._env.baselines
+        name = max(returns, key=lambda name: (not baselines[name].privileged, returns[name]))
+        return name, returns[name]
 
     def returns(self) -> dict[str, Any]:
-        """By baseline and preset. It waits for them."""
+        """The contents of baselines.json. It waits for them."""
         return {name: future.result() for name, future in self._playing.items()}

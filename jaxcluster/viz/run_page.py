@@ -4,21 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxcluster.agents import curves
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core.shapes import is_number
-from jaxcluster.viz import canvas
+from jaxcluster.viz import canvas, learning
 from jaxcluster.viz.page import Page
 from jaxcluster.viz.run_log import Log
 from jaxcluster.viz.run_scores import Scores, scores_of
 
 _AGENT = "agent"
-_NOT_DRAWN = ("update", "steps", "episodes", "return")
+_NOT_DRAWN = ("update", "steps", "episodes")
 _MOST_CHARTS = 36
-
-
-def _over_steps(axes: Any, end: float) -> None:
-    axes.set(xlim=(0, 1.02 * max(end, 1)), xlabel="steps of training")
-    axes.xaxis.set_major_formatter(canvas.library("ticker").EngFormatter(sep=""))
 
 
 def _plot(axes: Any, log: Log, name: str, **style: Any) -> Any:
@@ -41,13 +37,13 @@ def _draw_learning(axes: Any, log: Log, scores: Scores) -> None:
             (legend[f"final {label}"],) = axes.plot(log.steps, mean, linestyle="", **style)
         else:
             legend[label] = axes.axhline(mean, linewidth=1.3, **canvas.line_style(index))
-    _over_steps(axes, log.steps)
+    learning.over_steps(axes, log.steps)
     axes.set_ylabel("mean return of an episode")
     canvas.legend(axes.figure, legend, loc="outside right upper")
 
 
-def _learning(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]) -> None:
-    page.heading("Learning curve")
+def _in_training(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]) -> None:
+    """For a run that has no curve on unseen episodes."""
     with page.charts("Return against steps of training, with the baselines", 1, 3.8) as (axes,):
         _draw_learning(axes, log, scores)
     starred = [f"*{name}: {advantage}." for name, advantage in scores.advantages.items()]
@@ -72,7 +68,7 @@ def _dials(page: Page, log: Log, dials: list[str]) -> None:
             name.replace("_", " "): _plot(axes, log, name, **canvas.line_style(index))
             for index, name in enumerate(dials)
         }
-        _over_steps(axes, log.steps)
+        learning.over_steps(axes, log.steps)
         axes.set(ylim=(-0.1, 2.1), yticks=[0, 1, 2], yticklabels=["calm, 0", "the run's own, 1", "harsh, 2"])
         canvas.legend(axes.figure, legend, loc="outside right upper")
 
@@ -90,7 +86,7 @@ def _cells(figures: list[Mapping[str, Any]]) -> list[str]:
 
 def _table(page: Page, scores: Scores) -> None:
     page.heading("Scores")
-    page.paragraph("Means with 95% intervals.")
+    page.paragraph("Means with 95% intervals, at the run's own parameters.")
     names, metrics = list(scores.policies), dict.fromkeys(name for own in scores.policies.values() for name in own)
     rows = [[metric, *_cells([scores.policies[name].get(metric, {}) for name in names])] for metric in metrics]
     page.table(["", *names], rows)
@@ -101,8 +97,8 @@ def _other_curves(page: Page, log: Log, names: list[str]) -> None:
     with page.charts("Metrics and losses against steps of training", len(names), 1.8) as all_axes:
         for axes, name in zip(all_axes, names, strict=True):
             _plot(axes, log, name, color=canvas.COLOURS[0], linewidth=1)
-            _over_steps(axes, log.steps)
-            axes.set_title(canvas.printable(name, 36), loc="left")
+            learning.over_steps(axes, log.steps)
+            axes.set_title("return in training" if name == "return" else canvas.printable(name, 36), loc="left")
 
 
 def build(folder: Path, episodes: int | None, note: Callable[[str], None]) -> Page:
@@ -113,12 +109,17 @@ def build(folder: Path, episodes: int | None, note: Callable[[str], None]) -> Pa
         page.caution(f"{recipe['env']['id']}. In progress or stopped: {log.steps:,} of {planned:,} steps are logged.")
     else:
         page.paragraph(f"{recipe['env']['id']}, trained for {log.steps:,} steps.")
-    _learning(page, log, scores, recipe)
+    page.heading("Learning curve")
+    unseen = [curves.PREFIX + preset for preset in learning.presets_in([log])]
+    if unseen:
+        learning.draw(page, {_AGENT: [log]}, run, episodes != 0, note)
+    else:
+        _in_training(page, log, scores, recipe)
     if dials := [name for name in log.names if name.endswith("_dial")]:
         _dials(page, log, dials)
     if scores.policies:
         _table(page, scores)
-    if others := [name for name in log.names if name not in (*_NOT_DRAWN, *dials)]:
+    if others := [name for name in log.names if name not in (*_NOT_DRAWN, *dials, *(unseen or ["return"]))]:
         _other_curves(page, log, others[:_MOST_CHARTS])
     page.heading("Configuration")
     own = {name: value for name, value in recipe["env"].items() if name != "options"}

@@ -25,7 +25,7 @@ class Scores:
     advantages: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
-def _rebuilt(recipe: Mapping[str, Any]) -> tuple[Environment, Any]:
+def rebuilt(recipe: Mapping[str, Any]) -> tuple[Environment, Any]:
     stored = recipe["env"]
     if stored["id"] not in registry.env_ids() or stored["wrappers"]:
         raise UsageError("the run has an environment or a wrapper of its own, and a report imports no code")
@@ -50,7 +50,7 @@ def scores_of(run: RunFolder, recipe: Mapping[str, Any], episodes: int | None, n
     if episodes == 0:
         return Scores("There are no baselines, as none were asked for.")
     try:
-        env, params = _rebuilt(recipe)
+        env, params = rebuilt(recipe)
     except UsageError as error:
         return Scores(f"There are no baselines until the run has its closing table: {error}.")
     episodes, policies = episodes or min(EPISODES, env.evaluation_episodes), {}

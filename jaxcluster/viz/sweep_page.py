@@ -1,18 +1,20 @@
 """The page of a sweep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxcluster.agents.sweeps.folder import Member, SweepFolder
+from jaxcluster.agents.sweeps.folder import Member, SweepFolder, members_of
 from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
 from jaxcluster.core.shapes import is_number
-from jaxcluster.viz import canvas
+from jaxcluster.viz import canvas, learning
 from jaxcluster.viz.page import Page, setting
+from jaxcluster.viz.run_log import Log
 
 _ROWS, _DRAWN_ROWS, _MOST_VECTORS, _MOST_LABELS = 100, 20, 2000, 8
+_DRAWN_CURVES = 5
 _SEARCH_SETTINGS = ("search", "samples", "search_seed", "round_size")
 _DOT = {"linestyle": "", "marker": "o", "markersize": 4, "color": canvas.COLOURS[4], "markeredgewidth": 0}
 _MEAN = {"marker": "D", "markersize": 5, "color": canvas.INK, "linewidth": 1.2}
@@ -98,7 +100,24 @@ def _ranking(
         page.paragraph(f"These are the best {_ROWS} of {len(ranking):,} configurations.")
 
 
-def build(path: Path) -> Page:
+def _curves(page: Page, folder: SweepFolder, order: Sequence[int], play: bool, note: Callable[[str], None]) -> None:
+    """Of the best configurations, as far as they share the first one's environment and so its baselines."""
+    record, logs, runs = folder.read(), {}, []
+    seeds = record["sweep"]["seeds"]
+    members = members_of(record["configurations"], seeds)
+    for number in order[:_DRAWN_CURVES]:
+        own = [folder.member(member) for member in members[number * len(seeds) : (number + 1) * len(seeds)]]
+        own = [run for run in own if run.metrics.exists()]
+        found = [Log(run.metrics) for run in own]
+        if learning.presets_in(found) and (not runs or own[0].read_recipe()["env"] == runs[0].read_recipe()["env"]):
+            logs[f"configuration {number}"], runs = found, runs + own
+    if runs:
+        page.heading("Learning curves")
+        learning.draw(page, logs, runs[0], play, note)
+        page.paragraph("These are the best configurations, each as the mean of its seeds.")
+
+
+def build(path: Path, episodes: int | None, note: Callable[[str], None]) -> Page:
     folder, page = SweepFolder(path), Page(f"Sweep {path.resolve().name}")
     record, results = folder.read(), _SoFar(folder)
     summary, members, score = results.summary(), results.members(), results.scoring
@@ -126,6 +145,7 @@ def build(path: Path) -> Page:
     scored = [(member["configuration"], member[metric]) for member in members if is_number(member.get(metric))]
     if summary["ranking"]:
         _ranking(page, summary["ranking"], scored, metric)
+        _curves(page, folder, [entry["configuration"] for entry in summary["ranking"]], episodes != 0, note)
     if scored and record["configurations"][0]:
         _by_setting(page, record, scored, metric)
     page.heading("Configuration")

@@ -13,7 +13,7 @@ from jaxcluster.core import registry
 from jaxcluster.replay.words import duration
 from jaxcluster.viz import canvas, run_log, run_page, sweep_page
 from tests.envs.queue.cases import awkward_trace, plain_starts
-from tests.probes import TINY_SWEEP
+from tests.probes import TINY_SWEEP, TINY_TRAINING
 
 AWKWARD = "_$x^$<script>&amp;</svg>"
 TRACE = awkward_trace(120, seed=2, gap=25)
@@ -87,6 +87,28 @@ def test_baselines_play_for_a_run_that_has_only_begun(command, monkeypatch):
     assert "a report imports no code" in Read("b.html").text
 
 
+def test_curves_on_unseen_episodes_are_drawn_against_baselines_on_the_same(command, monkeypatch):
+    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    jaxcluster.register("Probe-v0", "tests.probes:Probe")
+    drawn, axhline = [], canvas.library("axes").Axes.axhline
+    monkeypatch.setattr(
+        "matplotlib.axes.Axes.axhline", lambda *given, **style: drawn.append(given[1]) or axhline(*given)
+    )
+    flags = "".join(f" --{name} {value}" for name, value in TINY_TRAINING.items())
+    command(f"train Probe-v0 --rule match --max-steps 2 --scale 5 {flags} --out new --eval-episodes 8")
+    env = jaxcluster.make("Probe-v0", rule="match", max_steps=2)
+    expected = jaxcluster.evaluate(env, env.baselines["random"], 8).returns.mean()
+    for name in ("stored", "played"):
+        command(f"report new --out {name}.html")
+        page = Read(f"{name}.html")
+        assert {"agent", "random", "default"} <= set(page.texts) and "the same 8 unseen episodes" in page.text
+        assert drawn == [pytest.approx(expected)] and "curriculum's difficulty" not in page.text
+        drawn.clear()
+        Path("new/baselines.json").unlink(missing_ok=True)
+    Path("new/baselines.json").write_text('{"random": 3}')
+    assert "random should be an object" in command("report new", 2)[1]
+
+
 def test_a_long_log_is_averaged():
     Path("log").write_text("".join(json.dumps({"steps": n, "return": 2 * n, "loss": None}) + "\n" for n in range(900)))
     log = run_log.Log(Path("log"))
@@ -103,7 +125,8 @@ def test_a_sweep_finished_and_in_progress(command):
     best = json.loads(Path("sweep/summary.json").read_text())["ranking"][0]
     command("report sweep")
     page = Read("sweep/report.html")
-    assert page.rows[1][:5] == ["1", "1", "0.03", "2", canvas.number(best["mean"])] and page.charts == 2
+    assert page.rows[1][:5] == ["1", "1", "0.03", "2", canvas.number(best["mean"])] and page.charts == 3
+    assert {"configuration 0", "configuration 1", "default"} <= set(page.texts) and "imports no code" in page.text
     assert "The best is configuration 1, learning_rate 0.03." in page.text
 
     shutil.rmtree("sweep/members/0001")
