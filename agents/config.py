@@ -40,7 +40,7 @@ class TrainConfig(Params):
     credit: str = option(
         "both",
         "what the critic may use of the environment's hidden state",
-        choices=("plain", "potential", "hidden_state", "both"),
+        choices=("plain", "potential", "features", "both"),
     )
     eval_presets: str = option("default", "where the agent is scored on unseen episodes as it trains")
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))

@@ -20,8 +20,8 @@ class Hidden(NamedTuple):
 
 def hidden_of(env: Environment, state: Any, params: Any, config: TrainConfig) -> Hidden:
     """Of one state."""
-    potential = env.potential(state, params) if config.credit in ("potential", "both") else None
-    features = env.hidden_state(state, params) if config.credit in ("hidden_state", "both") else None
+    potential = env.critic_potential(state, params) if config.credit in ("potential", "both") else None
+    features = env.critic_features(state, params) if config.credit in ("features", "both") else None
     if features is not None:
         features = jnp.concatenate([*map(jnp.ravel, jax.tree.leaves(features)), jnp.ones(1)], dtype=jnp.float32)
     return Hidden(None if potential is None else jnp.asarray(potential, jnp.float32), features)

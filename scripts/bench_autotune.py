@@ -67,7 +67,7 @@ def our_trainer(env: jaxcluster.Environment, config: TrainConfig, seeds: list[in
 
     def turn(state: Any) -> Any:
         state, report = learner.chunk(state[0], params, config, UPDATES, config.updates)
-        return state, report.totals.episode["return"] + sum(jax.tree.leaves(report.totals))  # so that none is skipped
+        return state, sum(jax.tree.leaves((report.sums, report.losses)))  # so that none is skipped
 
     return Trainer(
         (states, np.zeros(len(seeds), np.float32)), turn, lambda s: Agent(named_arrays(s[0].weights), network)

@@ -72,6 +72,26 @@ class Wide(Probe):
         return jnp.resize(super()._observe(state), self.size)
 
 
+@dataclasses.dataclass(frozen=True)
+class Scaled(Probe):
+    presets = {name: ProbeParams(scale=scale) for name, scale in [("calm", 0.5), ("default", 1), ("harsh", 3)]}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recall(Probe):
+    """Shows the coin at first, and pays for naming it in the last step."""
+
+    rule: str = "match"
+    max_steps: int = 3
+
+    def _observe(self, state):
+        return jnp.array([state["coin"] & (state["t"] == 0), state["t"] > 0], jnp.float32)
+
+    def step(self, key, state, action, params):
+        state, timestep = super().step(key, state, action, params)
+        return state, timestep.replace(reward=timestep.reward * timestep.done)
+
+
 class Plain(jaxcluster.wrappers.Wrapper):
     """Not a dataclass, has an option with no default, and keeps a random key in its state."""
 

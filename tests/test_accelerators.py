@@ -67,4 +67,4 @@ def test_a_chunk_moves_nothing_between_host_and_device():
     chunk = jax.jit(learner.chunk).lower(*arguments).compile()
     with jax.transfer_guard("disallow"):
         state, report = jax.block_until_ready(chunk(*arguments))
-    assert state.curriculum.episodes_seen == report.totals.finished >= 8
+    assert state.curriculum.episodes_seen == report.episodes >= 8

@@ -10,6 +10,9 @@ from jaxcluster.envs.autotune import ACTIONS
 FOLDER = Path(__file__).parents[1] / "examples"
 SHOWS = {
     "vmapped_rollout": lambda ran: (np.diff(np.mean(np.asarray(ran["returns"]), 1)) < 0).all(),
+    "vmapped_training": lambda ran: (
+        ran["returns"].shape == (3, 3) and ran["returns"][1].min() > ran["returns"][0].max()
+    ),
     "own_policy": lambda ran: max(ran["gains"].values()) > 0,
     "own_environment": lambda ran: ran["env"].id == "Balance-v0" and ran["returns"].max() < 0,
     "own_training_loop": lambda ran: ran["history"][-1] > ran["history"][0] + 30,

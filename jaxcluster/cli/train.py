@@ -21,7 +21,7 @@ from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.cli.yardsticks import Yardsticks
 from jaxcluster.core import devices, files
 from jaxcluster.core.evaluation import EPISODES, SEED
-from jaxcluster.core.settings import declarations
+from jaxcluster.core.settings import declarations, plain_values
 
 _REPEATED = ("network", "reward", "callback", "devices", "coordinator", "num_processes", "process_id")
 
@@ -99,7 +99,7 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
             log(row)
             show(row)
 
-        run = plan.config, plan.network, params, out, arguments.resume, plan.init_from
+        run = plain_values(plan.config), plan.network, params, out, arguments.resume, plan.init_from
         result = training.run_training(env, *run, callback, arguments.devices, starting)
         returns = yardsticks.returns()
     report: dict[str, Any] = {}

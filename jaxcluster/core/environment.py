@@ -95,7 +95,7 @@ class Environment(abc.ABC):
         """Named scalars that describe an episode, from its last state."""
         return {}
 
-    def potential(self, state: Any, params: Any) -> jax.Array | None:
+    def critic_potential(self, state: Any, params: Any) -> jax.Array | None:
         """An estimate of the return that is still to come, from the whole state; None if there is none.
 
         Training adds it to the critic's value, so that a choice gets its credit at once. No policy sees it, and
@@ -103,7 +103,7 @@ class Environment(abc.ABC):
         """
         return None
 
-    def hidden_state(self, state: Any, params: Any) -> Any:
+    def critic_features(self, state: Any, params: Any) -> Any:
         """Arrays near the unit range for the critic alone to read in training; None if there are none."""
         return None
 

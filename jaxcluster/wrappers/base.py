@@ -36,11 +36,11 @@ class Wrapper(Environment):
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         return self.env.metrics(self.inner_state(state))
 
-    def potential(self, state: Any, params: Any) -> jax.Array | None:
-        return self.env.potential(self.inner_state(state), params)
+    def critic_potential(self, state: Any, params: Any) -> jax.Array | None:
+        return self.env.critic_potential(self.inner_state(state), params)
 
-    def hidden_state(self, state: Any, params: Any) -> Any:
-        return self.env.hidden_state(self.inner_state(state), params)
+    def critic_features(self, state: Any, params: Any) -> Any:
+        return self.env.critic_features(self.inner_state(state), params)
 
     def unwrap_state(self, state: Any) -> Any:
         return self.env.unwrap_state(self.inner_state(state))

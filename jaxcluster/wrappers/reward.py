@@ -34,7 +34,7 @@ class CustomReward(Wrapper):
     def inner_state(self, state: Any) -> Any:
         return state[0]
 
-    def potential(self, state: Any, params: Any) -> None:
+    def critic_potential(self, state: Any, params: Any) -> None:
         """The environment's own is an estimate of another return."""
 
     def episodic(self, *, own_reward: bool = False) -> Environment:

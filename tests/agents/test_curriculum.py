@@ -101,7 +101,7 @@ def test_a_new_episode_gets_the_present_difficulty_and_a_running_one_keeps_its_o
         state = state.replace(curriculum=state.curriculum.replace(levels=jnp.full(2, 2.0)))
         late = state.episodes.state.inner.replace(t=jnp.where(jnp.arange(64) < 32, 6, 0))
         state = state.replace(episodes=state.episodes.replace(state=state.episodes.state.replace(inner=late)))
-        episodes, steps, _ = learner.collect(jax.random.key(0), state, env.default_params, config)
+        episodes, (_, _, steps), _ = learner.collect(jax.random.key(0), state, env.default_params, config)
         return (
             steps.done.any(0),
             episodes.difficulty["cascade_probability"],

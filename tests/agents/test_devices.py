@@ -26,7 +26,14 @@ def with_devices(count):
 
 
 @pytest.mark.parametrize(
-    "check", ["the_gradient_is_that_of_one_device", "a_checkpoint_moves_between_device_counts", "members_are_sharded"]
+    "check",
+    [
+        "the_gradient_is_that_of_one_device",
+        "a_checkpoint_moves_between_device_counts",
+        "members_are_sharded",
+        "no_step_has_a_collective",
+        "plain_train_takes_the_cores_that_divide_the_batch_and_keeps_them",
+    ],
 )
 def test_on_four_devices(check, tmp_path):
     words = [sys.executable, "-Werror", "-m", "tests.agents.on_four_devices", check, tmp_path]

@@ -110,7 +110,7 @@ def test_the_baseline_from_peers_against_numbers_worked_by_hand():
     elapsed = np.array([[2, 1, 1, 1], [2, 4, 1, 1], [9, 1, 1, 1]], np.float32)
     returns = np.array([[-8, -10, 1, 3], [-2, -9, 1, 3], [-99, -1, 1, 3]], np.float32)
     done, zeros = np.arange(12).reshape(3, 4) == 4, np.zeros((3, 4), np.float32)
-    steps = ppo.Experience(None, None, None, None, None, None, elapsed, done, zeros)
+    steps = ppo.Experience(None, None, None, None, None, elapsed, done, zeros)
     advantage, holds = ppo.against_peers(steps, returns, 2)
     assert np.argwhere(~holds).tolist() == [[2, 0]]
     np.testing.assert_allclose(advantage[:2, 0], [-8 + 9, -2 + (2 + 7) / 2])
@@ -136,8 +136,8 @@ def test_peers_share_their_start_and_cut_episodes_grow():
         return learner.update(state, env.default_params, config, 10)[1].finished, rollouts[-1][1]
 
     for number, horizon in ((0, 2), (9, 50)):
-        finished, steps = jax.device_get(update(np.int32(number)))
+        finished, (inputs, _, steps) = jax.device_get(update(np.int32(number)))
         assert steps.done.mean() == pytest.approx(1 - np.exp(-1 / horizon), rel=0.3) and finished == 0
         assert steps.value_beyond[steps.done].any() and not steps.value_beyond[~steps.done].any()
-        coins = steps.observation[0, :, 0].reshape(-1, 4)
+        coins = inputs.features[0, :, 0].reshape(-1, 4)
         assert (coins == coins[:, :1]).all() and len(np.unique(coins)) == 2

@@ -54,8 +54,8 @@ def test_training_forgets_at_the_end_of_an_episode():
     def collect():
         return learner.collect(jax.random.key(0), learner.init(0, params, config), params, config)[1]
 
-    steps = jax.jit(collect)()
-    known = jnp.sum(steps.observation[1].thorough, -1)
+    inputs, _, steps = jax.jit(collect)()
+    known = jnp.sum(inputs.features[1].thorough, -1)
     assert known[:-1][steps.done[:-1]].any() and not known[1:][steps.done[:-1]].any()
 
 

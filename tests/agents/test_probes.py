@@ -53,7 +53,13 @@ def run(params):
 
 def learned_value(env, scale=1.0):
     state = run(Choice(index=PROBES.index(env), scale=scale))
-    return lambda *observation: float(LEARNER._forward(state, jnp.array(observation, jnp.float32))[1])
+
+    def value(*observation):
+        return float(
+            state.value_scale.to_returns(NETWORK.apply({"params": state.weights}, jnp.float32(observation))[1])
+        )
+
+    return value
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e4])

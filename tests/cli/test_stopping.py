@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from jaxcluster.core.devices import cores
+
 pytestmark = pytest.mark.slow
 
 TRAIN = [sys.executable, "-m", "jaxcluster", "train", "--eval-episodes", "0"]
@@ -27,7 +29,11 @@ def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path, monkeypatch):
     monkeypatch.delenv("PJRT_NPROC", raising=False)  # with all its threads, as users run it
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     afresh = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # so that two compilations are compared
-    subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True, env=afresh)
+    first = subprocess.run([*TRAIN, *SETTINGS, "--out", whole], check=True, capture_output=True, env=afresh, text=True)
+    stored = json.loads((whole / "config.json").read_text())
+    assert first.stderr.count("training on ") == 1 and (
+        stored["platform"] != "cpu" or stored["devices"] >= min(cores(), 2)
+    )
 
     for words, stop, code in [
         (SETTINGS, signal.SIGINT, 130),
@@ -41,7 +47,8 @@ def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path, monkeypatch):
             assert process.wait() == code
         assert "Traceback" not in said and (stop == signal.SIGKILL or "--resume" in said)
     assert (broken / "checkpoint.npz").read_bytes() != (whole / "checkpoint.npz").read_bytes()
-    subprocess.run([*TRAIN, "--resume", "--out", broken], check=True, capture_output=True)
+    one_core = os.environ | {"PJRT_NPROC": "1"}  # which a resumed run does not take as a reason to round otherwise
+    subprocess.run([*TRAIN, "--resume", "--out", broken], check=True, capture_output=True, env=one_core)
 
     assert (broken / "checkpoint.npz").read_bytes() == (whole / "checkpoint.npz").read_bytes()
     ours, theirs = (

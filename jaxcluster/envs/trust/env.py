@@ -73,10 +73,10 @@ class TrustEnv(Environment):
             "work_lost": tally.work_lost,
         }
 
-    def potential(self, state: State, params: TrustParams) -> jax.Array:
+    def critic_potential(self, state: State, params: TrustParams) -> jax.Array:
         return hidden.potential(state)
 
-    def hidden_state(self, state: State, params: TrustParams) -> jax.Array:
+    def critic_features(self, state: State, params: TrustParams) -> jax.Array:
         return hidden.features(state)
 
     @property

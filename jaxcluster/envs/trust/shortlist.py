@@ -1,7 +1,6 @@
 """An observation of `Trust-v0` cut down to the jobs that matter now, which are about a quarter of all."""
 
 import jax
-import jax.numpy as jnp
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics.arrays import first_places, row
