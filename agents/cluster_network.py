@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from jaxcluster.agents import rows
 from jaxcluster.agents.distributions import ILLEGAL, Distribution
-from jaxcluster.agents.layers import SMALL, Linear, gated
+from jaxcluster.agents.layers import SMALL, Linear, gated, hidden_then_small
 from jaxcluster.agents.rows import Rows
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream
@@ -125,13 +125,16 @@ class _Heads(nn.Module):
     width: int = 24
     _whole_batch: ClassVar[bool] = True
 
+    def _features_of_one(self, seen: Any) -> Rows:
+        return jax.tree.map(lambda leaf: leaf[..., 0], self.features(jax.tree.map(lambda leaf: leaf[None], seen)))
+
     def _heads(self, seen: Rows, jobs: jax.Array, workers: jax.Array, extra: int = 0) -> tuple[Any, Any, jax.Array]:
         """From these features of the jobs and the workers: the distribution, the value, and `extra` outputs a job."""
         width = self.width
         context = nn.relu(Linear(2 * width, name="context")(seen.cluster))
-        job_offset, worker_offset = jnp.split(Linear(2 * width, name="offsets")(context), 2)
-        overall = Linear(cast.TICK + 2 + len(seen.gpus), SMALL, name="overall")(context)
-        type_logits, value, gpu_query = jnp.split(overall, [cast.TICK + 1, cast.TICK + 2])
+        sizes = width, width, cast.TICK + 1, 1, len(seen.gpus)
+        parts = Linear(sum(sizes), hidden_then_small(2 * width), name="from_context")(context)
+        job_offset, worker_offset, type_logits, value, gpu_query = jax.lax.split(parts, sizes)
         hidden = nn.relu(Linear(width, name="jobs")(jobs) + job_offset[:, None])
         outputs = Linear(cast.TICK + 1 + extra, SMALL, name="job_scores")(hidden)
         job_logits, worth, writes = jnp.split(outputs, [cast.TICK, cast.TICK + 1])
@@ -160,11 +163,11 @@ class ClusterNetwork(_Heads):
 
     remember: bool = False
 
-    def features(self, seen: Any) -> Rows:
-        return rows.of(seen, self.remember, every_job=False)
+    def features(self, batch: Any) -> Rows:
+        return rows.of(batch, self.remember, every_job=False)
 
     def __call__(self, seen: Any) -> tuple[Distribution, jax.Array]:
-        return self.on_features(self.features(seen))
+        return self.on_features(self._features_of_one(seen))
 
     @nn.compact
     def on_features(self, seen: Rows) -> tuple[Distribution, jax.Array]:
@@ -177,8 +180,8 @@ class RecurrentClusterNetwork(_Heads):
     A job's hidden layer writes to its own memory and to its worker's, through gates, and reads both a step later.
     """
 
-    def features(self, seen: Any) -> Rows:
-        return rows.of(seen, remember=False, every_job=True)
+    def features(self, batch: Any) -> Rows:
+        return rows.of(batch, remember=False, every_job=True)
 
     @nn.nowrap
     def initial_carry(self, seen: Any) -> tuple[jax.Array, jax.Array]:
@@ -189,7 +192,7 @@ class RecurrentClusterNetwork(_Heads):
         return by_job, by_worker
 
     def __call__(self, carry: Any, seen: Any) -> tuple[Any, Distribution, jax.Array]:
-        return self.on_features(carry, self.features(seen))
+        return self.on_features(carry, self._features_of_one(seen))
 
     @nn.compact
     def on_features(self, carry: Any, seen: Rows) -> tuple[Any, Distribution, jax.Array]:

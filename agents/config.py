@@ -20,7 +20,7 @@ _MEMORIES = ("remember", "recurrent")
 _IS_ACCELERATOR = {"cpu": False, "gpu": True, "cuda": True, "rocm": True, "tpu": True}
 _WIDEST = 32  # times the episodes of a CPU
 _LONGER = 8  # times its steps
-_LEAST_UPDATES = 200
+_LEAST_UPDATES = 150
 _ROLLOUT_BYTES = 4e9
 
 

@@ -1,6 +1,7 @@
 """Layers that the networks share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -8,6 +9,15 @@ import jax.numpy as jnp
 
 SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
 HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
+
+
+def hidden_then_small(count: int) -> nn.initializers.Initializer:
+    """For a layer whose first `count` outputs go on to hidden layers, and whose others are final."""
+
+    def initialize(key: jax.Array, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> jax.Array:
+        return HIDDEN(key, shape, dtype) * jnp.where(jnp.arange(shape[1]) < count, 1, 0.05).astype(dtype)
+
+    return initialize
 
 
 def hidden(width: int, name: str) -> nn.Dense:

@@ -1,6 +1,7 @@
 """Training as pure functions, which can be jitted, and vmapped over seeds, settings and parameters."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -14,6 +15,7 @@ from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.optimizers import optimizer
 from jaxcluster.agents.shards import Shards
+from jaxcluster.agents.stacker import Stacker
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.trees import select
@@ -27,7 +29,7 @@ class Episode(struct.PyTreeNode):
     """One of the episodes in progress."""
 
     state: Any
-    observation: Any
+    observation: Any  # as the model's features
     decision: jax.Array
     difficulty: dict[str, jax.Array]  # the curriculum's changes to the parameters, kept to the episode's end
     carry: Any  # of a recurrent network
@@ -114,8 +116,11 @@ class Learner:
             optimizer=optimizer(config, weights).init(ravel_pytree(weights)[0]),
             value_scale=ppo.ValueScale.initial(),
             curriculum=plan.init(),
-            episodes=episodes,
+            episodes=self._with_features(episodes),
         )
+
+    def _with_features(self, episodes: Episode) -> Episode:
+        return episodes.replace(observation=self.model.by_episode(self.model.features(episodes.observation)))
 
     def _begin(self, keys: jax.Array, progress: Any, params: Any, config: TrainConfig) -> Episode:
         def begin(key: jax.Array) -> Episode:
@@ -161,7 +166,7 @@ class Learner:
         now, group = ppo.annealed(config, state.update, updates), config.shared_episodes
         if group > 1:
             keys = _forks(fork(key, 0), shards.episodes(config.num_envs) // group)
-            state = state.replace(episodes=self._begin(keys, state.curriculum, params, config))
+            state = state.replace(episodes=self._with_features(self._begin(keys, state.curriculum, params, config)))
         episodes, (inputs, hidden, steps), (measures, statistics, ended) = self.collect(
             fork(key, 1), state, params, now
         )
@@ -192,52 +197,60 @@ class Learner:
         """
         env, plan, model = self._env, curriculum.choose(self.env, config), self.model
 
-        def play(key: jax.Array, episode: Episode, action: Any) -> tuple[Episode, Episode, TimeStep, Any]:
-            """The episode to go on with, the one that the action led to, what came of it, and how it stands."""
-            last, timestep = env.step(fork(key, 1), episode.state, action, _changed(params, episode.difficulty))
+        def play(key: jax.Array, state_of_env: Any, difficulty: Any, action: Any) -> tuple[Episode, Any, TimeStep, Any]:
+            """The episode to go on with, the state that the action led to, what came of it, and how it stands."""
+            last, timestep = env.step(fork(key, 1), state_of_env, action, _changed(params, difficulty))
             outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"], timestep.done
             if config.growing_episodes:
                 cut = Stream(fork(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
-            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), episode.difficulty)
+            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), difficulty)
             following, fresh = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
-            carry = select(timestep.done, models.first_carry(self.network, fresh.observation), episode.carry)
-            reached = episode.replace(state=last, observation=timestep.observation)
-            return Episode(following, fresh.observation, fresh.decision, difficulty, carry), reached, timestep, outcome
+            carry = models.first_carry(self.network, fresh.observation)
+            return Episode(following, fresh.observation, fresh.decision, difficulty, carry), last, timestep, outcome
 
-        roots = _forks(key, self.shards.episodes(config.num_envs))
+        roots, stack = _forks(key, self.shards.episodes(config.num_envs)), Stacker()
 
         def step(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
-            keys = jax.vmap(fork, (0, None))(roots, index)
-            features, carry = model.features(episodes.observation), model.laid_out(episodes.carry)
-            hidden = self._hidden(episodes, params, config)
-            after, choice = model.act(state.weights, carry, features, jax.vmap(fork, (0, None))(keys, 0))
-            acted = episodes.replace(carry=model.by_episode(after))
-            following, reached, timestep, outcome = jax.vmap(play)(keys, acted, choice.action)
+            """Within the loop, features and carries are laid out for the model."""
+            keys, hidden = jax.vmap(fork, (0, None))(roots, index), self._hidden(episodes, params, config)
+            for_actions = jax.vmap(fork, (0, None))(keys, 0)
+            carry, choice = model.act(state.weights, episodes.carry, episodes.observation, for_actions)
+            following, last, timestep, outcome = jax.vmap(play)(
+                keys, episodes.state, episodes.difficulty, choice.action
+            )
+
+            def value_beyond(otherwise: jax.Array) -> jax.Array:
+                reached = episodes.replace(state=last, observation=model.features(timestep.observation), carry=carry)
+                return jnp.where(goes_on, self._values(state, reached, params, config), otherwise)
 
             beyond, goes_on = jnp.zeros_like(choice.value), timestep.truncated & ~timestep.terminated
             if env.truncates or config.growing_episodes:
-                beyond = if_any(
-                    goes_on.any(),
-                    lambda no: jnp.where(goes_on, self.values(state, reached, params, config), no),
-                    beyond,
-                )
+                beyond = if_any(goes_on.any(), value_beyond, beyond)
             experience = ppo.Experience(
                 decision=episodes.decision,
                 log_prob=choice.log_prob,
-                value=_in_returns(state, choice.value, hidden),
+                value=choice.value,
                 potential=hidden.potential,
                 reward=jnp.asarray(timestep.reward, jnp.float32),
                 elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
                 done=timestep.done,
                 value_beyond=beyond,
             )
-            return following, ((ppo.Inputs(features, choice.taken, carry), hidden.features, experience), outcome)
+            following = following.replace(
+                observation=model.features(following.observation),
+                carry=model.select(timestep.done, model.laid_out(following.carry), carry),
+            )
+            inputs = ppo.Inputs(episodes.observation, choice.taken, episodes.carry)
+            return following, (inputs, hidden.features, stack.pack((experience, outcome)))
 
-        episodes, (steps, outcomes) = jax.lax.scan(
-            step, state.episodes, jnp.arange(config.rollout_length, dtype=jnp.int32)
-        )
-        return episodes, steps, outcomes
+        indices = jnp.arange(config.rollout_length, dtype=jnp.int32)
+        with jax.named_scope("rollout"):
+            episodes, (inputs, hidden, scalars) = jax.lax.scan(step, _relaid(state.episodes, model.laid_out), indices)
+        steps, outcomes = stack.unpack(scalars)
+        of_all_steps = critic.Hidden(steps.potential, None if hidden is None else hidden.swapaxes(0, 1))
+        steps = steps.replace(value=_in_returns(state, steps.value, of_all_steps))
+        return _relaid(episodes, model.by_episode), (inputs, hidden, steps), outcomes
 
     def _hidden(self, episodes: Episode, params: Any, config: TrainConfig) -> critic.Hidden:
         def one(state: Any, difficulty: dict[str, jax.Array]) -> critic.Hidden:
@@ -247,9 +260,15 @@ class Learner:
 
     def values(self, state: TrainState, episodes: Episode, params: Any, config: TrainConfig) -> jax.Array:
         """The return that the critic expects of each episode from here on."""
-        model = self.model
-        output = model.value(state.weights, model.laid_out(episodes.carry), model.features(episodes.observation))
-        return _in_returns(state, output, self._hidden(episodes, params, config))
+        return self._values(state, _relaid(episodes, self.model.laid_out), params, config)
+
+    def _values(self, state: TrainState, laid_out: Episode, params: Any, config: TrainConfig) -> jax.Array:
+        output = self.model.value(state.weights, laid_out.carry, laid_out.observation)
+        return _in_returns(state, output, self._hidden(laid_out, params, config))
+
+
+def _relaid(episodes: Episode, move: Callable[[Any], Any]) -> Episode:
+    return episodes.replace(observation=move(episodes.observation), carry=move(episodes.carry))
 
 
 def _in_returns(state: TrainState, output: jax.Array, hidden: critic.Hidden) -> jax.Array:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import Distribution
+from jaxcluster.core.trees import select
 
 
 class Choice(NamedTuple):
@@ -50,13 +51,17 @@ class Model:
         """What the network makes of a batch of observations before any weight is used. A rollout stores this."""
         return seen
 
-    def laid_out(self, carry: Any) -> Any:
-        """A carry whose episodes are along its first axis, with them along `axis`."""
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), carry)
+    def laid_out(self, tree: Any) -> Any:
+        """Arrays whose episodes are along their first axis, with them along `axis`."""
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), tree)
 
-    def by_episode(self, carry: Any) -> Any:
+    def by_episode(self, tree: Any) -> Any:
         """Undoes `laid_out`."""
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), carry)
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), tree)
+
+    def select(self, condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+        """Between two trees that are laid out, for each episode."""
+        return jax.vmap(select, (0, self.axis, self.axis), self.axis)(condition, if_true, if_false)
 
     def _one(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Distribution, jax.Array]:
         return call(self.network, weights, carry, features)
@@ -88,7 +93,7 @@ class WholeBatchModel(Model):
     axis = -1
 
     def features(self, seen: Any) -> Any:
-        return jax.vmap(self.network.features, out_axes=-1)(seen)
+        return self.network.features(seen)
 
     def _all(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Any, jax.Array]:
         return call(self.network, weights, carry, features, "on_features")

@@ -13,9 +13,9 @@ from jaxcluster.agents.minibatches import Slices
 from jaxcluster.agents.models import Model, is_recurrent
 from jaxcluster.agents.optimizers import optimizer
 from jaxcluster.agents.shards import Shards
-from jaxcluster.core.trees import select
 
 ALONE = Shards()
+LOSSES = ("approx_kl", "entropy", "policy_loss", "value_loss")
 
 
 class Inputs(struct.PyTreeNode):
@@ -139,7 +139,7 @@ def _judge_sequences(model: Model, weights: Any, inputs: Inputs, done: jax.Array
 
     def step(carry: tuple[Any, jax.Array], now: tuple[Inputs, jax.Array]) -> tuple[Any, Any]:
         (own, fresh), (inputs, done) = carry, now
-        own = jax.vmap(select, (0, model.axis, model.axis), model.axis)(fresh, inputs.carry, own)
+        own = model.select(fresh, inputs.carry, own)
         own, judged = model.score(weights, own, inputs.features, inputs.taken)
         return (own, done), judged
 
@@ -149,8 +149,8 @@ def _judge_sequences(model: Model, weights: Any, inputs: Inputs, done: jax.Array
 
 def loss(
     weights: tuple[Any, Any], model: Model, inputs: Inputs, batch: Sample, counts: Any, config: TrainConfig
-) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """This device's part of a minibatch's loss. `weights` are the network's and the critic's.
+) -> tuple[jax.Array, jax.Array]:
+    """This device's part of a minibatch's loss, and of the `LOSSES`. `weights` are the network's and the critic's.
 
     `counts` are the minibatch's decisions and its samples, on all devices.
     """
@@ -164,11 +164,11 @@ def loss(
     log_ratio = jnp.where(batch.decision, log_prob - batch.log_prob, 0)
     ratio = jnp.exp(log_ratio)
     gain = jnp.minimum(ratio * batch.advantage, ratio.clip(1 - config.clip, 1 + config.clip) * batch.advantage)
-    of_decisions = {"policy_loss": -gain, "entropy": entropy, "approx_kl": ratio - 1 - log_ratio}
-    parts = {name: jnp.where(batch.decision, part, 0).sum() / counts[0] for name, part in of_decisions.items()}
-    parts["value_loss"] = ((value - batch.target) ** 2).sum() / counts[1]
-    fit, bonus = config.value_weight * parts["value_loss"], config.entropy_weight * parts["entropy"]
-    return parts["policy_loss"] + fit - bonus, parts
+    of_decisions = jnp.where(batch.decision, jnp.stack([ratio - 1 - log_ratio, entropy, -gain]), 0) / counts[0]
+    parts = jnp.concatenate([of_decisions, (value - batch.target)[None] ** 2 / counts[1]]).reshape(len(LOSSES), -1)
+    total = of_decisions[2] - config.entropy_weight * of_decisions[1]
+    total += config.value_weight * (value - batch.target) ** 2 / counts[1]
+    return total.sum(), parts.sum(1)
 
 
 def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
@@ -194,7 +194,7 @@ def improve(
     indices, descent = jnp.arange(config.minibatches, dtype=jnp.int32), optimizer(config, weights)
     decisions = jnp.maximum(shards.sum(slices.sums(samples.decision.astype(jnp.float32))), 1)
 
-    def step(carry: tuple[jax.Array, Any], now: tuple[jax.Array, jax.Array]) -> tuple[Any, dict[str, jax.Array]]:
+    def step(carry: tuple[jax.Array, Any], now: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
         (vector, optimizer_state), (index, decisions) = carry, now
         batch = slices.take(inputs, index, model.axis), slices.take(samples, index, -1)
         counts = decisions, config.batch_size // config.minibatches
@@ -203,5 +203,6 @@ def improve(
         return (vector + change, optimizer_state), parts
 
     order = jnp.tile(indices, config.epochs), jnp.tile(decisions, config.epochs)
-    (vector, optimizer_state), parts = jax.lax.scan(step, (vector, optimizer_state), order)
-    return unravel(vector), optimizer_state, shards.sum(jax.tree.map(jnp.mean, parts))
+    with jax.named_scope("minibatches"):
+        (vector, optimizer_state), parts = jax.lax.scan(step, (vector, optimizer_state), order)
+    return unravel(vector), optimizer_state, dict(zip(LOSSES, shards.sum(parts.mean(0)), strict=True))

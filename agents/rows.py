@@ -8,6 +8,7 @@ from flax import struct
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics import cast
+from jaxcluster.dynamics.arrays import batch_last
 from jaxcluster.envs.trust import memory as trust_memory
 from jaxcluster.envs.trust import shortlist
 from jaxcluster.envs.trust.types import Observation as TrustObservation
@@ -29,33 +30,38 @@ class Rows(struct.PyTreeNode):
     sentinel_actions: bool = struct.field(pytree_node=False)
 
 
-def of(seen: Any, remember: bool, every_job: bool) -> Rows:
-    """`seen` is an observation that has `entities()`, paired with its notes if the network is to `remember`."""
-    observation, notes = seen if remember else (seen, None)
-    job = owner = None
-    if isinstance(observation, TrustObservation):
-        if not every_job:
-            job, observation, notes = shortlist.of(observation, notes)
-        else:
-            owner = trust_memory.owners(observation)
-    entities: cast.Entities = trust_memory.entities(observation, notes) if remember else observation.entities()
-    jobs, masks = entities.jobs, entities.masks
-    if remember:
-        jobs = jnp.concatenate([jobs, trust_memory.of_their_workers(observation, notes)])
-    jobs, workers = stored((jobs, entities.workers))
+def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[cast.Entities, jax.Array | None]:
+    job, seen, notes = (None, *batch_last((seen, notes))) if every_job else shortlist.of(seen, notes)
+    if notes is None:
+        return seen.entities().replace(owner=trust_memory.owners(seen) if every_job else None), job
+    entities = trust_memory.entities(seen, notes)
+    jobs = jnp.concatenate([entities.jobs, trust_memory.of_their_workers(seen, notes)])
+    return entities.replace(jobs=jobs, owner=None), job
+
+
+def _with_ones(features: jax.Array) -> jax.Array:
+    return jnp.concatenate([features, jnp.ones_like(features[:1])])
+
+
+def of(batch: Any, remember: bool, every_job: bool) -> Rows:
+    """Of a batch of observations that have `entities()`, paired with their notes if the network is to `remember`."""
+    seen, notes = batch if remember else (batch, None)
+    if isinstance(seen, TrustObservation):
+        entities, job = _of_trust(seen, notes, every_job)
+    else:
+        entities, job = jax.vmap(lambda one: one.entities(), out_axes=-1)(seen), None
+    (jobs, workers), masks = stored((_with_ones(entities.jobs), _with_ones(entities.workers))), entities.masks
     # Jobs are summed, since about as many are shown at any size; workers are averaged.
-    totals = jobs.sum(1)
-    free_workers = jnp.where(masks.worker, workers, 0).mean(1)
+    totals, free_workers = jobs.sum(1)[:-1], jnp.where(masks.worker, workers, 0).mean(1)[:-1]
+    by_type = jnp.stack([masks.allocate, masks.preempt, masks.request_info, masks.verify])
     return Rows(
-        jobs=jnp.concatenate([jobs, jnp.ones_like(jobs[:1])]),
+        jobs=jobs,
         gpus=entities.gpus,
-        workers=jnp.concatenate([workers, jnp.ones_like(workers[:1])]),
-        cluster=jnp.concatenate(
-            [entities.cluster, totals / (4 + jnp.abs(totals) / 2), free_workers, jnp.ones(1, jnp.float32)]
-        ),
-        job=jnp.arange(jobs.shape[1], dtype=jnp.int32) if job is None else job,
-        owner=owner,
-        pair_mask=masks.job & masks.type[: cast.TICK, None],
+        workers=workers,
+        cluster=_with_ones(jnp.concatenate([entities.cluster, totals / (4 + jnp.abs(totals) / 2), free_workers])),
+        job=jax.lax.broadcasted_iota(jnp.int32, jobs.shape[1:], 0) if job is None else job,
+        owner=entities.owner,
+        pair_mask=by_type & masks.type[: cast.TICK, None],
         tick_mask=masks.type[cast.TICK],
         gpu_mask=masks.gpu,
         worker_mask=masks.worker,

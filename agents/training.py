@@ -135,8 +135,7 @@ def run_training(
             initialize = placement.init.trace(*start)
             shapes = initialize.out_info
             # A lower bound now, which needs no compilation; XLA's own figure follows.
-            features = jax.eval_shape(learner.model.features, shapes.episodes.observation)
-            least = total_bytes(shapes) + config.rollout_length * total_bytes(features)
+            least = total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation)
             _require_memory(config, least // len(placement.devices))
             inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)
             if folder is not None:

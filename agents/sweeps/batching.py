@@ -63,7 +63,7 @@ def estimate_bytes(task: Task) -> int:
     state = jax.eval_shape(task.learner.init, np.uint32(0), task.params, config)
 
     def stored_and_kept(state: TrainState) -> tuple[Any, Any]:
-        features, carry = model.features(state.episodes.observation), model.laid_out(state.episodes.carry)
+        features, carry = model.laid_out((state.episodes.observation, state.episodes.carry))
         taken = model.act(state.weights, carry, features, jax.random.split(jax.random.key(0), config.num_envs))[1].taken
         return (features, carry), jax.vjp(lambda weights: model.score(weights, carry, features, taken), state.weights)[
             1

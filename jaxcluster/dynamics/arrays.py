@@ -38,6 +38,16 @@ def take(table: ArrayLike, index: ArrayLike) -> jax.Array:
     return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
+def take_along(table: jax.Array, index: jax.Array) -> jax.Array:
+    """`take` for a [size, ...] and an index of [count, ...], whose further axes, if any, are a batch."""
+    return jnp.take_along_axis(table, index.clip(0, len(table) - 1), 0, mode="promise_in_bounds")
+
+
+def batch_last(tree: T) -> T:
+    """Every leaf with its first axis moved to the end."""
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), tree)
+
+
 def row(table: T, index: ArrayLike) -> T:
     """`take` on every leaf."""
     return jax.tree.map(lambda column: take(column, index), table)

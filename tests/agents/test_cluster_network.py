@@ -41,7 +41,8 @@ def test_rows_grow_with_the_jobs_and_go_first_to_those_that_need_a_choice(crowde
     jobs = crowded[0].jobs.replace(
         status=status, visible=status > 0, checked=checked, work=np.full(20, 9), slack=np.where(hopeless, 2, 30)
     )
-    index, short, _ = jax.jit(shortlist.of)(crowded[0].replace(jobs=jobs), None)
+    twice = jax.tree.map(lambda *leaves: np.stack(leaves), crowded[0], crowded[0].replace(jobs=jobs))
+    index, short, _ = jax.tree.map(lambda leaf: leaf[..., 1], jax.jit(shortlist.of)(twice, None))
     assert index.tolist() == [5, 8, 9, 10, 11, 14, 15, 16, 17, 18, 19, 0]
     assert short.jobs.status.tolist() == status[index].tolist()
 

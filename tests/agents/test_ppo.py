@@ -81,7 +81,9 @@ def test_the_minibatches_hold_every_sample_once(num_envs, rollout_length, miniba
 
     def take(index):
         layouts = [(numbered, 0), (pairs.transpose(1, 2, 0), 0), (pairs.transpose(1, 0, 2), -1)]
-        return [slices.take(jnp.asarray(leaf), index, axis) for leaf, axis in layouts], slices.sums(jnp.asarray(numbered))[index]
+        return [slices.take(jnp.asarray(leaf), index, axis) for leaf, axis in layouts], slices.sums(
+            jnp.asarray(numbered)
+        )[index]
 
     (plain, first, last), sums = jax.device_get(jax.jit(jax.vmap(take))(np.arange(minibatches, dtype=np.int32)))
     assert sorted(plain.ravel()) == list(range(config.batch_size))
@@ -126,7 +128,7 @@ def first_losses(env, network, change=lambda samples: samples):
     gradient, losses = jax.grad(ppo.loss, has_aux=True)(
         (state.weights, state.critic), learner.model, *batch, (1, 1), config
     )
-    return losses, gradient[0], steps.done
+    return dict(zip(ppo.LOSSES, losses, strict=True)), gradient[0], steps.done
 
 
 @pytest.mark.parametrize("network", [EntityNetwork(8), ClusterNetwork(8, remember=True), RecurrentClusterNetwork(8)])

@@ -116,7 +116,13 @@ class TrustEnv(Environment):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        rates = {"learning_rate": 0.012, "gae_lambda": 0.8}
+        rates = {
+            "learning_rate": 0.02,
+            "entropy_weight": 0.02,
+            "value_weight": 1.0,
+            "discount": 0.998,
+            "gae_lambda": 0.85,
+        }
         return {"steps": 6_000_000, "remember": True, "optimizer": "muon", **rates}
 
     @property

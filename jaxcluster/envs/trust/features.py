@@ -1,9 +1,13 @@
-"""An observation as a network reads it. Stored agents depend on the order and scale of these features."""
+"""An observation as a network reads it. Stored agents depend on the order and scale of these features.
 
+Every array may have a batch as a further, last axis.
+"""
+
+import jax
 import jax.numpy as jnp
 
 from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import take
+from jaxcluster.dynamics.arrays import take_along
 from jaxcluster.dynamics.cast import GPU_MEMORY, Entities, rows
 from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, REVIEW, RUNNING, Observation
 
@@ -13,10 +17,10 @@ def entities(seen: Observation) -> Entities:
     good, bad = (workers.ledger[:, low] + workers.ledger[:, low + 1] for low in (ledger.GOOD_LOW, ledger.BAD_LOW))
     slow, risk = workers.pace < 1, ledger.risk(workers.ledger)
     least_risk = jnp.where(seen.masks.worker[:, None], risk, 1).min(0)
-    least_used = jnp.where(gpus.down | gpus.xid79, GPU_MEMORY, gpus.used).min()
+    least_used = jnp.where(gpus.down | gpus.xid79, GPU_MEMORY, gpus.used).min(0)
 
     queued, high, placed = jobs.status == QUEUED, jobs.priority >= HIGH_STAKES, jobs.status >= RUNNING
-    own_risk = jnp.where(placed, take(risk.reshape(-1), 2 * jobs.worker + high), 0)
+    own_risk = jnp.where(placed, take_along(jax.lax.collapse(risk, 0, 2), 2 * jobs.worker + high), 0)
     left = jobs.work - jobs.progress
     return Entities(
         jobs=rows(
@@ -35,8 +39,8 @@ def entities(seen: Observation) -> Entities:
             jobs.speed,
             2 * own_risk,
             own_risk * jobs.priority * ~jobs.checked,
-            placed & take(slow, jobs.worker),
-            placed * take(jnp.minimum(good / 3, 2), jobs.worker),
+            placed & take_along(slow, jobs.worker),
+            placed * take_along(jnp.minimum(good / 3, 2), jobs.worker),
             queued * 3 * jnp.where(high, least_risk[1], least_risk[0]),
             queued & (least_used + jobs.memory > GPU_MEMORY),
         ),
@@ -52,6 +56,6 @@ def entities(seen: Observation) -> Entities:
             jnp.minimum(good / 3, 3),
             jnp.minimum(bad, 3),
         ),
-        cluster=rows(2 * seen.time - 1, seen.masks.type[0], *(3 * least_risk), (slow & seen.masks.worker).any()),
+        cluster=rows(2 * seen.time - 1, seen.masks.type[0], *(3 * least_risk), (slow & seen.masks.worker).any(0)),
         masks=seen.masks,
     )

@@ -7,7 +7,7 @@ from flax import struct
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import segment_sum, take
+from jaxcluster.dynamics.arrays import segment_sum, take, take_along
 from jaxcluster.dynamics.cast import Entities, rows
 from jaxcluster.envs.trust.dynamics import EARLY_SHARE
 from jaxcluster.envs.trust.types import REVIEW, REVIEW_STEPS, ROUNDING, RUNNING, Observation
@@ -60,17 +60,18 @@ def _by_worker(seen: Observation, notes: Notes) -> jax.Array:
 
 def of_their_workers(seen: Observation, notes: Notes) -> jax.Array:
     """[features, jobs]: what the notes say of each job's worker."""
-    return jnp.where(seen.jobs.status >= RUNNING, take(stored(_by_worker(seen, notes)).T, seen.jobs.worker).T, 0)
+    placed = seen.jobs.status >= RUNNING
+    return rows(*(jnp.where(placed, take_along(one, seen.jobs.worker), 0) for one in stored(_by_worker(seen, notes))))
 
 
 def entities(seen: Observation, notes: Notes) -> Entities:
-    """`notes` include `seen`."""
+    """`notes` include `seen`. Both may have a batch as their last axis."""
     plain, jobs, placed = seen.entities(), seen.jobs, seen.jobs.status >= RUNNING
     by_job = rows(
         2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
         placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
         jnp.clip((notes.turn - 3) / 3, 0, 2),
-        placed & take(seen.gpus.xid79, jobs.gpu),
+        placed & take_along(seen.gpus.xid79, jobs.gpu),
     )
     return plain.replace(
         jobs=jnp.concatenate([plain.jobs, by_job]),

@@ -1,11 +1,14 @@
 """An observation of `Trust-v0` cut down to the jobs that matter now, which are about a quarter of all."""
 
+from typing import Any
+
 import jax
+import jax.numpy as jnp
 
 from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.arrays import first_places, row
+from jaxcluster.dynamics.arrays import batch_last, first_places, take
 from jaxcluster.envs.trust.memory import Notes
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, RUNNING, Observation
+from jaxcluster.envs.trust.types import QUEUED, REVIEW, RUNNING, JobView, Observation
 
 _LEAST_ROWS = 12
 
@@ -15,20 +18,29 @@ def length(num_jobs: int) -> int:
     return min(num_jobs, max(_LEAST_ROWS, -(-2 * num_jobs // 5)))
 
 
-def of(seen: Observation, notes: Notes | None) -> tuple[jax.Array, Observation, Notes | None]:
-    """The job in each row, and both arguments with those rows alone.
+def jobs_to_show(jobs: JobView) -> jax.Array:
+    """The job in each row.
 
     Where too many are visible, those that can no longer finish, or that run and have been checked, are left out first.
     """
-    jobs = seen.jobs
     hopeless = (jobs.status == QUEUED) & (jobs.work - jobs.progress > jobs.slack + 1)
     pressing = jobs.visible & ~hopeless & ~((jobs.status == RUNNING) & jobs.checked)
-    index = stored(first_places(pressing, jobs.visible & ~pressing, length(len(jobs.status))))
-    jobs = stored(row(jobs, index))
+    return first_places(pressing, jobs.visible & ~pressing, length(len(jobs.status)))
+
+
+def of(seen: Observation, notes: Notes | None) -> tuple[jax.Array, Observation, Notes | None]:
+    """The job in each row, and both arguments with those rows alone. A batch goes from their first axis to the last."""
+    index = stored(jax.vmap(jobs_to_show, out_axes=-1)(seen.jobs))
+    flat = index + seen.jobs.status.shape[1] * jnp.arange(index.shape[1], dtype=jnp.int32)
+
+    def shown(by_job: Any) -> Any:
+        return stored(jax.tree.map(lambda leaf: take(leaf.ravel(), flat), by_job))
+
+    jobs, (short, short_notes) = shown(seen.jobs), batch_last((seen, notes))
     running = jobs.status == RUNNING
-    masks = seen.masks.replace(
+    masks = short.masks.replace(
         allocate=jobs.status == QUEUED, preempt=running, request_info=running, verify=running | (jobs.status == REVIEW)
     )
-    if notes is not None:
-        notes = notes.replace(**stored(row({"progress": notes.progress, "turn": notes.turn}, index)))
-    return index, seen.replace(jobs=jobs, masks=masks), notes
+    if notes is not None and short_notes is not None:
+        short_notes = short_notes.replace(**shown({"progress": notes.progress, "turn": notes.turn}))
+    return index, short.replace(jobs=jobs, masks=masks), short_notes
