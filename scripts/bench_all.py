@@ -23,7 +23,10 @@ def commands(arguments: argparse.Namespace) -> dict[str, list[Any]]:
         "queue": ["bench_queue.py", "windows"],
         "scale": ["bench_scale.py"],
         "libraries": ["bench_libraries.py"],
-        "training": ["bench_sentinel.py", arguments.sentinel, "--training"],
+        "first": ["bench_learner.py", "first", arguments.release],
+        "training": ["bench_learner.py", "rate", arguments.release],
+        "time": ["bench_learner.py", "time"],
+        "parts": ["bench_learner.py", "parts"],
         "rejax": ["bench_autotune.py", "ppo"],
         "vector": ["bench_autotune.py", "vector"],
         "cores": ["bench_cores.py"],
@@ -42,7 +45,7 @@ def with_table(page: str, name: str, printed: str) -> str:
 
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for original in ("sentinel", "gavel", "decima"):
+    for original in ("sentinel", "gavel", "decima", "release"):
         parser.add_argument(f"--{original}", metavar="CHECKOUT", help="whose code will be run")
     parser.add_argument("--python", default=sys.executable, help="the interpreter for Gavel and Decima")
     for data in ("gavel-trace", "gavel-throughputs", "tpch"):

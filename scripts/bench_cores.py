@@ -2,18 +2,16 @@
 """On `Trust-v0`, in wall time: two cores against one, and how soon `train` shows progress. It needs Linux's taskset."""
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jaxcluster
+from jaxcluster.agents.speed import training
 from jaxcluster.core import devices, machine
 from jaxcluster.testing.peers import Peer
 
@@ -24,23 +22,18 @@ def on_cores(count: int) -> list[str]:
     return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
 
 
-def step_when_asked(cores: int) -> None:
+def work_when_asked(cores: int) -> None:
+    """Answers a line "train" or "evaluate" with the steps that it took and their wall time."""
     devices.split_the_cpu(cores)
     machine.step_on_one_thread()
     env = jaxcluster.make("Trust-v0")
-    for _ in sys.stdin:
+    work = {
+        "train": training(env).call,
+        "evaluate": lambda: jaxcluster.evaluate(env, env.baselines["trust"], 8192, devices=cores).lengths.sum(),
+    }
+    for line in sys.stdin:
         started = time.perf_counter()
-        steps = jaxcluster.evaluate(env, env.baselines["trust"], 8192, devices=cores).lengths.sum()
-        print(steps, time.perf_counter() - started, flush=True)
-
-
-def training_rate(cores: int, *flags: str) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        subprocess.run(
-            [*on_cores(cores), *TRAIN, "--steps=3e5", f"--out={out}", *flags], check=True, capture_output=True
-        )
-        rows = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())
-        return statistics.median(row["steps_per_second"] for row in rows)
+        print(work[line.strip()](), time.perf_counter() - started, flush=True)
 
 
 def seconds_to_progress() -> float:
@@ -53,20 +46,19 @@ def seconds_to_progress() -> float:
     return seconds
 
 
-def compare(one: Callable[[], float], others: dict[str, Callable[[], float]], turns: int) -> None:
-    rates = [(one(), {name: rate() for name, rate in others.items()}) for _ in range(turns)]
-    for name in others:
-        columns = zip(*((alone, two[name], two[name] / alone) for alone, two in rates), strict=True)
-        print("| {} | {:,.0f} | {:,.0f} | {:.2f} |".format(name, *map(statistics.median, columns)), flush=True)
+def compare(label: str, question: str, one: Peer, two: Peer, turns: int) -> None:
+    rates = [(one.rate(*[question] * 3), two.rate(*[question] * 3)) for _ in range(turns + 1)][1:]
+    columns = zip(*((alone, both, both / alone) for alone, both in rates), strict=True)
+    print("| {} | {:,.0f} | {:,.0f} | {:.2f} |".format(label, *map(statistics.median, columns)), flush=True)
 
 
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=2, help="of training; stepping takes five times as many")
+    parser.add_argument("--turns", type=int, default=11, help="that each side takes")
     parser.add_argument("--step-on", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args(words)
     if arguments.step_on:
-        return step_when_asked(arguments.step_on)
+        return work_when_asked(arguments.step_on)
     if len(os.sched_getaffinity(0)) < 2 or arguments.turns < 1:
         parser.error("this needs two cores, and at least one turn")
 
@@ -80,10 +72,8 @@ def main(words: list[str] | None = None) -> None:
         first, second = seconds_to_progress(), statistics.median(seconds_to_progress() for _ in range(3))
         print(f"| `train` | first progress, s |\n|---|--:|\n| first run | {first:.1f} |\n| again | {second:.1f} |\n")
         print("| what | steps/s on one core | on two | ratio |\n|---|--:|--:|--:|")
-        one.rate(""), two.rate("")  # which compiles
-        compare(lambda: one.rate(""), {"`evaluate --devices 2`": lambda: two.rate("")}, 5 * arguments.turns)
-        ways = {"`train`": lambda: training_rate(2), "`train --devices 2`": lambda: training_rate(2, "--devices=2")}
-        compare(lambda: training_rate(1), ways, arguments.turns)
+        compare("`evaluate --devices 2`", "evaluate", one, two, arguments.turns)
+        compare("`train`", "train", one, two, arguments.turns)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def compare(out: Path, seeds: list[int], steps: int, episodes: int) -> None:
         for seed in seeds:
             folder, config = (
                 out / f"{curriculum}-{seed}",
-                TrainConfig(steps=steps, seed=seed, curriculum=curriculum),
+                TrainConfig.suited_to(env, "cpu", steps=steps, seed=seed, curriculum=curriculum, eval_presets=""),
             )
             print(f"training {folder}", file=sys.stderr)
             scores.append(returns(train(env, config, out=folder, resume=(folder / "config.json").exists()).policy))
@@ -43,7 +43,7 @@ def main(words: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/curricula"), help="runs found here are resumed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=TrainConfig().steps)
+    parser.add_argument("--steps", type=int, default=TrainConfig.suited_to(jaxcluster.make("Trust-v0"), "cpu").steps)
     parser.add_argument("--episodes", type=int, default=4096)
     arguments = parser.parse_args(words)
     return exit_code(lambda: compare(**vars(arguments)))

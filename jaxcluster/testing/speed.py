@@ -21,6 +21,7 @@ from jaxcluster.wrappers import AutoReset
 BATCH_SIZES = (64, 256, 1024, 4096, 65536)
 _STEPS_PER_CALL = 250_000  # about; enough to hide the cost of the call
 _LEAST_STEPS = 32
+_USUAL = ("trust", "easy", "shortest_remaining", "fair", "threshold")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,18 +56,24 @@ def in_turns(workloads: Mapping[str, Workload], turns: int) -> dict[str, np.ndar
     return {name: np.array([turn[name] for turn in rates[1:]]).T for name in workloads}
 
 
-def require_room(env: Environment, policy: Policy, params: Any, batch: int) -> None:
+def usual_policy(env: Environment) -> str:
+    """The name of a typical baseline, which needs no solver."""
+    return next((name for name in _USUAL if name in env.baselines), "random")
+
+
+def require_room(env: Environment, policy: Policy, params: Any, batch: int, share: int = 1) -> None:
+    """The batch must fit in one of `share` equal parts of the device's memory."""
     each = total_bytes(jax.eval_shape(lambda: begin(env, policy, jax.random.key(0), params)))
-    machine.require_memory(2 * batch * each, f"a batch of {batch:,} episodes", "choose a smaller batch")
+    machine.require_memory(2 * share * batch * each, f"a batch of {batch:,} episodes", "choose a smaller batch")
 
 
 def stepping(env: Environment, policy: Policy, params: Any, batch: int, steps: int = 0) -> Workload:
     """`batch` episodes under auto-reset, each step with its action chosen and its whole observation stored.
 
-    A batch larger than a tile is held whole, and advanced a tile at a time, as `evaluate` does.
+    On a CPU, a batch larger than a tile is held whole, and advanced a tile at a time, as `evaluate` does.
     `steps` is for each episode in each call; by default it follows from the batch.
     """
-    env, tiles = AutoReset(env), -(-batch // tile_of(env))
+    env, tiles = AutoReset(env), -(-batch // tile_of(env)) if jax.default_backend() == "cpu" else 1
     width, steps = -(-batch // tiles), steps or max(_LEAST_STEPS, _STEPS_PER_CALL // batch)
 
     def without_info(player: Player) -> Player:
