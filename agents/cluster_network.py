@@ -4,6 +4,7 @@ Arrays are [features, entities, batch], so each layer is one matrix product and 
 One observation is the same without the last axis.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -139,7 +140,7 @@ class _Heads(nn.Module):
         outputs = Linear(cast.TICK + 1 + extra, SMALL, name="job_scores")(hidden)
         job_logits, worth, writes = jnp.split(outputs, [cast.TICK, cast.TICK + 1])
         value = value[0] + jnp.where(seen.pair_mask.any(0), worth[0], 0).sum(0) / 4
-        gpu_logits = sum(weight * feature for weight, feature in zip(gpu_query, seen.gpus, strict=True))
+        gpu_logits = functools.reduce(jnp.add, map(jnp.multiply, gpu_query, seen.gpus))
         workers = Linear(width, name="workers")(workers)
 
         # The job is chosen after this call has returned, so the weights that follow it are made here.

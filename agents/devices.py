@@ -45,7 +45,8 @@ class Placement:
             )
         self.whole, split = shardings(self.devices)
         parts: dict[str, Any] = {field.name: self.whole for field in dataclasses.fields(TrainState)}
-        self.state = TrainState(**parts | {"episodes": split})
+        parts["episodes"] = split
+        self.state = TrainState(**parts)
         learner = dataclasses.replace(learner, shards=Shards(len(self.devices)))
         self.init = self._on_each(learner.init, (self.whole,) * 3, self.state)
         self.chunk = self._on_each(learner.chunk, (self.state, *[self.whole] * 4), (self.state, self.whole))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import Distribution
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.trees import select
 
 
@@ -35,9 +36,12 @@ def initial_weights(network: nn.Module, key: jax.Array, seen: Any) -> Any:
 
 def call(network: nn.Module, weights: Any, carry: Any, seen: Any, method: str = "__call__") -> tuple[Any, Any, Any]:
     """The next carry, the distribution and the value."""
-    if is_recurrent(network):
-        return tuple(network.apply({"params": weights}, carry, seen, method=method))  # type: ignore[return-value]
-    return (), *network.apply({"params": weights}, seen, method=method)
+    recurrent = is_recurrent(network)
+    results: Any = network.apply({"params": weights}, *[carry] * recurrent, seen, method=method)
+    if len(results) != 2 + recurrent:
+        kind, wanted = ("with", "a carry, a distribution") if recurrent else ("without", "a distribution")
+        raise UsageError(f"a network {kind} initial_carry must return {wanted} and a value, not {len(results)} things")
+    return results[0] if recurrent else (), results[-2], results[-1]
 
 
 @dataclasses.dataclass(frozen=True)

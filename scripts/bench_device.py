@@ -77,7 +77,7 @@ def stepping_table(ids: list[str], sizes: list[int], seconds: float) -> list[str
 
 def training_table(steps: int | None, episodes: int) -> list[str]:
     env, started = jaxcluster.make("Trust-v0"), time.perf_counter()
-    config = TrainConfig.suited_to(env, **({} if steps is None else {"steps": steps}))
+    config = TrainConfig.suited_to(env) if steps is None else TrainConfig.suited_to(env, steps=steps)
     result = train(env, config)
     seconds, rate = time.perf_counter() - started, statistics.median(row["steps_per_second"] for row in result.history)
     earned = jaxcluster.evaluate(env, result.policy, episodes, EVALUATION_SEED).returns.mean()

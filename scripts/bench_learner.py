@@ -27,7 +27,7 @@ from jaxcluster.testing.peers import Peer
 
 ROOT = Path(__file__).parents[1]
 ENV = jaxcluster.make("Trust-v0")
-PARTS = {
+PARTS: dict[str, dict[str, Any]] = {
     "the defaults": {},
     "`--credit features`": {"credit": "features"},
     "`--credit potential`": {"credit": "potential"},

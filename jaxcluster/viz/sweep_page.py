@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.agents.sweeps.folder import Member, SweepFolder, members_of
+from jaxcluster.agents.sweeps.folder import Member, MemberFolder, SweepFolder, members_of
 from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
 from jaxcluster.core.shapes import is_number
 from jaxcluster.viz import canvas, learning
@@ -102,7 +102,8 @@ def _ranking(
 
 def _curves(page: Page, folder: SweepFolder, order: Sequence[int], play: bool, note: Callable[[str], None]) -> None:
     """Of the best configurations, as far as they share the first one's environment and so its baselines."""
-    record, logs, runs = folder.read(), {}, []
+    record, logs = folder.read(), {}
+    runs: list[MemberFolder] = []
     seeds = record["sweep"]["seeds"]
     members = members_of(record["configurations"], seeds)
     for number in order[:_DRAWN_CURVES]:
