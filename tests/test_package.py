@@ -57,6 +57,7 @@ def test_every_package_and_dependency_is_declared():
 
     def undeclared(paths, requirements):
         used = {name.partition(".")[0] for path in paths for name in imports(path)}
+        used = {"beautifulsoup4" if name == "bs4" else name for name in used}
         return used - sys.stdlib_module_names - {re.match(r"\w+", line)[0] for line in requirements} - {"jaxcluster"}
 
     needed, extras = project["project"]["dependencies"], project["project"]["optional-dependencies"]
@@ -79,6 +80,6 @@ for id in jaxcluster.env_ids():
 import jax
 jax.config.update("jax_num_cpu_devices", 3)  # raises if a backend has started
 assert jax.device_count("cpu") == 3
-assert not {{"matplotlib", "optuna", "submitit", "tensorboardX", "cvxpy"}} & sys.modules.keys()
+assert not {{"matplotlib", "optuna", "submitit", "tensorboardX", "cvxpy", "bs4"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)

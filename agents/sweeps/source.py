@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.files import Location, decoded
+from jaxcluster.core.files import MAX_DEPTH, Location, parse_nested, too_deep
+from jaxcluster.workloads.text import read_text
 
 _MAX_BYTES = 1_000_000
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{MAX_DEPTH}}}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,15 +45,13 @@ class Source:
 
 
 def read(path: Location) -> tuple[dict[str, Any], Source]:
+    text = read_text(path, "sweep file", _MAX_BYTES)
+    if deep := _DEEP_KEY.search(text):  # before parsing, which takes memory by the square of a key's parts
+        line = text.count("\n", 0, deep.start()) + 1
+        raise too_deep(f"{path}, line {line}: a dotted key")
     try:
-        with open(path, "rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    if len(content) > _MAX_BYTES:
-        raise UsageError(f"{path} is too large for a sweep file, which has at most {_MAX_BYTES:,} bytes")
-    text = decoded(content, str(path))
-    try:
-        return tomllib.loads(text), Source(os.fspath(path), text)
-    except (ValueError, RecursionError) as error:
+        return parse_nested(tomllib.loads, text, path), Source(os.fspath(path), text)
+    except UsageError:
+        raise
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error

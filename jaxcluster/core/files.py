@@ -5,11 +5,12 @@ import csv
 import hashlib
 import itertools
 import json
+import logging
 import math
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from jaxcluster.core.errors import UsageError
 Location = str | os.PathLike[str]
 
 PARTIAL = ".partial"
+MAX_DEPTH = 64  # of the lists and tables in a JSON or TOML file
 _LOCK = ".lock"
 
 
@@ -25,17 +27,34 @@ class Busy(UsageError):
     """Another process is writing in the folder."""
 
 
+def partial_of(path: Path) -> Path:
+    """Where this process writes the file until it is whole."""
+    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Adds the file's name to an error in writing it. The system gives none for a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, os.fspath(partial_of(path))):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+
+
 @contextlib.contextmanager
 def atomic(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     """A file that takes the place of `path` once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    partial = partial_of(path)
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
-        with open(partial, mode, **text) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        with naming(path):
+            with open(partial, mode, **text) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -57,15 +76,20 @@ def require_new(path: Path) -> None:
         raise UsageError(f"{path} already exists; choose another name with --out, or add --overwrite")
 
 
+def contents(folder: Path) -> list[Path]:
+    """Without the lock and the partial files that a killed process leaves."""
+    return [path for path in folder.iterdir() if path.name != _LOCK and path.suffix != PARTIAL]
+
+
 def require_unused(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} already exists, and is not a folder")
-    if folder.exists() and any(path.name != _LOCK and path.suffix != PARTIAL for path in folder.iterdir()):
+    if folder.exists() and contents(folder):
         raise UsageError(f"{folder} already exists; choose another folder, or go on with --resume")
 
 
 @contextlib.contextmanager
-def _holding(path: Path) -> Iterator[None]:
+def _holding(path: Path, doing: str) -> Iterator[None]:
     """A lock on a file of its own, since NFS would keep the lock on a folder to one machine."""
     import fcntl
 
@@ -74,7 +98,7 @@ def _holding(path: Path) -> Iterator[None]:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
-                raise Busy(f"another process is training in {path.parent}") from error
+                raise Busy(f"another process is {doing} in {path.parent}") from error
             except OSError:
                 warnings.warn("this file system has no locks: keep other commands out of the folder", stacklevel=1)
             try:
@@ -90,9 +114,9 @@ def _holding(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, doing: str = "training") -> Iterator[None]:
     """Keeps other writers out of a folder. The system lifts the lock if the process dies."""
-    with contextlib.nullcontext() if sys.platform == "win32" else _holding(folder / _LOCK):
+    with contextlib.nullcontext() if sys.platform == "win32" else _holding(folder / _LOCK, doing):
         for left_by_a_kill in folder.glob(f".*{PARTIAL}"):
             left_by_a_kill.unlink()
         yield
@@ -111,20 +135,38 @@ def sha256(path: Path) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
 
-def decoded(content: bytes, name: str) -> str:
-    """UTF-8, less any byte-order mark. `name` names the file in an error."""
+def decoded(content: bytes) -> str:
+    """As its byte-order mark says; without one, as the first of these encodings that fits all of it."""
+    from bs4 import UnicodeDammit
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of lost characters in an empty file
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def too_deep(name: object) -> UsageError:
+    return UsageError(f"{name} is nested too deeply: the limit is {MAX_DEPTH} levels")
+
+
+def parse_nested(parse: Callable[[str], Any], text: str, name: object) -> Any:
+    """What a parser of JSON or TOML gives, if it is shallow enough for any code to recurse over."""
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{name}, line {line}: this is not UTF-8 text; unpack the file, or save it as UTF-8"
-        ) from error
+        document = parse(text)
+    except RecursionError:
+        raise too_deep(name) from None
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        parts = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+        level = list(itertools.chain.from_iterable(parts))
+    if level:
+        raise too_deep(name)
+    return document
 
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return parse_nested(json.loads, decoded(path.read_bytes()), path)
+    except UsageError:
+        raise
     except (OSError, ValueError) as error:
         raise UsageError(f"{path} is damaged ({error})") from error
 

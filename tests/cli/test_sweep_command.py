@@ -156,7 +156,7 @@ def test_if_every_member_diverges_the_status_says_so(command, write):
         ("samples = 2\n[random]\nclip = {loguniform = [1, 2]}", "did you mean 'log_uniform'"),
         ("samples = 2\n[random]\ndiscount = {uniform = [0.9, 1.1]}", "line 3: discount must be between"),
         ("num_envs = 16_000_000\nnum_jobs = 4000", "memory budget"),
-        (b"\n# caf\xe9", "line 2: this is not UTF-8"),
+        (b"\n'caf\xe9' = 1", "'caf\u00e9'"),
         ("#" * 1_000_001, "at most 1,000,000 bytes"),
     ],
     ids=lambda value: repr(value[-24:]),

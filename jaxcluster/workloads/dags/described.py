@@ -19,9 +19,9 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def jobs_of(data: bytes) -> list[Job]:
+def jobs_of(text: str) -> list[Job]:
     try:
-        document = json.loads(data, object_pairs_hook=_no_repeats)
+        document = json.loads(text, object_pairs_hook=_no_repeats)
     except UsageError:
         raise
     except (ValueError, RecursionError) as error:
