@@ -47,7 +47,9 @@ def read_bytes(path: Location, what: str, most: int) -> bytes:
                 while size <= most and (block := stream.read(_BLOCK)):
                     size += len(block)
             if size > most:
-                raise UsageError(f"{name} is too large: the limit is {most / 1e6:g} MB, unpacked (at most {most:,} bytes)")
+                raise UsageError(
+                    f"{name} is too large: the limit is {most / 1e6:g} MB, unpacked (at most {most:,} bytes)"
+                )
             stream.seek(0)
             return stream.read(size)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -65,7 +67,9 @@ def as_text(content: bytes, name: str) -> str:
     del content  # a log may have hundreds of megabytes
     head = text[:_HEAD]
     if head.count("\0") > len(head) // 10 or len(re.findall(r"[\x01-\x08\x0e-\x19]", head)) > len(head) // 20:
-        raise UsageError(f"{name} is not text, or is UTF-16 that is cut off or has no byte-order mark; save it as UTF-8")
+        raise UsageError(
+            f"{name} is not text, or is UTF-16 that is cut off or has no byte-order mark; save it as UTF-8"
+        )
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:

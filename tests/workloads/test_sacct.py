@@ -80,10 +80,10 @@ def test_a_row_counts_under_the_first_reason(load):
         "never_started": [
             pending | {"JobID": "9_[5-99%4]"},
             {"Start": "None"},
-            {"AllocTRES": ""},
+            {"AllocTRES": "", "Elapsed": "00:00:00"},
             {"State": "PENDING"},
         ],
-        "no_resources": [RUNNING | {"AllocTRES": "cpu=1"}],
+        "no_resources": [RUNNING | {"AllocTRES": "cpu=1"}, {"AllocTRES": ""}],
         "unfinished": [{"State": "SUSPENDED"}, {"End": "Unknown", "Elapsed": "00:00"}],
         "no_duration": [{"Elapsed": "00:00:00"}],
     }
@@ -113,11 +113,14 @@ def test_states_limits_and_partitions(load):
 def test_the_best_source_of_each_value_is_taken(columns, duration, load):
     row = {"JobIDRaw": 5, "Elapsed": "01:20", "ElapsedRaw": 70, "ReqTRES": "gres/gpu=3", "TimelimitRaw": 2}
     trace = load(export(row, header=f"ReqTRES|State|Start|Submit|JobIDRaw|TimelimitRaw|{columns}|State"))
-    assert (trace.id[0], trace.duration[0], trace.size[0], trace.limit[0], trace.notes) == ("5", duration, 3, 120, ())
+    assert (trace.id[0], trace.duration[0], trace.size[0], trace.limit[0]) == ("5", duration, 3, 120)
+    (note,) = trace.notes
+    assert "ReqTRES" in note
 
 
 def test_unfinished_jobs_are_reported_or_kept(load):
-    rows = [{}, RUNNING | {"Elapsed": "15:00", "AllocTRES": "gres/gpu=2"}, {"Submit": 2010, "Start": "None"}]
+    cancelled = {"Submit": 2010, "Start": "None", "Elapsed": "00:00"}
+    rows = [{}, RUNNING | {"Elapsed": "15:00", "AllocTRES": "gres/gpu=2"}, cancelled]
     skipped, kept = load(export(*rows)), load(export(*rows), unfinished="keep")
     assert (skipped.unfinished_seconds, skipped.cut) == (1800, 0)
     assert "95% of the GPU time" in skipped.notes[0]

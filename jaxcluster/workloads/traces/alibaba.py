@@ -7,6 +7,7 @@ from jaxcluster.workloads.traces.rows import Rows
 from jaxcluster.workloads.traces.rules import Jobs, run_times, states
 from jaxcluster.workloads.traces.source import Source
 from jaxcluster.workloads.traces.table import Table
+from jaxcluster.workloads.traces.types import DATED
 
 _LIFE = {"submit": "creation_time", "start": "scheduled_time", "end": "deletion_time"}
 PODS = Layout(
@@ -40,7 +41,7 @@ def read_pods(source: Source, header: Header, unit: str) -> Jobs:
 
 def read_instances(source: Source, header: Header, unit: str) -> Jobs:
     table = Rows(source, header, INSTANCES).read()
-    return _lives(table, _request(table, unit))
+    return _lives(table, _request(table, unit), lists_earlier=True)
 
 
 def read_spot(source: Source, header: Header, unit: str) -> Jobs:
@@ -61,8 +62,16 @@ def _request(table: Table, unit: str) -> np.ndarray:
     return table.numbers("gpus" if unit == "gpu" else table.require("cpus", "cpu_request"))
 
 
-def _lives(table: Table, size: np.ndarray) -> Jobs:
-    """The phase `Running` does not make a pod unfinished: most such pods have a deletion time."""
+def _lives(table: Table, size: np.ndarray, lists_earlier: bool = False) -> Jobs:
+    """The phase `Running` does not make a pod unfinished: most such pods have a deletion time.
+
+    A trace that `lists_earlier` jobs, which were running when it began, gives them no creation time.
+    """
     (submit, start, end), state = table.times("submit", "start", "end"), states(table)
+    under_way = np.isnan(submit) & lists_earlier
+    first = np.fmin.reduce(np.concatenate([submit, start, end]), initial=np.inf)
+    start = np.where(under_way & np.isnan(start), first if DATED <= first < np.inf else 0, start)
     reasons = {"never_started": np.isnan(start), "unfinished": np.isnan(end)}
-    return Jobs(table, submit, start, run_times(table, submit, start, end, state), size, state, reasons)
+    return Jobs(
+        table, submit, start, run_times(table, submit, start, end, state), size, state, reasons, under_way=under_way
+    )

@@ -24,13 +24,26 @@ class Layout:
     needed: Mapping[str, str]
     optional: Mapping[str, str]
     hints: str = ""  # names of columns that are not read, but tell this kind from another
+    synonyms: Mapping[str, str] = dataclasses.field(default_factory=dict)  # taken only if no kind fits without them
+
+    def renamed(self, mapped: Mapping[str, str]) -> "Layout":
+        """With the user's own names for some roles, which makes those needed."""
+        own = {role: key(name) for role, name in mapped.items()}
+        optional, synonyms = (
+            {r: n for r, n in part.items() if r not in own} for part in (self.optional, self.synonyms)
+        )
+        return dataclasses.replace(self, needed={**self.needed, **own}, optional=optional, synonyms=synonyms)
+
+    def choices(self, role: str) -> list[str]:
+        names = f"{self.needed.get(role) or self.optional[role]} {self.synonyms.get(role, '')}"
+        return [key(name) for name in names.split()]
 
     def find(self, names: Sequence[str]) -> dict[str, int]:
         """The place of each role among a header's names."""
         keys = [key(name) for name in names]
         places = {}
-        for role, choices in {**self.needed, **self.optional}.items():
-            if found := [choice for choice in map(key, choices.split()) if choice in keys]:
+        for role in (*self.needed, *self.optional):
+            if found := [choice for choice in self.choices(role) if choice in keys]:
                 places[role] = keys.index(found[0])
         return places
 
@@ -39,11 +52,15 @@ class Layout:
         lacking = [choices.split() for role, choices in self.needed.items() if role not in found]
         return [f"{best} (or {' or '.join(others)})" if others else best for best, *others in lacking]
 
-    def fit(self, names: Sequence[str]) -> tuple[bool, int]:
-        """Whether the names have all that is needed, and how many of them are known."""
-        known = " ".join([*self.needed.values(), *self.optional.values(), self.hints]).split()
-        count = len(set(map(key, known)) & set(map(key, names)))
-        return count > 0 and not self.missing(names), count
+    def fit(self, names: Sequence[str]) -> tuple[int, float]:
+        """2 if the names have all that is needed, 1 if they do with synonyms, or else 0; and how many are known."""
+        own = " ".join([*self.needed.values(), *self.optional.values(), self.hints])
+        keys = set(map(key, names))
+        known, alike = (keys.intersection(map(key, words.split())) for words in (own, " ".join(self.synonyms.values())))
+        count = len(known | alike) - 0.5 * bool(alike - known)  # so that a tie goes to the kind whose names they are
+        if not count or self.missing(names):
+            return 0, count
+        return 1 + all(keys.intersection(map(key, choices.split())) for choices in self.needed.values()), count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +68,7 @@ class Header:
     names: Sequence[str]
     delimiter: str
     start: int  # the index of the first line after it
+    mapped: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the user's names for roles
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,7 +94,7 @@ def first_lines(source: Source) -> Iterator[tuple[int, str]]:
 
 def find_header(source: Source, layouts: Sequence[Layout]) -> tuple[Header, Layout] | None:
     """The first line with all the columns that a layout needs; failing that, the line that comes nearest."""
-    needed = {key(name) for layout in layouts for choices in layout.needed.values() for name in choices.split()}
+    needed = {name for layout in layouts for role in layout.needed for name in layout.choices(role)}
     best: _Reading | None = None
     for at, line in first_lines(source):
         letters = re.sub(r"[\W_]", "", line.lower())
@@ -89,13 +107,13 @@ def find_header(source: Source, layouts: Sequence[Layout]) -> tuple[Header, Layo
 
 
 class _Reading(NamedTuple):
-    complete: bool
-    known: int
+    complete: int
+    known: float
     header: Header
     layout: Layout
 
     @property
-    def rank(self) -> tuple[bool, int]:
+    def rank(self) -> tuple[int, float]:
         return self.complete, self.known
 
 
@@ -124,14 +142,16 @@ def assume_header(source: Source, names: Sequence[str]) -> Header | None:
     )
     if not fitting(delimiter):
         return None
-    titles = itertools.takewhile(lambda pair: _is_title(pair[1].split(delimiter), len(names)), lines)
+    titles = itertools.takewhile(lambda pair: _is_title(pair[1].split(delimiter), names), lines)
     return Header(names, delimiter, max((at + 1 for at, _ in titles), default=0))
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    """It fills less than half a row, and has at most one time or number."""
+def _is_title(cells: list[str], names: Sequence[str]) -> bool:
+    """It fills less than half a row, and has at most one time or number; or it is a header with other names."""
     filled = [cell for cell in cells if cell.strip()]
-    return len(filled) < max(3, width / 2) and sum(cell.strip(' "')[:1].isdigit() for cell in filled) < 2
+    numbers = sum(cell.strip(' "')[:1].isdigit() for cell in filled)
+    renamed = not numbers and not set(map(key, names)) <= set(map(key, filled))
+    return renamed or (len(filled) < max(3, len(names) / 2) and numbers < 2)
 
 
 def require_columns(source: Source, header: Header, layout: Layout, advice: str = "") -> None:

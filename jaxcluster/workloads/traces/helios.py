@@ -9,8 +9,8 @@ from jaxcluster.workloads.traces.source import Source
 
 _NEEDED = {"submit": "submit_time", "start": "start_time", "end": "end_time", "gpus": "gpu_num"}
 _OPTIONAL = {"id": "job_id", "user": "user", "state": "state", "cpus": "cpu_num"}
-HELIOS = Layout("helios", _NEEDED, _OPTIONAL | {"partition": "vc"}, hints="node_num duration queue")
-ACME = Layout("acme", _NEEDED, _OPTIONAL, hints="node_num duration queue type gpu_time")
+HELIOS = Layout("helios", _NEEDED, _OPTIONAL | {"partition": "vc"}, hints="node_num queue")
+ACME = Layout("acme", _NEEDED, _OPTIONAL, hints="node_num queue type gpu_time")
 
 
 def read(source: Source, header: Header, unit: str) -> Jobs:

@@ -1,12 +1,21 @@
 """Telling a trace's format from its content, and reading it."""
 
+import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.files import Location
 from jaxcluster.workloads.traces import alibaba, helios, pai, philly, plain, sacct, swf
-from jaxcluster.workloads.traces.header import Header, Layout, assume_header, find_header, first_lines, require_columns
+from jaxcluster.workloads.traces.header import (
+    Header,
+    Layout,
+    assume_header,
+    find_header,
+    first_lines,
+    key,
+    require_columns,
+)
 from jaxcluster.workloads.traces.records import find_json
 from jaxcluster.workloads.traces.rules import Jobs, assemble
 from jaxcluster.workloads.traces.source import Source, excerpt, read_source
@@ -27,7 +36,7 @@ _TABLES: list[tuple[Layout, _Reader]] = [
 _COMPANIONS: list[tuple[Layout, _Reader]] = [(pai.TASKS, pai.refuse_tasks), (alibaba.NODES, alibaba.refuse_nodes)]
 _READERS = {layout.name: reader for layout, reader in _TABLES + _COMPANIONS}
 FORMATS = (*(layout.name for layout, _ in _TABLES), "swf", "philly")
-_OWN_TABLE = "A table of your own needs the columns submit, duration and size"
+_OWN_TABLE = "A table of your own needs the columns submit, duration and size; --columns size=NAME maps another name"
 
 
 def load_trace(
@@ -35,23 +44,29 @@ def load_trace(
     *,
     format: str | None = None,
     unit: str | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: str | Sequence[str] | Mapping[str, str] | None = None,
     unfinished: str = "skip",
 ) -> Trace:
     """The jobs in a cluster's log. Every row becomes a job, or is counted in `skipped`.
 
     `format` and `unit` ("gpu" or "cpu") override what the content suggests. `columns` names the columns of a file
-    without a header, as sacct's `-o` does. With `unfinished="keep"`, running jobs are kept, cut at the export's end.
+    in order, as sacct's `-o` does, or maps a table's own names, as in "size=cards,submit=queued". With
+    `unfinished="keep"`, running jobs are kept, cut at the export's end.
     """
     format = None if format is None else _choice("format", format, FORMATS)
     unit = None if unit is None else _choice("unit", unit, UNITS)
     keep_unfinished = _choice("treatment of unfinished jobs", unfinished, ("skip", "keep")) == "keep"
-    names = None if columns is None else _names(columns)
-    if names and format in ("swf", "philly"):
+    mapped = _mapped(columns)
+    names = None if columns is None or mapped else _names(columns)
+    if columns is not None and format in ("swf", "philly"):
         raise UsageError(f"the {format} format has no columns to name; leave them out")
 
     source = read_source(path, "trace")
-    format, header = _name_columns(source, format, names) if names else _detect(source, format)
+    header: Header | None
+    if mapped:
+        format, header = _map_columns(source, format or plain.LAYOUT.name, mapped)
+    else:
+        format, header = _name_columns(source, format, names) if names else _detect(source, format)
     unit = unit or ("cpu" if format == "swf" else "gpu")
     if header:
         jobs = _READERS[format](source, header, unit)
@@ -64,7 +79,34 @@ def _choice(kind: str, given: object, choices: Sequence[str]) -> str:
     return look_up(kind, str(given).lower(), {choice: choice for choice in choices})
 
 
-def _names(columns: str | Sequence[str]) -> list[str]:
+def _mapped(columns: object) -> dict[str, str]:
+    """Empty unless the columns are given as role=name."""
+    if isinstance(columns, Mapping):
+        columns = [f"{role}={name}" for role, name in columns.items()]
+    parts = columns.split(",") if isinstance(columns, str) else columns if isinstance(columns, Sequence) else []
+    pairs = [str(part).partition("=") for part in parts]
+    if not any(sign for _, sign, _ in pairs):
+        return {}
+    mapped = {role.strip().lower(): name.strip() for role, _, name in pairs}
+    if len(mapped) < len(pairs) or not all(map(key, mapped.values())):
+        raise UsageError(f"the columns must map each role once, as in 'size=cards,submit=queued', not {columns!r}")
+    return mapped
+
+
+def _map_columns(source: Source, format: str, mapped: dict[str, str]) -> tuple[str, Header]:
+    layout = _layouts(format)[0]
+    for role in mapped:
+        _choice("role of a column", role, [*layout.needed, *layout.optional])
+    found = find_header(source, [layout.renamed(mapped)])
+    if found is None:
+        raise source.error(
+            f"has no header with the columns {', '.join(mapped.values())}. It begins {_beginning(source)}"
+        )
+    require_columns(source, *found)
+    return format, dataclasses.replace(found[0], mapped=mapped)
+
+
+def _names(columns: object) -> list[str]:
     """Without the widths that sacct allows, as in JobName%30."""
     names = re.split("[,|]", columns) if isinstance(columns, str) else columns
     if not isinstance(names, Sequence) or len(names) < 3 or not all(isinstance(name, str) for name in names):
@@ -103,7 +145,7 @@ def _detect(source: Source, format: str | None) -> tuple[str, Header | None]:
         header, layout = found
         if layout is sacct.LAYOUT:
             sacct.refuse_fixed_width(source, header)
-        advice = {"sacct": f". Export with: {sacct.EXPORT}", "csv": ""}.get(layout.name, f". {_OWN_TABLE}")
+        advice = f". Export with: {sacct.EXPORT}" if layout is sacct.LAYOUT else f". {_OWN_TABLE}"
         require_columns(source, header, layout, advice)
     raise _unrecognised(source, format)
 

@@ -11,7 +11,7 @@ from jaxcluster.workloads.traces.source import Source, excerpt
 from jaxcluster.workloads.traces.table import Table, begin_with_digits
 
 _BLOCK = 256  # lines that are split at once
-_DISTINCT = ("id", "submit", "start", "end", "elapsed", "duration")  # in other columns, equal text is kept once
+_DISTINCT = ("id", "submit", "eligible", "start", "end", "elapsed", "duration")  # elsewhere, text is kept once
 _QUOTED_LINES = 200  # that one quoted cell may span
 _FILLER = ' \t\n",;|`=+-\x00\x1a\u00a0\ufeff'  # all that an empty row or a ruled line has
 
@@ -20,19 +20,21 @@ class Rows:
     """Splits lines as CSV does, except that a stray quote spoils no line but its own."""
 
     names_may_repeat = False
+    may_vanish: tuple[str, ...] = ()  # the roles that one of several joined exports can lack
 
     def __init__(self, source: Source, header: Header, layout: Layout) -> None:
+        layout = layout.renamed(header.mapped)
         self.source, self.lines, self.layout, self.delimiter = source, source.lines, layout, header.delimiter
         self.titles = {role: header.names[place].strip(' "#') for role, place in layout.find(header.names).items()}
         self.notes: list[str] = []
-        self.probe_word = re.findall(r"[a-z]+", next(iter(layout.needed.values())).lower())[0]
+        self.probe_word = [*re.findall(r"[a-z]+", self.titles[next(iter(layout.needed))].lower()), ""][0]
         self.counts = list(map(str.count, self.lines, itertools.repeat(self.delimiter)))  # of delimiters
         self.columns: dict[str, list[str]] = {role: [] for role in self.titles}
         self.shared: dict[str, str] = {}
         self.line_numbers = array.array("q")
         self.broken = 0
         self.first_problem: tuple[int, str] | None = None
-        self._use(header)
+        self.use(header)
         if not self.names_may_repeat:
             repeated = [title for title in self.titles.values() if self.keys.count(key(title)) > 1]
             self.notes += [f"Several columns are named {title}; the first is read." for title in repeated]
@@ -98,7 +100,7 @@ class Rows:
 
     def _keep(self, cells: list[str]) -> None:
         for role, column in self.columns.items() if cells else ():
-            part = cells[self.places[role] :: self.width]
+            part = cells[self.places[role] :: self.width] if role in self.places else [""] * (len(cells) // self.width)
             column += part if role in _DISTINCT else map(self.shared.setdefault, part, part)
 
     def unusual(self, cells: list[str], at: int) -> tuple[list[str], int]:
@@ -126,7 +128,7 @@ class Rows:
             return False
         return len(set(filter(None, self.keys)).intersection(map(key, split(line, self.delimiter)))) >= 3
 
-    def _use(self, header: Header) -> None:
+    def use(self, header: Header) -> None:
         self.header, self.width, self.places = header, self._width(header), self.layout.find(header.names)
         self.probe = self.places[next(iter(self.layout.needed))]  # a time, so that a row has a digit there
         self.keys = [key(name) for name in header.names]
@@ -143,6 +145,7 @@ class Rows:
         """Where exports are joined, the order of the columns may change."""
         names = split(line, self.delimiter)
         places = self.layout.find(names)
-        if any(role not in places or key(names[places[role]]) != key(title) for role, title in self.titles.items()):
+        titles = {role: title for role, title in self.titles.items() if role not in self.may_vanish}
+        if any(role not in places or key(names[places[role]]) != key(title) for role, title in titles.items()):
             raise self.source.error(f"has a second header, with other columns, at line {after}; split the file there")
-        self._use(Header(names, self.delimiter, after))
+        self.use(Header(names, self.delimiter, after))

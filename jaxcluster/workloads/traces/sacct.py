@@ -3,17 +3,21 @@
 import bisect
 import functools
 import itertools
-import math
 import re
 
 import numpy as np
 
-from jaxcluster.workloads.traces.cells import BAD, clean, clock
+from jaxcluster.workloads.traces import resources
+from jaxcluster.workloads.traces.cells import clock
+from jaxcluster.workloads.traces.doubts import Doubt
 from jaxcluster.workloads.traces.header import BLANKS, Header, Layout, key
 from jaxcluster.workloads.traces.rows import Rows
 from jaxcluster.workloads.traces.rules import Jobs, export_end, is_running, limits, run_times, states
 from jaxcluster.workloads.traces.source import Source, excerpt
+from jaxcluster.workloads.traces.surplus import Surplus
+from jaxcluster.workloads.traces.table import Table
 
+_EXTRAS = {"eligible": "Eligible", "gres": "AllocGRES", "cpus": "AllocCPUS NCPUS", "clock": "Elapsed"}
 LAYOUT = Layout(
     "sacct",
     needed={
@@ -24,15 +28,14 @@ LAYOUT = Layout(
         "tres": "AllocTRES ReqTRES",
         "elapsed": "ElapsedRaw Elapsed End",
     },
-    optional={"end": "End", "user": "User", "partition": "Partition", "limit": "TimelimitRaw Timelimit"},
-    hints="JobName Account AllocCPUS ExitCode NNodes NodeList QOS",
+    optional={"end": "End", "user": "User", "partition": "Partition", "limit": "TimelimitRaw Timelimit"} | _EXTRAS,
+    hints="JobName Account ExitCode NNodes NodeList QOS",
+    synonyms={"tres": "AllocGRES"},
 )
 EXPORT = (
     "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now"
     " -o JobID,User,Account,Partition,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES"
 )
-_NO_GPUS = "Slurm records GPUs only if AccountingStorageTRES has gres/gpu; to count processors, choose the unit cpu"
-_AMOUNT = re.compile(r"\d{1,9}(\.\d+)?")
 _ENTRY = re.compile(r"[\w/:.+-]+=\S*")
 _COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
 
@@ -41,33 +44,38 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     refuse_fixed_width(source, header)
     table = _Rows(source, header, LAYOUT).read()
     table.whole = True
-    submit, start, end = table.times("submit", "start", "end")
-    size = table.values("tres", functools.partial(_size, unit=unit), "a list such as cpu=4,gres/gpu=1")
-    state, id = states(table), table.text("id")
+    submit, start, end, *eligible = table.times(
+        "submit", "start", "end", *["eligible"] * ("eligible" in table), optional=["eligible"]
+    )
+    size, state, id = resources.sizes(table, unit), states(table), table.text("id")
     names = {"id": id, "user": table.text("user")}
     start = np.where(state == "PENDING", np.nan, start)  # a forecast, which must not pass for the export's end
 
-    slurm_clock = functools.partial(clock, slurm=True)
-    if key(table.titles["elapsed"]) == "end":
-        duration = run_times(table, submit, start, end, state)
-    elif key(table.titles["elapsed"]) == "elapsed":
-        duration = table.values("elapsed", slurm_clock, "[D-][HH:]MM:SS")
-    else:
-        duration = table.durations("elapsed")
-    unfinished = is_running(state) | (("end" in table) & np.isnan(end))
-    duration = np.where(is_running(state) & np.isnan(duration), export_end(table, submit, start, end) - start, duration)
+    only_end = key(table.titles["elapsed"]) == "end"
+    elapsed = run_times(table, submit, start, end, state) if only_end else _elapsed(table)
+    until = np.where(is_running(state), export_end(table, submit, start, end), end)
+    duration = np.where(np.isnan(elapsed), until - start, elapsed)
     in_minutes = key(table.titles.get("limit", "")) == "timelimitraw"
-    limit = limits(table, table.number) * 60 if in_minutes else limits(table, slurm_clock)
+    limit = limits(table, table.number) * 60 if in_minutes else limits(table, _slurm_clock)
 
-    unallocated = (key(table.titles["tres"]) == "alloctres") & (table.text("tres") == "")
+    steps = _steps(id, names["user"])
     reasons = {
-        "step": _steps(id, names["user"]),
+        "step": steps,
         "duplicate": _duplicates(id, submit, start, ~table.malformed),
-        "never_started": np.isnan(start) | unallocated,
-        "unfinished": unfinished,
+        "never_started": np.isnan(start) | (resources.unallocated(table) & ~(duration > 0)),
+        "unfinished": is_running(state) | (("end" in table) & np.isnan(end)),
     }
-    advice = _NO_GPUS if unit == "gpu" else ""
-    return Jobs(table, submit, start, duration, size, state, reasons, limit, names, no_size_advice=advice)
+    advice = {"no_resources": resources.NO_GPUS} if unit == "gpu" else {}
+    worked_out = "Jobs with no elapsed time ({count}, with {share}) are taken to run from Start to End."
+    doubts = [*resources.doubts(table, unit), Doubt(np.isnan(elapsed) & ~is_running(state), None, worked_out)]
+    doubts += _orphans(id, steps, size, duration)
+    return Jobs(
+        *(table, submit, start, duration, size, state, reasons, limit, names),
+        advice=advice,
+        eligible=eligible[0] if eligible else None,
+        doubts=doubts,
+        lists_every_size=False,
+    )
 
 
 def refuse_fixed_width(source: Source, header: Header) -> None:
@@ -75,14 +83,31 @@ def refuse_fixed_width(source: Source, header: Header) -> None:
         raise source.error(f"is sacct's fixed-width table, which cuts values short. Export with -P: {EXPORT}")
 
 
-def _size(cell: str, unit: str) -> float:
-    entries = [entry.partition("=") for entry in clean(cell).lower().split(",") if entry]
-    amounts = {name.strip(): amount.strip() for name, _, amount in entries}
-    name = "gres/gpu" if unit == "gpu" else "cpu"
-    counts = [amounts[name]] if name in amounts else [n for kind, n in amounts.items() if kind.startswith(name + ":")]
-    if not all(sign for _, sign, _ in entries) or not all(map(_AMOUNT.fullmatch, counts)):
-        return BAD
-    return sum(map(float, counts)) if counts else math.nan
+def _slurm_clock(cell: str) -> float:
+    return clock(cell, slurm=True)
+
+
+def _elapsed(table: Table) -> np.ndarray:
+    if key(table.titles["elapsed"]) == "elapsed":
+        return table.values("elapsed", _slurm_clock, "[D-][HH:]MM:SS")
+    raw = table.durations("elapsed")
+    if "clock" in table and np.isnan(raw).any():
+        return np.where(np.isnan(raw), table.values("clock", _slurm_clock, "[D-][HH:]MM:SS", needed=False), raw)
+    return raw
+
+
+def _orphans(id: np.ndarray, steps: np.ndarray, size: np.ndarray, duration: np.ndarray) -> list[Doubt]:
+    """Steps whose job has no row. A program that takes ids for numbers turns the job 251 into 251.0."""
+    if not steps.any():
+        return []
+    jobs, rows = set(id[~steps].tolist()), np.zeros(len(id), bool)
+    rows[steps] = [name.replace(",", ".").partition(".")[0] not in jobs for name in id[steps].tolist()]
+    example = excerpt(id[rows.argmax()], 40).replace("{", "{{").replace("}", "}}")
+    note = (
+        f"Rows with a JobID such as {example} ({{count}}) are read as steps, though their jobs have no row. If the ids"
+        " were saved as numbers, give the original export."
+    )
+    return [Doubt(rows, "step", note, always=not jobs, weights=np.fmax(size * duration, 0))]
 
 
 def _steps(id: np.ndarray, user: np.ndarray) -> np.ndarray:
@@ -119,6 +144,7 @@ class _Rows(Rows):
     """sacct quotes nothing, so a field may hold the delimiter or a newline. A spreadsheet does quote."""
 
     names_may_repeat = True
+    may_vanish = tuple(_EXTRAS)
     told_of_stray_lines = False
 
     def unusual(self, cells: list[str], at: int) -> tuple[list[str], int]:
@@ -129,10 +155,13 @@ class _Rows(Rows):
             return self._joined(at) or (cells, 1)
         if len(cells) > self.width and self.delimiter == ",":
             cells = _split_at_commas(self.lines[at])
-        if len(cells) > self.width and "jobname" in self.keys:
-            name = self.keys.index("jobname")
-            del cells[name : name + len(cells) - self.width]
+        if len(cells) > self.width:
+            cells = self.surplus.removed(cells) or cells
         return cells, 1
+
+    def use(self, header: Header) -> None:
+        super().use(header)
+        self.surplus = Surplus((self.keys + [""] * self.width)[: self.width], set(self.places.values()))
 
     @functools.cached_property
     def _delimiters_before(self) -> list[int]:

@@ -17,6 +17,7 @@ from jaxcluster.workloads.traces.source import Source, excerpt
 _NAMES = ("id", "user", "partition", "node")  # columns in which 1.5 is no sign of a decimal point
 _EARLIEST, _LATEST = 1e8, 1e11  # Unix seconds of 1973 and 5138
 _SPREADSHEET_DAYS = (36526, 55153)  # 2000 to 2050
+_ZONES = 14 * 3600  # the furthest that a local time is from UTC
 _COMPACT_DAYS = (19900101, 20501231)
 
 
@@ -44,6 +45,7 @@ class Table:
 
     def __post_init__(self) -> None:
         self.malformed = np.zeros(len(self), bool)
+        self.unset: dict[str, np.ndarray] = {}  # by role, the rows whose time is a 0 that stands for none
 
     def __len__(self) -> int:
         return len(self.places)
@@ -82,7 +84,7 @@ class Table:
         return self._mostly_whole(role, self.seconds, "seconds or [D-]HH:MM:SS", needed)
 
     def times(self, *roles: str, optional: Sequence[str] = ()) -> list[np.ndarray]:
-        """Columns on one clock, of seconds or date-times."""
+        """Columns on one clock, of seconds or date-times. After a submit time, a time of 0 is a missing one."""
         column = list(itertools.chain.from_iterable(map(self._column, roles)))
         values, kinds = bulk.read_common(column, dates=True)
         rare = np.flatnonzero(kinds == bulk.OTHER)
@@ -90,6 +92,8 @@ class Table:
             rare_cells = [column[at] for at in rare.tolist()]
             read = self._rare_times(dict.fromkeys(rare_cells))
             values[rare], kinds[rare] = np.array([read[cell] for cell in rare_cells]).reshape(-1, 2).T
+            if roles[0] == "submit":
+                self._forget_zeros(roles, *(part.reshape(len(roles), len(self)) for part in (values, kinds)))
             if (is_number := kinds == bulk.NUMBER).any():
                 _require_seconds(values[is_number], column[is_number.argmax()])
         values[self._on_another_clock(values, kinds)] = BAD
@@ -178,6 +182,15 @@ class Table:
         if "E+" in cell and value >= _EARLIEST and len(cell) < len("1.234567891E+09"):
             raise Ambiguous(cell, "is a time that a spreadsheet has rounded; give the original file")
         return value
+
+    def _forget_zeros(self, roles: Sequence[str], values: np.ndarray, kinds: np.ndarray) -> None:
+        """Also -1, and 1970-01-01. A column of nothing but zeros, beside small times, says nothing of the jobs."""
+        dated, later = values[0] >= _EARLIEST, values[0] > 0
+        for role, times, kind in zip(roles[1:], values[1:], kinds[1:], strict=True):
+            is_number = kind == bulk.NUMBER
+            zero = np.where(is_number, later & ((times == 0) | (times == -1)), dated & (abs(times) <= _ZONES))
+            self.unset[role] = zero & (dated | (times > 0).any())
+            times[zero], kind[zero] = np.nan, bulk.OTHER
 
     def _on_another_clock(self, values: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         """Only Unix seconds go with date-times. Where other seconds do, the fewer of the two kinds are wrong."""

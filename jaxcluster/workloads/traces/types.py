@@ -9,6 +9,7 @@ import numpy as np
 from jaxcluster.core.errors import UsageError, unknown
 
 UNITS = ("gpu", "cpu")
+DATED = 10**8  # a time from here on, which is in 1973, is taken for a Unix time
 _DERIVED: Any = None  # the default of a field that the constructor fills in
 
 
@@ -38,6 +39,7 @@ class Trace:
     unfinished_seconds: float = 0.0  # size times run time so far, over the jobs skipped as unfinished
     cut: int = 0  # unfinished jobs that were kept, and end with the export
     notes: tuple[str, ...] = ()  # what the user should be warned of
+    deferral: np.ndarray | None = None  # the seconds after `submit` until it could queue; None if no job was held
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
@@ -47,6 +49,9 @@ class Trace:
         for name in ("limit", "wait"):
             given = getattr(self, name)
             columns[name] = np.full(count, np.nan) if given is None else _numbers(name, given)
+        if self.deferral is not None:
+            columns["deferral"] = deferral = _numbers("deferral", self.deferral)
+            _require("deferral", deferral, np.isfinite(deferral) & (deferral >= 0), "finite and 0 or more")
         columns["id"] = _strings("id", range(1, count + 1) if self.id is None else self.id)
         for name, default in (("outcome", "unknown"), ("user", ""), ("partition", "")):
             given = getattr(self, name)
@@ -70,6 +75,11 @@ class Trace:
 
     def __len__(self) -> int:
         return len(self.submit)
+
+    @property
+    def eligible(self) -> np.ndarray:
+        """When each job could first start, after any dependency or `--begin`. It is on the clock of `submit`."""
+        return self.submit if self.deferral is None else self.submit + self.deferral
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
