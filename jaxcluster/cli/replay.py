@@ -1,14 +1,17 @@
 """`jaxcluster replay`"""
 
 import argparse
+import contextlib
+import functools
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from jaxcluster.cli import building, output, replay_plan, replay_tables
 from jaxcluster.cli.parsing import Parser, Settings, flag, number
+from jaxcluster.cli.progress import stop_on_signals
+from jaxcluster.cli.replay_progress import watched
 from jaxcluster.core import files, machine, registry
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
@@ -16,12 +19,11 @@ from jaxcluster.core.settings import declarations, plain_values
 from jaxcluster.envs.queue import baselines
 from jaxcluster.envs.queue.env import QueueEnv
 from jaxcluster.envs.queue.types import QueueParams
-from jaxcluster.replay import folder, series, summary
+from jaxcluster.replay import folder, series, summary, window
 from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.simulate import simulate
 
 _ID = "Queue-v0"
-_QUIET_SECONDS = 10
 
 
 def configure(parser: Parser) -> None:
@@ -45,6 +47,8 @@ def configure(parser: Parser) -> None:
     parser.add_argument(
         "--fault-multiplier", metavar="X", help="the rate of node faults, over a real cluster's (default 0)", **several
     )
+    parser.add_argument("--since", metavar="TIME", help="leave out jobs that arrive before this date, or these seconds")
+    parser.add_argument("--until", metavar="TIME", help="leave out jobs that arrive from then on")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each setting, policy and job")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also keep the results in a new folder, for `report`")
     for name in replay_plan.OPTIONS:
@@ -79,18 +83,6 @@ def _advantage(policy: Policy, plan: Plan) -> str:
     return policy.advantage
 
 
-def _now_and_then() -> Callable[[float, int], None]:
-    last = time.monotonic() + _QUIET_SECONDS  # compiling comes first
-
-    def show(share: float, backlog: int) -> None:
-        nonlocal last
-        if time.monotonic() - last > _QUIET_SECONDS:
-            output.note(f"{share:.0%} of the jobs have arrived; up to {backlog:,} wait or run")
-            last = time.monotonic()
-
-    return show
-
-
 def _prepare_csv(arguments: argparse.Namespace) -> None:
     for given in filter(None, (arguments.trace, arguments.fault_log)):
         if arguments.csv.exists() and os.path.exists(given) and arguments.csv.samefile(given):
@@ -103,24 +95,53 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     constants = settings.claim({"half_life": 0.0, "age_weight": 0.0})
     settings.refuse_the_rest()
     if arguments.out:
-        folder.require_empty(arguments.out)
-    with output.working():
-        plan, notes = replay_plan.make_plan(arguments, building.trained_on(arguments.policy or []))
-        policies = _policies(arguments, plan, constants)
-        if arguments.csv:
-            _prepare_csv(arguments)
-        if arguments.out:
-            files.prepare_output(arguments.out / folder.FILE)
+        folder.require_empty(arguments.out, arguments.csv)
+
+    def discard_partial_files() -> None:
+        for path in filter(None, (arguments.csv, arguments.out and arguments.out / folder.FILE)):
+            with contextlib.suppress(OSError):
+                files.partial_of(path).unlink()
+
+    with stop_on_signals("stopped; run the same command to start again", discard_partial_files), output.working():
+        report = watched(functools.partial(_replay, arguments, constants))
+    (output.print_json if arguments.json else replay_tables.print_report)(report)
+    if arguments.json:
+        output.note("\n".join(report["notes"]))
+    return 0
+
+
+def _replay(arguments: argparse.Namespace, constants: dict[str, Any], tell: Callable[[str], None]) -> dict[str, Any]:
+    def progress(share: float, backlog: int) -> None:
+        tell(f"{share:.0%} of the jobs have finished; up to {backlog:,} wait or run")
+
+    tell("reading the trace")
+    plan, notes = replay_plan.make_plan(arguments, building.trained_on(arguments.policy or []))
+    policies = _policies(arguments, plan, constants)
+    if arguments.csv:
+        _prepare_csv(arguments)
+    with folder.claimed(arguments.out, arguments.csv) if arguments.out else contextlib.nullcontext():
         output.note(f"replaying {len(plan.source.trace):,} jobs under {', '.join(policies)}")
-        schedules = dict(zip(policies, simulate(plan, list(policies.values()), _now_and_then()), strict=True))
-        entries, trace = summary.summarize(plan, schedules), plan.source.trace
+        tell("compiling")
+        schedules = dict(zip(policies, simulate(plan, list(policies.values()), progress), strict=True))
+        tell("writing the results")
+        report = _report(arguments.trace, plan, policies, notes, summary.summarize(plan, schedules))
         if arguments.csv:
             files.write_csv(arguments.csv, summary.JOB_COLUMNS, summary.job_rows(plan, schedules))
+        if arguments.out:
+            folder.write(arguments.out, report, series.of(plan, schedules))
+            output.note(f"the results are in {arguments.out}; `jaxcluster report` makes a page of them")
+    return report
 
+
+def _report(
+    path: str, plan: Plan, policies: dict[str, Policy], notes: list[str], entries: list[dict[str, Any]]
+) -> dict[str, Any]:
+    trace = plan.source.trace
     advantages = {name: _advantage(policy, plan) for name, policy in policies.items()}
-    report = {
-        "trace": {"path": arguments.trace, "format": trace.format, "unit": trace.unit, "rows": trace.rows}
+    return {
+        "trace": {"path": path, "format": trace.format, "unit": trace.unit, "rows": trace.rows}
         | {"jobs": len(trace), "skipped": dict(trace.skipped), "cut": trace.cut},
+        "window": window.bounds(trace),
         "discipline": "commit" if plan.commit else "rerank",
         "params": plain_values(plan.params),
         "faults": plan.faulty,
@@ -130,10 +151,3 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         "policies": entries[0]["policies"],
         "settings": entries,
     }
-    if arguments.out:
-        folder.write(arguments.out, report, series.of(plan, schedules))
-        output.note(f"the results are in {arguments.out}; `jaxcluster report` makes a page of them")
-    (output.print_json if arguments.json else replay_tables.print_report)(report)
-    if arguments.json:
-        output.note("\n".join(notes))
-    return 0

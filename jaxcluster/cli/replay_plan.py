@@ -16,6 +16,7 @@ from jaxcluster.core.settings import Declaration, declarations
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.env import READING, QueueEnv
 from jaxcluster.envs.queue.types import QueueParams, TraceParams
+from jaxcluster.replay import window
 from jaxcluster.replay.plan import Plan, Setting, nodes
 
 OPTIONS = ("discipline", "fault_log", "fault_log_nodes", "gpus_per_node", *READING)
@@ -96,10 +97,16 @@ def make_plan(arguments: argparse.Namespace, run: dict[str, Any] | None) -> tupl
     covered = arguments.fault_log_nodes and _count("fault_log_nodes", arguments.fault_log_nodes)
     typed = {name: value for name in declarations(QueueParams) if (value := getattr(arguments, name)) is not None}
     params = QueueParams(**typed)
+    since, until = (
+        None if text is None else window.Moment.parse(name, text)
+        for name, text in (("--since", arguments.since), ("--until", arguments.until))
+    )
 
     trace = workload.read(path, **{name: getattr(arguments, name) for name in READING})
+    whole_origin = trace.origin
+    trace, of_window = window.restrict(trace, since, until)
     source = workload.Workload.of(trace, arguments.oracle)
-    notes = [workload.accounting(trace), *source.notes]
+    notes = [workload.accounting(trace), *of_window, *source.notes]
     if not clusters:
         gpus, note = source.guess_gpus(np.ones(len(trace), bool))
         clusters, notes = [{None: gpus}], [*notes, note.replace("set gpus", "use --gpus")]
@@ -112,7 +119,7 @@ def make_plan(arguments: argparse.Namespace, run: dict[str, Any] | None) -> tupl
     outages = None
     if arguments.fault_log is not None:
         most = max(sum(nodes(gpus, options["gpus_per_node"]) for gpus in cluster.values()) for cluster in clusters)
-        outages = workload.Outages.of(arguments.fault_log, covered, most, trace)
+        outages = workload.Outages.of(arguments.fault_log, covered, most, trace, trace.origin - whole_origin)
         notes += outages.notes
     notes.append(f"Node placement is ignored: a job starts whenever enough {trace.unit.upper()}s are free in all.")
     settings = tuple(Setting(*values) for values in itertools.product(clusters, loads, multipliers))

@@ -32,6 +32,8 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
         lines.append(
             f"{entry['other_partition']:,} jobs are of partitions that --gpus does not name, and are in no figure."
         )
+    if entry["left_out_share"]:
+        lines.append(f"The jobs that are in no figure hold {entry['left_out_share']:.1%} of the {unit} time.")
     for name, scores in entry["policies"].items():
         if left := scores["unfinished_jobs"]["mean"]:
             lines.append(f"Under {name}, {left:,.0f} jobs had not finished after 34 years, and count with that time.")

@@ -49,8 +49,13 @@ def _live(state: State) -> jax.Array:
 
 
 @jax.jit
-def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: Any, numbers: jax.Array) -> Any:
-    """Steps until every simulation has ended, or needs a new table of jobs or more room for running ones."""
+def run(
+    policies: Any, memories: Any, states: State, most: jax.Array, seed: jax.Array, params: Any, numbers: jax.Array
+) -> Any:
+    """Steps until every simulation has ended, or needs a new table of jobs or more room for running ones.
+
+    It pauses after `most` steps, and its last result says whether it can go on as it is.
+    """
 
     def decide(policy: Policy, memory: Any, state: State, number: jax.Array) -> tuple[Any, jax.Array]:
         state, view = _view(policy, state)
@@ -64,8 +69,8 @@ def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: An
         after = dynamics.transition(state, pick, _live(state), params, _rows(state))[0]
         return after.replace(t=state.t + (_live(state) & state.decision))  # which does not depend on the tables
 
-    def step(carry: tuple[Any, State]) -> tuple[Any, State]:
-        memories, states = carry
+    def step(carry: tuple[Any, State, jax.Array]) -> tuple[Any, State, jax.Array]:
+        memories, states, left = carry
         decided = [
             jax.vmap(functools.partial(decide, unbox(policy)))(
                 memory, jax.tree.map(lambda x, i=i: x[i], states), numbers
@@ -73,7 +78,11 @@ def run(policies: Any, memories: Any, states: State, seed: jax.Array, params: An
             for i, (policy, memory) in enumerate(zip(policies, memories, strict=True))
         ]
         picks = jnp.stack([pick for _, pick in decided])
-        return [memory for memory, _ in decided], jax.vmap(jax.vmap(advance), (0, 0, None))(states, picks, params)
+        states = jax.vmap(jax.vmap(advance), (0, 0, None))(states, picks, params)
+        return [memory for memory, _ in decided], states, left - 1
 
-    memories, states = jax.lax.while_loop(lambda carry: _live(carry[1]).any(), step, (memories, states))
-    return memories, states, jax.vmap(jax.vmap(scores.by_job))(states)
+    def goes_on(carry: tuple[Any, State, jax.Array]) -> jax.Array:
+        return _live(carry[1]).any() & (carry[2] > 0)
+
+    memories, states, _ = jax.lax.while_loop(goes_on, step, (memories, states, most))
+    return memories, states, jax.vmap(jax.vmap(scores.by_job))(states), _live(states).any()

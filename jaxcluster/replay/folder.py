@@ -1,6 +1,7 @@
 """The folder of a replay. docs/pictures.md describes the format."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _GROUPS = [{"name": str, "jobs": float, "recorded_wait": Maybe(float), "wait": E
 _SETTING = {
     **dict.fromkeys(("gpus", "load", "fault_multiplier", "jobs", "too_large", "other_partition", "users"), float),
     "offered_load": Maybe(float),
+    "left_out_share": Maybe(float),
     "never_queues": bool,
     "partitions": Each({"gpus": float}),
     "policies": Each(_SCORES),
@@ -39,9 +41,22 @@ _RECORD = {
 }
 
 
-def require_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+def require_empty(folder: Path, table: Path | None) -> None:
+    """But for the table of jobs, which a replay that was stopped may have written."""
+    own = table and table.resolve()
+    if folder.exists() and (not folder.is_dir() or any(path.resolve() != own for path in files.contents(folder))):
         raise UsageError(f"{folder} already exists, and is not an empty folder; choose another")
+    if own == (folder / FILE).resolve():
+        raise UsageError(f"--csv would overwrite {folder / FILE}")
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, table: Path | None) -> Iterator[None]:
+    """Makes the folder, and keeps other writers out."""
+    files.prepare_output(folder / FILE)
+    with files.locked(folder, "writing"):
+        require_empty(folder, table)
+        yield
 
 
 def write(folder: Path, report: Mapping[str, Any], series: Sequence[Mapping[str, Any]]) -> None:

@@ -6,6 +6,7 @@ to the backlog, and not to the trace's length.
 
 import dataclasses
 import operator
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ FINISHED, UNFINISHED, TOO_LARGE, OTHER_PARTITION = range(4)
 
 # A table has a row for each slot of a running job, and a queue. Each size is compiled for, so sizes are far apart.
 _SHORTEST_QUEUE, _GROWTH = 512, 4
+_VISIT_SECONDS, _FIRST_STEPS, _MOST_STEPS = 0.5, 256, 2**24  # of one call to the device
 _NO_JOB = Jobs(number=-1, submit=NEVER, duration=1, estimate=1, size=1, user=0)
 _NO_RUN = Running(row=0, size=0, end=NEVER, due=NEVER, freed=0)
 
@@ -128,7 +130,7 @@ def _likely_running(pool: Pool) -> int:
 def simulate(
     plan: Plan, policies: Sequence[Policy], progress: Callable[[float, int], None] = lambda share, backlog: None
 ) -> list[list[Schedule]]:
-    """A schedule for each policy and setting. `progress` is told the share that is done, and the largest backlog."""
+    """A schedule for each policy and setting. `progress` gets the finished share, and the largest backlog."""
     count, played = len(plan.source.trace), len(policies) * len(plan.settings)
     machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
     pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
@@ -159,16 +161,23 @@ def simulate(
         (len(policies), len(pools)),
         sum(len(one.pool.jobs.size) for one in simulations),
     )
+    steps = _FIRST_STEPS
     while not all(one.over for one in simulations):
         if any(one.state.busy == layout.runners for one in simulations):
             layout = dataclasses.replace(layout, runners=2 * layout.runners)
         backlog = max(len(one.active()) for one in simulations)
-        progress(sum(one.arrived for one in simulations) / jobs, backlog)
         queue = _queue_for(backlog - layout.runners, queue)
         states = _stacked([one.load(layout, layout.runners + queue) for one in simulations])
         states = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), states)
-        memories, *results = device.run(boxed, memories, states, *fixed)
-        results = jax.device_get(results)
+        states, paused = jax.device_put(states), True
+        while paused:
+            started = time.monotonic()
+            memories, states, outcomes, goes_on = device.run(boxed, memories, states, np.int32(steps), *fixed)
+            paused, unfinished = jax.device_get((goes_on, states.unfinished))
+            pace = _VISIT_SECONDS / max(time.monotonic() - started, 1e-6)
+            steps = int(np.clip(steps * min(pace, _GROWTH if paused else 1), 1, _MOST_STEPS))
+            progress(1 - unfinished.sum() / jobs, backlog)
+        results = jax.device_get([states, outcomes])
         for one, cell in zip(simulations, np.ndindex(shape), strict=True):
             one.record(*jax.tree.map(operator.itemgetter(cell), results))
     for one in simulations:

@@ -12,7 +12,7 @@ from jaxcluster.replay.simulate import FINISHED, OTHER_PARTITION, STATUSES, TOO_
 
 JOB_COLUMNS = (
     *("gpus", "load", "fault_multiplier", "policy", "id", "user", "partition", "size", "duration", "recorded_wait"),
-    *("status", "submit", "start", "end", "wait", "bounded_slowdown", "restarts"),
+    *("status", "submit", "start", "end", "wait", "bounded_slowdown", "restarts", "eligible"),
 )
 _BLOCK = 2**14  # rows of the table that are made at a time
 
@@ -104,8 +104,9 @@ def _demand(pools: Sequence[Pool], span: int) -> dict[str, Any]:
 def summarize(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[dict[str, Any]]:
     """An entry for each setting."""
     source, pools, entries = plan.source, plan.pools(), []
+    seconds = source.trace.size * source.trace.duration
     for index, setting in enumerate(plan.settings):
-        ours, span = [pool for pool in pools if pool.setting == index], int(plan.submit(setting)[-1])
+        ours, span = [pool for pool in pools if pool.setting == index], int(np.ptp(plan.submit(setting)))
         played = {name: own[index] for name, own in schedules.items()}
         status = next(iter(played.values())).status
         users = _groups(source, source.jobs.user, source.users.tolist(), played)
@@ -118,6 +119,7 @@ def summarize(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[d
                 **_demand(ours, span),
                 "too_large": int(np.count_nonzero(status == TOO_LARGE)),
                 "other_partition": int(np.count_nonzero(status == OTHER_PARTITION)),
+                "left_out_share": float(seconds[status > UNFINISHED].sum() / seconds.sum()),
                 "partitions": {name: {"gpus": gpus, **_demand([pool], span)} for name, gpus, pool in named},
                 "policies": {name: _scores(plan, setting, schedule) for name, schedule in played.items()},
                 "recorded": _recorded(source, status <= UNFINISHED),
@@ -144,13 +146,14 @@ def job_rows(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> Iterato
                 *(trace.id, trace.user, trace.partition, trace.size, duration),
                 np.ma.masked_invalid(trace.wait),
                 np.array(STATUSES, object)[schedule.status],
-                submit,
+                np.floor(np.round(trace.submit) / setting.load).astype(np.int64),
                 np.ma.masked_less(schedule.start, 0),
                 np.ma.masked_where(~finished, end),
                 np.ma.masked_where(~simulated, schedule.wait),
                 np.ma.masked_where(~finished, _slowdown(end - submit, duration).round(4)),
                 np.ma.masked_where(~simulated, schedule.restarts),
+                submit,
             ]
             for first in range(0, len(trace), _BLOCK):
-                block = [column[first : first + _BLOCK].tolist() for column in columns]
+                block = [column[plan.source.by_submit[first : first + _BLOCK]].tolist() for column in columns]
                 yield from ((*heading, *row) for row in zip(*block, strict=True))

@@ -127,7 +127,8 @@ def _setting(page: Page, entry: Entry, labels: Mapping[str, str], unit: str, fau
     elif (load or 0) > 1:
         page.caution("More work arrives than can be done meanwhile, so the waits depend on the trace's length.")
     if left_out := entry["too_large"] + entry["other_partition"]:
-        page.caution(f"{left_out:,} jobs are too large or of other partitions, and are in no figure.")
+        held = f", with {share:.0%} of the {unit} time," if (share := entry.get("left_out_share")) else ""
+        page.caution(f"{left_out:,} jobs{held} are too large or of other partitions, and are in no figure.")
     _scores(page, entry, labels, faults)
     with page.charts("The distribution of waits, and utilisation over time", 2, 2.6, across=1) as (waits, use):
         _draw_series(waits, use, entry["series"], labels)

@@ -1,9 +1,16 @@
 import csv
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from jaxcluster.core import files
 from jaxcluster.workloads import load_trace
 from tests.envs.queue.cases import awkward_trace, plain_starts
 
@@ -68,6 +75,60 @@ def test_partitions_have_their_own_gpus(command):
     assert setting["gpus"] == 17 and list(setting["partitions"]) == ["a", "b"]
 
 
+def test_jobs_queue_from_when_they_are_eligible_within_the_window(command):
+    rows = ["JobID|Submit|Eligible|Start|ElapsedRaw|State|AllocTRES"]
+    for id, times in enumerate([(0, 0, 0), (100, 400, 430), (110, 110, 110), (120, 350, 350), (900, 900, 900)]):
+        rows.append("|".join(map(str, [id, *(10**9 + time for time in times), 100, "COMPLETED", "gres/gpu=8"])))
+    Path("log.txt").write_text("\n".join(rows))
+    report = command("replay log.txt --gpus 8 --policy fcfs --since 50 --until 900 --csv out.csv --json")
+    times = [[row[name] for name in ("id", "submit", "eligible", "start", "wait")] for row in read("out.csv")]
+    assert np.array(times, int).tolist() == [[1, 0, 300, 350, 50], [2, 10, 10, 10, 0], [3, 20, 250, 250, 0]]
+    assert report["trace"]["skipped"] == {"before_window": 1, "after_window": 1}
+    assert report["window"] == {"since": 10**9 + 110, "until": 10**9 + 400}
+    (setting,) = report["settings"]
+    assert (setting["recorded"]["wait"]["mean"], setting["offered_load"]) == (10, pytest.approx(300 / 290))
+
+
+def test_a_folder_takes_one_replay_at_a_time_and_a_rerun_after_a_kill(command):
+    line, out = "replay jobs.csv --gpus 8 400 --policy easy --policy sjf --out out --csv out/jobs.csv", Path("out")
+    out.mkdir()
+    with files.locked(out):
+        assert "another process is writing in out" in command(line, 2)[1]
+    for left in (".lock", ".jobs.csv.1.partial", "jobs.csv"):
+        (out / left).touch()
+    command(line)
+    assert sorted(os.listdir(out)) == ["jobs.csv", "replay.json"]
+    assert "not an empty folder" in command(line, 2)[1]
+
+
+STUCK = """
+import ctypes, sys
+from jaxcluster.cli import main, replay, replay_progress
+from jaxcluster.core import files
+
+def simulate(plan, policies, progress):
+    with files.atomic(replay.Path("table.csv")):
+        progress(0.25, 7)
+        ctypes.CDLL(None).system(b"exec cat")  # as deaf to signals as the compiler is, until its input ends
+
+replay.simulate, replay_progress._EVERY = simulate, 0.2
+sys.exit(main("replay jobs.csv --policy fcfs --csv table.csv".split()))
+"""
+
+
+@pytest.mark.slow
+def test_a_replay_shows_progress_and_stops_at_once_outside_python():
+    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", STUCK], env=os.environ | root, **pipes) as process:
+        for _ in range(2):
+            assert any("25% of the jobs have finished" in line for line in process.stderr)
+        sent = time.monotonic()
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(30) == 143 and time.monotonic() - sent < 2
+    assert os.listdir() == ["jobs.csv"]
+
+
 @pytest.mark.slow
 def test_an_agent_trains_on_a_trace_and_replays_it(command, tmp_path):
     sizes = "--gpus 8 --num-jobs 16 --window 4 --steps 2048 --num-envs 8 --eval-episodes 0"
@@ -95,6 +156,8 @@ def test_an_agent_trains_on_a_trace_and_replays_it(command, tmp_path):
         ("jobs.csv --fault-log jobs.csv --fault-multiplier 2", "give one of them"),
         ("jobs.csv --fault-log=", "cannot read the fault log"),
         ("jobs.csv --csv jobs.csv", "would overwrite"),
+        ("jobs.csv --out out --csv out/replay.json", "would overwrite"),
+        ("jobs.csv --since 2025-01-01", "no job arrives"),
     ],
 )
 def test_mistakes(command, line, message):

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from jaxcluster.core import files
@@ -24,3 +26,13 @@ def test_an_unusable_output_path_is_refused(tmp_path):
 def test_text_in_a_csv_is_no_formula(text, cell, tmp_path):
     files.write_csv(tmp_path / "table.csv", [text, "n"], [[text, -2]])
     assert (tmp_path / "table.csv").read_text().splitlines() == [f"{cell},n", f"{cell},-2"]
+
+
+def test_a_full_disk_names_the_file(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(files.os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left on device: '.*/result\.json'"):
+        files.write_json(tmp_path / "result.json", {})
+    assert not list(tmp_path.iterdir())

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxcluster.envs.queue import workload
+from jaxcluster.envs.queue import baselines, workload
 from jaxcluster.envs.queue.types import QueueParams
 from jaxcluster.replay import simulate, summary
 from jaxcluster.replay.plan import Setting
@@ -34,6 +34,16 @@ def test_every_start_is_that_of_the_plain_simulator(commit, monkeypatch):
             np.testing.assert_array_equal(schedule.held, trace.duration)
             assert not schedule.status.any() and schedule.wait.mean() > 10
     assert len({schedules[name][0].wait.sum() for name in names}) == len(names)
+
+
+def test_pausing_for_progress_changes_nothing(monkeypatch):
+    plan, schedules = replay(awkward_trace(60, seed=3, gap=5), ["fcfs"], 8)
+    monkeypatch.setattr(simulate, "_FIRST_STEPS", 1)
+    monkeypatch.setattr(simulate, "_MOST_STEPS", 1)
+    shares = []
+    ((paused,),) = simulate.simulate(plan, [baselines.Fcfs()], lambda share, backlog: shares.append(share))
+    np.testing.assert_equal(vars(paused), vars(schedules["fcfs"][0]))
+    assert shares == sorted(shares) and set(np.round(60 * np.array(shares))) == set(range(61))
 
 
 def test_a_job_that_is_hit_restarts_from_its_last_checkpoint():
@@ -81,6 +91,14 @@ def test_the_fault_log_keeps_its_down_time(reference_data):
     assert node_days(outages.events(3200_000, 8000)) == pytest.approx(3231.3222, abs=0.01)
     halves = [node_days(outages.events(1600_000, 8000, first)) for first in (0, 200)]
     assert sum(halves) == pytest.approx(3231.3222, abs=0.01) and min(halves) > 1000
+
+
+@pytest.mark.reference
+def test_no_job_of_a_real_slurm_starts_before_it_is_eligible(reference_data):
+    trace = load_trace(reference_data / "reference/slurm/capped_1/jobs.txt")
+    plan, schedules = replay(trace, ["fcfs"], 64)
+    assert (trace.eligible > trace.submit + 10).any()
+    assert (schedules["fcfs"][0].start[plan.source.by_submit] >= trace.eligible).all()
 
 
 def test_merging_the_pools_of_helios_more_than_doubles_its_wait(reference_data):

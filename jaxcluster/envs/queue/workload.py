@@ -1,5 +1,6 @@
 """A trace and a fault log in the simulator's whole numbers. This runs on the host."""
 
+import copy
 import dataclasses
 from typing import Any, TypeVar
 
@@ -10,10 +11,9 @@ from jaxcluster.core.errors import UsageError, unknown
 from jaxcluster.dynamics.outages import NEVER, Log
 from jaxcluster.envs.queue.types import HORIZON, LONGEST, MOST_GPUS, PARTS, Jobs
 from jaxcluster.workloads import FaultLog, Trace, load_faults, load_trace
+from jaxcluster.workloads.traces.types import DATED
 
 T = TypeVar("T")
-
-_DATED = 10**8  # a time from here on, which is in 1973, is taken for a Unix time
 
 
 def read(trace: Any, **reading: Any) -> Trace:
@@ -50,24 +50,40 @@ def most_running(sizes: np.ndarray, total: int, window: int) -> int:
     return min(most, window)
 
 
+def _as_queued(trace: Trace, order: np.ndarray) -> Trace:
+    """A copy, since the constructor would put the jobs back in order of submission."""
+    queued = copy.copy(trace)
+    vars(queued).update(wait=np.maximum(trace.wait - (trace.eligible - trace.submit), 0))
+    vars(queued).update({name: one[order] for name, one in vars(queued).items() if isinstance(one, np.ndarray)})
+    return queued
+
+
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    trace: Trace
+    """A job arrives when it becomes eligible, and its wait counts from then."""
+
+    trace: Trace  # in order of arrival
     jobs: Jobs  # of NumPy arrays, with a row for each job of the trace
     users: np.ndarray  # their names, by number
     oracle: bool  # the estimates are the true run times
     notes: tuple[str, ...]
+    by_submit: np.ndarray  # the rows, in order of submission
 
     @classmethod
     def of(cls, trace: Trace, oracle: bool) -> "Workload":
-        if (span := max(trace.submit[-1], trace.duration.max())) > LONGEST:
+        if (span := max(trace.eligible.max(), trace.duration.max())) > LONGEST:
             raise UsageError(
                 f"the trace has a job that is submitted after, or runs for, {span / 86400 / 365.25:,.0f} years, and "
                 "the limit is 17; times must be in seconds"
             )
-        notes, known = list(trace.notes), ~np.isnan(trace.limit)
-        submit, duration = np.round(trace.submit), np.round(trace.duration).clip(1)
-        if rounded := np.count_nonzero(np.maximum(abs(submit - trace.submit), abs(duration - trace.duration)) > 1e-3):
+        notes, order = list(trace.notes), np.argsort(trace.eligible, kind="stable")
+        if deferred := np.count_nonzero(trace.eligible > trace.submit):
+            notes.append(
+                f"{deferred:,} jobs became eligible after they were submitted. They arrive, and wait, from then."
+            )
+            trace = _as_queued(trace, order)
+        submit, duration, known = np.round(trace.eligible), np.round(trace.duration).clip(1), ~np.isnan(trace.limit)
+        if rounded := np.count_nonzero(np.maximum(abs(submit - trace.eligible), abs(duration - trace.duration)) > 1e-3):
             notes.append(
                 f"The times of {rounded:,} jobs were rounded to whole seconds, and no job runs for less than 1."
             )
@@ -81,12 +97,12 @@ class Workload:
         user = [names.setdefault(name, len(names)) for name in trace.user]
         columns = range(len(trace)), submit, duration, estimate, size, user
         jobs = Jobs(*(np.asarray(column, np.int32) for column in columns))
-        return cls(trace, jobs, np.array(list(names), object), oracle, tuple(notes))
+        return cls(trace, jobs, np.array(list(names), object), oracle, tuple(notes), np.argsort(order))
 
     @property
     def origin(self) -> float:
         """The submit time of the first job, as `f1` takes it."""
-        return self.trace.origin if 0 <= self.trace.origin < _DATED else 0.0
+        return self.trace.origin if 0 <= self.trace.origin < DATED else 0.0
 
     def in_partition(self, name: str | None) -> np.ndarray:
         if name is None:
@@ -124,7 +140,8 @@ class Outages:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, source: Any, covered: int | None, nodes: int, trace: Trace | None) -> "Outages":
+    def of(cls, source: Any, covered: int | None, nodes: int, trace: Trace | None, passed: float = 0) -> "Outages":
+        """`passed` is the seconds that were cut from the trace's start."""
         log = source if isinstance(source, FaultLog) else load_faults(source)
         named, notes = len(log.names), list(log.notes)
         if covered is None:
@@ -140,11 +157,11 @@ class Outages:
         if log.skipped:
             notes.append(f"Skipped in the fault log: {', '.join(f'{n:,} {why}' for why, n in log.skipped.items())}.")
 
-        zero, first = 0.0, log.start.min(initial=np.inf)
-        if len(log) and first >= _DATED:
-            zero = trace.origin if trace is not None and trace.origin >= _DATED else first
+        zero, first = passed, log.start.min(initial=np.inf)
+        if len(log) and first >= DATED:
+            zero = trace.origin if trace is not None and trace.origin >= DATED else first + passed
         start, end = log.start - zero, log.end - zero
-        if trace is not None and not np.any((end > 0) & (start < (trace.submit + trace.duration).max())):
+        if trace is not None and not np.any((end > 0) & (start < (trace.eligible + trace.duration).max())):
             notes.append("No outage of the fault log falls within the trace's time.")
         elif trace is not None and start.max() < trace.submit[-1] / 2:
             notes.append(f"The last logged fault is on day {start.max() / 86400:,.0f}, before the middle of the trace.")
