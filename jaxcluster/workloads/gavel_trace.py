@@ -8,6 +8,7 @@ import numpy as np
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.workloads.text import read_text
+from jaxcluster.workloads.traces.cells import is_total
 
 # By the number of columns, where each number is. The model's name is always first.
 _LAYOUTS = {
@@ -50,6 +51,8 @@ def load_gavel_trace(path: Location) -> GavelTrace:
     rows = [(number, [_cell(text) for text in line.rstrip().split("\t")]) for number, line in lines if line.strip()]
     if not rows:
         raise UsageError(f"the trace {path} has no jobs")
+    if is_total(rows[-1][1][0]):
+        raise UsageError(f"{path}, line {rows[-1][0]}: it is a row of totals, and not a job; delete it")
     width = len(rows[0][1])
     columns: dict[str, list[float]] = {name: [] for name in _RULES}
     for number, cells in rows:

@@ -52,6 +52,7 @@ def test_both_layouts(write, text, weight):
         (TEN.replace("500", "1,500"), r"line 1: the number of steps \(column 6\) .* '1,500'"),
         (SEVEN.replace("4.000", "nan"), "line 2: the arrival"),
         (SEVEN.replace("\t2\n", "\t0\n"), "the number of GPUs"),
+        (TEN.replace("Gan", "Total"), "line 2: it is a row of totals"),
         (TEN.encode("utf-16-le"), "no byte-order mark"),
     ],
 )

@@ -35,6 +35,10 @@ def test_an_accent_far_into_a_file_and_a_byte_of_no_encoding_are_read(load):
         assert load(content).user[-1] == "no\u00e9mie"
 
 
+def test_a_null_name_is_no_name(save):
+    assert load_dags(save('[{"name": null, "stages": [{"tasks": 1, "duration": 1}]}]')).names == ("0",)
+
+
 def test_only_a_newline_ends_a_row(load):
     assert load("submit,duration,user,size\n0,1,a\x0cb\u2028c,1\n").rows == 1
 

@@ -49,7 +49,8 @@ def _fields(entry: Any, what: str, needed: list[str], optional: tuple[str, ...] 
 
 
 def _name(entry: Any, place: int) -> str:
-    return str(entry.get("name", place) if isinstance(entry, dict) else place)
+    name = entry.get("name") if isinstance(entry, dict) else None
+    return str(place if name is None else name)
 
 
 def _milliseconds(values: list[Any], what: str, most: int) -> np.ndarray:

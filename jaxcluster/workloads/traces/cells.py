@@ -33,6 +33,11 @@ def clean(cell: str) -> str:
     return "" if text.lower() in _MISSING else text
 
 
+def is_total(label: str) -> bool:
+    """A spreadsheet's last row of sums would pass for an enormous job."""
+    return clean(label).lower().rstrip(":") in ("total", "totals", "grand total", "sum")
+
+
 def number(cell: str, is_decimal: Callable[[str], bool | None]) -> float:
     """A number with either decimal mark. `is_decimal` says what the mark in 1,234 or 1.234 is, if the file tells."""
     text = clean(cell).removeprefix("'").replace("\u2212", "-")

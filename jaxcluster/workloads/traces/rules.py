@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.workloads.traces import doubts
-from jaxcluster.workloads.traces.cells import clean
+from jaxcluster.workloads.traces.cells import clean, is_total
 from jaxcluster.workloads.traces.doubts import Doubt
 from jaxcluster.workloads.traces.table import Table
 from jaxcluster.workloads.traces.types import Trace
@@ -173,9 +173,7 @@ def _outcomes(state: np.ndarray) -> np.ndarray:
 
 
 def _reject_totals(table: Table) -> None:
-    """A spreadsheet's last row of sums would pass for an enormous job."""
-    last = {clean(cell).lower().rstrip(":") for cell in table.columns.get("id", [])[-1:]}
-    if last & {"total", "totals", "grand total", "sum"}:
+    if any(map(is_total, table.columns.get("id", [])[-1:])):
         table.reject(len(table) - 1, "it is a row of totals")
 
 

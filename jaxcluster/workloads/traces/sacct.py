@@ -34,7 +34,7 @@ LAYOUT = Layout(
 )
 EXPORT = (
     "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now"
-    " -o JobID,User,Account,Partition,Submit,Start,End,ElapsedRaw,Timelimit,State,AllocTRES"
+    " -o JobID,User,Account,Partition,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,State,AllocTRES"
 )
 _ENTRY = re.compile(r"[\w/:.+-]+=\S*")
 _COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
