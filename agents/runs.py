@@ -68,7 +68,7 @@ class RunFolder:
         return recipe
 
     def log(self, *rows: dict[str, Any]) -> None:
-        with open(self.metrics, "a", encoding="utf-8") as file:
+        with files.naming(self.metrics), open(self.metrics, "a", encoding="utf-8") as file:
             file.writelines(files.to_json(row) + "\n" for row in rows)
             file.flush()
             os.fsync(file.fileno())
