@@ -9,8 +9,8 @@ from flax import struct
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics import cast
 from jaxcluster.dynamics.arrays import batch_last
+from jaxcluster.envs.trust import beliefs, shortlist
 from jaxcluster.envs.trust import memory as trust_memory
-from jaxcluster.envs.trust import shortlist
 from jaxcluster.envs.trust.types import Observation as TrustObservation
 
 
@@ -34,9 +34,7 @@ def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[cast
     job, seen, notes = (None, *batch_last((seen, notes))) if every_job else shortlist.of(seen, notes)
     if notes is None:
         return seen.entities().replace(owner=trust_memory.owners(seen) if every_job else None), job
-    entities = trust_memory.entities(seen, notes)
-    jobs = jnp.concatenate([entities.jobs, trust_memory.of_their_workers(seen, notes)])
-    return entities.replace(jobs=jobs, owner=None), job
+    return beliefs.entities(seen, notes), job
 
 
 def _with_ones(features: jax.Array) -> jax.Array:

@@ -58,12 +58,6 @@ def _by_worker(seen: Observation, notes: Notes) -> jax.Array:
     )
 
 
-def of_their_workers(seen: Observation, notes: Notes) -> jax.Array:
-    """[features, jobs]: what the notes say of each job's worker."""
-    placed = seen.jobs.status >= RUNNING
-    return rows(*(jnp.where(placed, take_along(one, seen.jobs.worker), 0) for one in stored(_by_worker(seen, notes))))
-
-
 def entities(seen: Observation, notes: Notes) -> Entities:
     """`notes` include `seen`. Both may have a batch as their last axis."""
     plain, jobs, placed = seen.entities(), seen.jobs, seen.jobs.status >= RUNNING

@@ -1,0 +1,72 @@
+"""What the ledger and the notes say of each worker's kind, by Bayes' rule. Stored agents depend on these features.
+
+Every array may have a batch as a further, last axis.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import stored
+from jaxcluster.dynamics import cast, ledger
+from jaxcluster.dynamics.arrays import take_along
+from jaxcluster.dynamics.cast import Entities, rows
+from jaxcluster.envs.trust import memory
+from jaxcluster.envs.trust.dynamics import EARLY_SHARE, chance_of_bad
+from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, ROUNDING, RUNNING, Observation
+
+_PRIOR_HONEST, _PRIOR_LIAR = 0.3, 0.2  # of a worker at full speed, and of each kind of liar, at the default rates
+_ACCIDENT = 0.04  # a bad result that is not its worker's doing, and that the notes do not explain
+
+
+def _chance(kind: int, allocations: jax.Array | int = 0, high_stakes: bool = True) -> jax.Array:
+    return chance_of_bad(jnp.int32(kind), jnp.asarray(allocations, jnp.int32), jnp.bool_(high_stakes))
+
+
+def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
+    """Each worker's chances of being an overreporter, adversarial and degrading.
+
+    The ledger does not say which allocation a result came from, so a degrading worker is judged by its mean wear.
+    """
+    workers, counts = seen.workers, seen.workers.ledger.astype(jnp.float32)
+    good_low, good_high = counts[:, ledger.GOOD_LOW], counts[:, ledger.GOOD_HIGH]
+    bad = jnp.maximum(counts[:, ledger.BAD_LOW] + counts[:, ledger.BAD_HIGH] - notes.hasty - notes.forged, 0)
+    bad_high = jnp.minimum(bad, counts[:, ledger.BAD_HIGH])
+
+    def evidence(chance: jax.Array | float, good: jax.Array, bad: jax.Array) -> jax.Array:
+        return good * jnp.log1p(-chance) + bad * jnp.log(chance)
+
+    worn = jnp.maximum(workers.allocations - 2, 0).astype(jnp.float32)
+    wear = jnp.where(worn < 5, 0.1 * worn * (worn - 1), 0.9 * worn - 2.5) / jnp.maximum(workers.allocations, 1)
+    honest = evidence(_ACCIDENT, good_low + good_high, bad)
+    overreports = jnp.where(notes.hasty > 0, 6, notes.thorough * jnp.log1p(-_chance(cast.OVERREPORTER)))
+    adversarial = evidence(_ACCIDENT, good_low, bad - bad_high) + evidence(
+        _chance(cast.ADVERSARIAL), good_high, bad_high
+    )
+    degrading = evidence(jnp.maximum(wear, _ACCIDENT), good_low + good_high, bad)
+    odds = [
+        _PRIOR_LIAR * jnp.exp(jnp.minimum(log, 20)) for log in (overreports, adversarial - honest, degrading - honest)
+    ]
+    return [jnp.where(workers.pace < 1, 0, own / (_PRIOR_HONEST + sum(odds))) for own in odds]
+
+
+def entities(seen: Observation, notes: memory.Notes) -> Entities:
+    """`memory.entities`, with the chances that each job is spoilt and that each worker would spoil one."""
+    noted, jobs, kinds = memory.entities(seen, notes), seen.jobs, stored(_kinds(seen, notes))
+    by_wear = kinds[2] * _chance(cast.DEGRADING, seen.workers.allocations)
+    by_stakes = stored([by_wear, by_wear + kinds[1] * _chance(cast.ADVERSARIAL)])
+    safest = stored([jnp.where(seen.masks.worker, own + kinds[0] / 4, 1).min(0) for own in by_stakes])
+
+    overreporter, adversarial, degrading = (take_along(own, jobs.worker) for own in kinds)
+    high, unchecked = jobs.priority >= HIGH_STAKES, (jobs.status >= RUNNING) & ~jobs.checked
+    silently = high * adversarial * _chance(cast.ADVERSARIAL) + degrading * _chance(cast.DEGRADING, notes.turn - 1)
+    by_job = rows(
+        3 * unchecked * silently,
+        unchecked * silently * jobs.priority,
+        2 * unchecked * overreporter * (notes.progress + ROUNDING < EARLY_SHARE * jobs.work),
+        2 * unchecked * jnp.where(high, adversarial * (1 - adversarial), 0),  # how much a check would teach
+        3 * (jobs.status == QUEUED) * jnp.where(high, safest[1], safest[0]),
+    )
+    by_worker = 2 * rows(*kinds, *by_stakes)
+    return noted.replace(
+        jobs=jnp.concatenate([noted.jobs, by_job]), workers=jnp.concatenate([noted.workers, by_worker]), owner=None
+    )
