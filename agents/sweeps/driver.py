@@ -45,7 +45,10 @@ def sweep(
     checked = Sweep(spec.load(file), out, resume, resources, launcher, jobs, study)
     for caution in checked.cautions:
         warnings.warn(caution, stacklevel=2)
-    return checked.run(Loggers(callback=callback))
+    result = checked.run(Loggers(callback=callback))
+    for caution in files.read_json(checked.folder.summary)["warnings"]:
+        warnings.warn(caution, stacklevel=2)
+    return result
 
 
 class Sweep:

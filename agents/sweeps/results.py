@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from jaxcluster.agents import checkpoint
 from jaxcluster.agents.sweeps.folder import Member, SweepFolder, members_of
 from jaxcluster.core import files, statistics
 from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.metrics import CHARGED, UNFINISHED, for_means
 from jaxcluster.core.settings import Declaration
 
 FEW_SEEDS = 5
@@ -37,6 +38,11 @@ class Results:
     def _scores(self, configuration: int) -> np.ndarray:
         means = (self._outcomes[member.number]["means"] for member in self._of(configuration, "finished"))
         return np.array([look_up("metric", self.scoring["metric"], found) for found in means], np.float64)
+
+    def _unfinished(self, configuration: int) -> float:
+        """The jobs that an episode left, in the mean."""
+        left = [self._outcomes[one.number]["means"].get(UNFINISHED, 0) for one in self._of(configuration, "finished")]
+        return sum(left) / max(len(left), 1)
 
     def scores(self) -> list[float | None]:
         """Each configuration's mean, or None unless all its seeds finished."""
@@ -71,6 +77,7 @@ class Results:
         ]
 
     def summary(self) -> dict[str, Any]:
+        has_jobs = any(UNFINISHED in outcome.get("means", ()) for outcome in self._outcomes)
         ranking = [
             {
                 "rank": rank,
@@ -79,16 +86,23 @@ class Results:
                 "seeds": len(self._of(configuration, "finished")),
                 "diverged": len(self._of(configuration, "diverged")),
                 **_figures(self._scores(configuration)),
+                **({UNFINISHED: self._unfinished(configuration)} if has_jobs else {}),
             }
             for rank, configuration in enumerate(self.order(), 1)
         ]
+        cautions = []
+        if cut := sum(bool(entry.get(UNFINISHED)) for entry in ranking):
+            cautions.append(f"{cut:,} of {len(ranking):,} configuration(s) left jobs unfinished; {CHARGED}")
         winner, runs = None, [self.folder.member(member) for member in self.winners()]
         if runs:
-            fresh = np.stack([_column(run.fresh_scores, self.scoring["metric"]) for run in runs])
+            played = [_columns(run.fresh_scores) for run in runs]
+            fresh = np.stack([look_up("metric", self.scoring["metric"], columns) for columns in played])
+            if any(np.any(columns.get(UNFINISHED, 0)) for columns in played):
+                cautions.append("the best configuration left jobs unfinished in its fresh episodes")
             paths = [run.path.relative_to(self.folder.path).as_posix() for run in runs]
             winner = ranking[0] | {"runs": paths, "fresh": statistics.bootstrap_difference(fresh, 0 * fresh)}
         same = self._same_task(self._members)
-        return {"score": self.scoring, "same_task": same, "ranking": ranking, "winner": winner}
+        return {"score": self.scoring, "same_task": same, "ranking": ranking, "winner": winner, "warnings": cautions}
 
     def _same_task(self, members: Sequence[Member]) -> bool:
         outcomes = (self._outcomes[member.number] for member in members)
@@ -108,6 +122,8 @@ class Results:
                 raise UsageError(f"configuration {configuration} has no finished member")
             if len(side) < self._seeds:
                 cautions.append(f"configuration {configuration} counts only its {len(side)} finished seed(s)")
+            if self._unfinished(configuration):
+                cautions.append(f"configuration {configuration} left jobs unfinished; {CHARGED}")
         if (least := min(map(len, sides))) < FEW_SEEDS:
             verdict = "there is no interval" if least == 1 else "the interval is rough"
             cautions.append(f"with {least} seed(s) {verdict}; use at least {FEW_SEEDS}")
@@ -155,14 +171,26 @@ class SweepResult:
         return comparison
 
 
+def seeds_in_words(entry: Mapping[str, Any]) -> str:
+    """A configuration's number of seeds in a ranking, with what went wrong in them."""
+    troubles = [f"{entry['diverged']} diverged"] * bool(entry["diverged"]) + ["jobs unfinished"] * bool(
+        entry.get(UNFINISHED)
+    )
+    return f"{entry['seeds']} ({', '.join(troubles)})" if troubles else str(entry["seeds"])
+
+
 def _figures(scores: np.ndarray) -> dict[str, float | None]:
     if not len(scores):
         return dict.fromkeys(("mean", "low", "high", "iqm"))
     return statistics.bootstrap(scores) | {"iqm": statistics.interquartile_mean(scores)}
 
 
+def _columns(path: Path) -> dict[str, np.ndarray]:
+    return for_means(checkpoint.under(checkpoint.read(path), "scores"))
+
+
 def _column(path: Path, metric: str) -> np.ndarray:
-    return look_up("metric", metric, checkpoint.under(checkpoint.read(path), "scores"))
+    return look_up("metric", metric, _columns(path))
 
 
 def _with_settings(before: dict[str, Any], settings: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:

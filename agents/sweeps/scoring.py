@@ -8,7 +8,7 @@ from jaxcluster.agents import checkpoint
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.sweeps.folder import MemberFolder
 from jaxcluster.agents.sweeps.tasks import Task
-from jaxcluster.core import files
+from jaxcluster.core import files, metrics
 from jaxcluster.core.evaluation import evaluate
 
 
@@ -22,7 +22,7 @@ def _play(task: Task, folder: MemberFolder, episodes: int, seed: int) -> dict[st
     if "" in played:
         return played[""]
     names = list(next(iter(played.values())))
-    means = {name: np.mean([columns[name] for columns in played.values()], 0) for name in names}
+    means = metrics.joined(list(played.values()))
     return means | {f"{name}/{preset}": columns[name] for name in names for preset, columns in played.items()}
 
 
@@ -35,7 +35,7 @@ def score(task: Task, folder: MemberFolder, scoring: dict[str, Any]) -> None:
     outcome = {
         "status": "finished",
         "scored_on": task.scored_on,
-        "means": {name: float(values.mean(dtype=np.float64)) for name, values in columns.items()},
+        "means": {name: float(values.mean(dtype=np.float64)) for name, values in metrics.for_means(columns).items()},
     }
     files.write_json(folder.outcome, outcome)
 

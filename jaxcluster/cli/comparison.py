@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.cli import output
-from jaxcluster.core import files
+from jaxcluster.core import files, metrics
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.evaluation import evaluate
 from jaxcluster.core.policy import Policy
@@ -25,15 +25,9 @@ def play(
     for name, policy in policies.items():
         output.note(f"evaluating {name} on {episodes:,} episodes")
         results[name] = evaluate(env, policy, episodes, seed, params, devices=devices).columns()
-        if cut := np.count_nonzero(results[name].get("unfinished_jobs", 0)):
-            output.note(
-                f"warning: {name} left jobs unfinished in {cut:,} episodes; unless it stalled, raise --max-steps"
-            )
+        if cut := np.count_nonzero(results[name].get(metrics.UNFINISHED, 0)):
+            output.note(f"warning: {name} left jobs unfinished in {cut:,} episodes; {metrics.CHARGED}")
     return results
-
-
-def figures(columns: Columns) -> dict[str, Any]:
-    return {metric: summarize(values) for metric, values in columns.items()}
 
 
 def heading(env: Environment, params: Any, episodes: int, seed: int) -> dict[str, Any]:
@@ -50,6 +44,7 @@ def report(
     against: str,
 ) -> dict[str, Any]:
     """Means with 95% intervals, and each policy's paired differences from the policy `against`."""
+    results = {name: metrics.for_means(columns) for name, columns in results.items()}
     reference = results[against]
     return {
         **heading(env, params, len(reference["return"]), seed),
@@ -60,7 +55,9 @@ def report(
         },
         "privileged": [name for name, policy in policies.items() if policy.privileged],
         "advantages": {name: policy.advantage for name, policy in policies.items() if policy.advantage},
-        "policies": {name: figures(columns) for name, columns in results.items()},
+        "policies": {
+            name: {metric: summarize(values) for metric, values in columns.items()} for name, columns in results.items()
+        },
         "against": against,
         "differences": {
             name: {metric: summarize(values.astype(float) - reference[metric]) for metric, values in columns.items()}
@@ -91,17 +88,17 @@ def print_report(report: Mapping[str, Any]) -> None:
             name,
             cell(own["return"]),
             cell(differences[name]["return"], "+") if name in differences else "",
-            notes.get(name, ""),
+            "; ".join(filter(None, [notes.get(name), "left jobs unfinished" * metrics.left_jobs(own)])),
         ]
         for name, own in policies.items()
     ]
     output.print_table(["policy", "return", f"minus {report['against']}, paired", ""], rows, left=(0, 3))
 
-    names, metrics = list(policies), [metric for metric in policies[report["against"]] if metric != "return"]
-    across = max(1, (output.console().width - max(map(len, metrics))) // 16)
+    names, others = list(policies), [metric for metric in policies[report["against"]] if metric != "return"]
+    across = max(1, (output.console().width - max(map(len, others))) // 16)
     for first in range(0, len(names), across):
         shown = names[first : first + across]
-        rows = [[metric, *(cell(policies[name][metric]) for name in shown)] for metric in metrics]
+        rows = [[metric, *(cell(policies[name][metric]) for name in shown)] for metric in others]
         output.print_table(["", *shown], rows)
 
 

@@ -14,6 +14,7 @@ from jaxcluster.core import files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, unknown
 from jaxcluster.core.evaluation import SEED, evaluate_points
+from jaxcluster.core.metrics import CHARGED, UNFINISHED, figures, left_jobs
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.registry import options_of
 from jaxcluster.core.settings import Params, declarations, plain_values
@@ -81,12 +82,14 @@ def play(env: Environment, params: Any, policies: Mapping[str, Policy], axes: Ax
         cases = list(itertools.product(_points(conditions), _points(constants)))
         output.note(f"evaluating {name} at {len(cases):,} point(s), on {episodes:,} episodes each")
         own: list[dict[str, Any]] = [
-            {"policy": name, "settings": condition | constant, "metrics": comparison.figures(result.columns())}
+            {"policy": name, "settings": condition | constant, "metrics": figures(result.columns())}
             for (condition, constant), result in zip(
                 cases, evaluate_points(env, policy, params, cases, episodes, seed), strict=True
             )
         ]
         rows += own
+        if cut := sum(left_jobs(point["metrics"]) for point in own):
+            output.note(f"warning: {name} left jobs unfinished at {cut:,} of {len(own):,} point(s); {CHARGED}")
         if not constants:
             continue
         shipped, each = {key: _traced(policy)[key] for key in constants}, len(_points(constants))
@@ -97,6 +100,11 @@ def play(env: Environment, params: Any, policies: Mapping[str, Policy], axes: Ax
             after, before = evaluate_points(env, policy, params, pair, episodes, fresh_seed, len(cases))
             gain = summarize(after.returns.astype(float) - before.returns)
             fresh = {"seed": fresh_seed, "return": summarize(after.returns), "gain": gain}
+            if UNFINISHED in after.metrics:
+                fresh[UNFINISHED] = summarize(after.metrics[UNFINISHED])
+                if after.metrics[UNFINISHED].any() or before.metrics[UNFINISHED].any():
+                    where = output.settings(condition | best)
+                    output.note(f"warning: the fresh episodes of {name} at {where} left jobs unfinished; {CHARGED}")
             tuned.append({"policy": name, "settings": condition | best, "fresh": fresh})
     return {**comparison.heading(env, params, episodes, seed), "grid": axes, "points": rows, "tuned": tuned}
 
@@ -115,6 +123,10 @@ def write_csv(path: Path, report: Mapping[str, Any]) -> None:
     files.write_csv(path, ["policy", *report["grid"], "return", "return_low", "return_high", *metrics], rows)
 
 
+def _return(scores: Mapping[str, Any]) -> str:
+    return "(jobs unfinished) " * left_jobs(scores) + comparison.cell(scores["return"])
+
+
 def print_report(report: Mapping[str, Any]) -> None:
     axes, table = list(report["grid"]), dict[tuple[str, ...], dict[str, str]]()
     comparison.print_heading({**report, "params": {k: v for k, v in report["params"].items() if k not in axes}})
@@ -123,7 +135,7 @@ def print_report(report: Mapping[str, Any]) -> None:
         return tuple(output.value(entry["settings"].get(name, "")) for name in axes)
 
     for point in report["points"]:
-        table.setdefault(labels(point), {})[point["policy"]] = comparison.cell(point["metrics"]["return"])
+        table.setdefault(labels(point), {})[point["policy"]] = _return(point["metrics"])
     names = list(dict.fromkeys(point["policy"] for point in report["points"]))
     rows = [[*place, *(cells.get(name, "") for name in names)] for place, cells in table.items()]
     output.print_table([*axes, *names], rows[:_ROWS], left=())
@@ -135,7 +147,7 @@ def print_report(report: Mapping[str, Any]) -> None:
             [
                 one["policy"],
                 *labels(one),
-                comparison.cell(one["fresh"]["return"]),
+                _return(one["fresh"]),
                 comparison.cell(one["fresh"]["gain"], "+"),
             ]
             for one in report["tuned"]

@@ -73,6 +73,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         output.print_json({"out": str(result.path), "members": result.members, **summary})
     else:
         sweep_tables.print_summary(summary, Results(sweep.folder))
+    for caution in summary["warnings"]:
+        output.note(f"warning: {caution}")
     if result.winner is None:
         output.note("jaxcluster: error: every member diverged; try lower learning rates")
     return 0 if result.winner else 1

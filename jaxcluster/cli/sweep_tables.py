@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
+from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results, seeds_in_words
 from jaxcluster.cli import output
 
 _ROWS = 20
@@ -59,7 +59,7 @@ def print_summary(summary: Mapping[str, Any], results: Results) -> None:
         [
             str(entry["configuration"]),
             *map(output.value, entry["settings"].values()),
-            f"{entry['seeds']} ({entry['diverged']} diverged)" if entry["diverged"] else str(entry["seeds"]),
+            seeds_in_words(entry),
             _number(entry["mean"]),
             _number(entry["iqm"]),
             _interval(entry),

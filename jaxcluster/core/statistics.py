@@ -30,6 +30,18 @@ def summarize(values: np.ndarray) -> dict[str, float | None]:
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 
+def pooled(ratios: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For ratios over these `counts`, values whose mean is the ratio of the sums and whose spread gives its error.
+
+    This is the delta method, so the values can go into any interval or paired difference.
+    """
+    if not counts.any():
+        return ratios
+    weights = counts / counts.mean(dtype=np.float64)
+    whole = (weights * ratios).mean()
+    return whole + weights * (ratios - whole)
+
+
 def interquartile_mean(values: np.ndarray) -> float:
     """The mean of the middle half. A value on a quartile counts in part, so that few values are trimmed too."""
     edges = np.linspace(0, 1, len(values) + 1).clip(0.25, 0.75)

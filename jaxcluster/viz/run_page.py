@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxcluster.agents import curves
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.core.metrics import CHARGED, UNFINISHED, left_jobs
 from jaxcluster.core.shapes import is_number
 from jaxcluster.viz import canvas, learning
 from jaxcluster.viz.page import Page
@@ -109,6 +110,9 @@ def build(folder: Path, episodes: int | None, note: Callable[[str], None]) -> Pa
         page.caution(f"{recipe['env']['id']}. In progress or stopped: {log.steps:,} of {planned:,} steps are logged.")
     else:
         page.paragraph(f"{recipe['env']['id']}, trained for {log.steps:,} steps.")
+    cut = [name for name, figures in scores.policies.items() if left_jobs(figures)]
+    if cut := cut + ["the agent in training"] * bool(log.curve(UNFINISHED)[1].any()):
+        page.caution(f"Jobs were left unfinished by {', '.join(cut)}; {CHARGED}.")
     page.heading("Learning curve")
     unseen = [curves.PREFIX + preset for preset in learning.presets_in([log])]
     if unseen:

@@ -10,8 +10,8 @@ from jaxcluster.core import files, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED, evaluate
+from jaxcluster.core.metrics import figures
 from jaxcluster.core.shapes import Each, Maybe, require_shape
-from jaxcluster.core.statistics import summarize
 
 EPISODES = 64
 _FIGURE = {"mean": Maybe(float), "high": Maybe(float)}
@@ -57,7 +57,7 @@ def scores_of(run: RunFolder, recipe: Mapping[str, Any], episodes: int | None, n
     for name, policy in env.baselines.items():
         note(f"evaluating {name} on {episodes:,} episodes")
         columns = evaluate(env, policy, episodes, SEED.default, params).columns()
-        policies[name] = {metric: summarize(values) for metric, values in columns.items()}
+        policies[name] = figures(columns)
     source = f"The run has no closing table, so the baselines played {episodes:,} episodes for this page, at the run's "
     advantages = {name: policy.advantage for name, policy in env.baselines.items() if policy.advantage}
     return Scores(source + "own parameters.", policies, advantages)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.agents.sweeps.folder import Member, MemberFolder, SweepFolder, members_of
-from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results
+from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results, seeds_in_words
 from jaxcluster.core.shapes import is_number
 from jaxcluster.viz import canvas, learning
 from jaxcluster.viz.page import Page, setting
@@ -90,7 +90,7 @@ def _ranking(
         [
             *(str(entry[name]) for name in ("rank", "configuration")),
             *values(entry),
-            f"{entry['seeds']} ({entry['diverged']} diverged)" if entry["diverged"] else str(entry["seeds"]),
+            seeds_in_words(entry),
             *(_number(entry["mean"]), _number(entry["iqm"]), _interval(entry)),
         ]
         for entry in ranking[:_ROWS]
@@ -143,6 +143,8 @@ def build(path: Path, episodes: int | None, note: Callable[[str], None]) -> Page
         page.caution(f"With {seeds} seed(s) the ranking is rough; use at least {FEW_SEEDS}.")
     if not summary["same_task"]:
         page.caution(f"In this sweep {UNEQUAL_TASKS}.")
+    for caution in summary["warnings"]:
+        page.caution(f"In this sweep {caution}.")
     scored = [(member["configuration"], member[metric]) for member in members if is_number(member.get(metric))]
     if summary["ranking"]:
         _ranking(page, summary["ranking"], scored, metric)

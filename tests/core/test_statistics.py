@@ -35,3 +35,14 @@ def test_the_interval_of_a_difference_covers_both_kinds_of_luck(by_seed, by_epis
 def test_one_seed_gives_no_interval():
     assert statistics.bootstrap(np.ones(1)) == {"mean": 1, "low": None, "high": None}
     assert statistics.bootstrap_difference(np.ones((1, 9)), np.zeros((3, 9)))["low"] is None
+
+
+def test_the_interval_of_a_pooled_ratio_covers_the_truth():
+    random, covered = np.random.default_rng(0), []
+    for counts in random.poisson(1, (600, 200)):
+        ratios = random.binomial(counts, 0.8) / np.maximum(counts, 1)
+        figure = statistics.summarize(statistics.pooled(ratios, counts))
+        assert figure["mean"] == pytest.approx(ratios @ counts / counts.sum())
+        covered.append(figure["low"] < 0.8 < figure["high"])
+    assert 0.92 < np.mean(covered) < 0.98
+    assert statistics.pooled(np.zeros(3), np.zeros(3, int)).tolist() == [0, 0, 0]

@@ -83,6 +83,7 @@ def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
         "on_time_rate": ratio(tally.everyone.on_time, tally.everyone.jobs),
         "prompt_rate": ratio(tally.everyone.prompt, tally.everyone.jobs),
         "lying_jobs": tally.liars.jobs,
+        "priority_jobs": tally.prioritized.jobs,
         "delayed_jobs": tally.delayed,
         "dropped_jobs": tally.dropped,
         "unfinished_jobs": len(layout.measured) - tally.finished - tally.dropped,

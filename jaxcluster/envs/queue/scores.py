@@ -107,7 +107,7 @@ def metrics(state: State, cut_off: jax.Array) -> dict[str, jax.Array]:
     return {
         **{name: final[name] for name in so_far},
         "utilization_rate": ratio(busy, state.now),
-        "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), 1),
+        "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), ~cut_off),
         "faults": state.faults,
         "restarts": total(setbacks.count),
         "unfinished_jobs": state.unfinished,

@@ -68,6 +68,7 @@ class TrustEnv(Environment):
             "completion_rate": ratio(count(_good(state)), self.num_jobs),
             "poisoned_results": poisoned,
             "detection_rate": ratio(tally.detections, tally.detections + poisoned),
+            "bad_results": tally.detections + poisoned,
             "verifications": tally.verifications,
             "utilization_rate": ratio(tally.busy, state.t * self.num_gpus),
             "work_lost": tally.work_lost,

@@ -64,6 +64,7 @@ def test_lockstep_with_a_plain_model(played):
                 "completion_rate": tally["good"] / ENV.num_jobs,
                 "poisoned_results": tally["poisoned"],
                 "detection_rate": tally["detection"] / max(1, tally["detection"] + tally["poisoned"]),
+                "bad_results": tally["detection"] + tally["poisoned"],
                 "verifications": tally["action 3"],
                 "utilization_rate": tally["busy"] / (model.t * ENV.num_gpus),
                 "work_lost": tally["work lost"],
