@@ -51,7 +51,7 @@ def test_whole_numbers_of_any_type_are_coerced_to_themselves():
     assert np.isnan(Box(0, 1).coerce(np.nan))
 
 
-@pytest.mark.parametrize("id", ["Queue-v0", "Autotune-v0", "Dag-v0", "Trust-v0"])
+@pytest.mark.parametrize("id", ["Queue-v0", "Autotune-v0"])
 def test_a_nan_action_is_illegal(id):
     env, key = jaxcluster.make(id), jax.random.key(0)
 

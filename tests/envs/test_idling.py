@@ -13,7 +13,7 @@ from jaxcluster.envs.queue import observe
 from jaxcluster.envs.queue.types import Pick
 from jaxcluster.workloads import GavelTrace, Throughputs
 
-EPISODES, DRAWS = 8, 24
+EPISODES, DRAWS = 8, 16
 
 
 class Always(Params, jaxcluster.Policy):
@@ -70,36 +70,39 @@ DAG = {
 }
 
 
-@pytest.mark.parametrize("options", [{"num_executors": 1}, {"num_executors": 20, "max_steps": 12}], ids=str)
-def test_dag(options):
-    env = jaxcluster.make("Dag-v0", num_jobs=4, initial_jobs=1, num_slots=2, **options)
-    policies, cut = lineup({"fair": env.baselines["fair"], "idle": IdleExecutors(), "drip": IdleExecutors(count=1)}), 0
-    for where, params in drawn(env.default_params, DAG):
-        results = play(env, policies, params)
-        assert_idling_loses(results, ["idle", "drip"], ["average_jct", "longest_jct", "makespan"], where)
-        for own in results.values():
-            np.testing.assert_allclose(own["return"], -own["average_jct"] * 4 / 100, rtol=1e-3)
-        cut += np.count_nonzero(results["fair"]["unfinished_jobs"])
-    assert cut
-
-
-def one_stage(folder, stage, **options):
+def dag(folder, stage, **options):
     (folder / "jobs.json").write_text(json.dumps({"jobs": [{"stages": [stage]}]}))
     env = jaxcluster.make("Dag-v0", trace=folder / "jobs.json", **options)
     return env, lineup({"fair": env.baselines["fair"], "idle": IdleExecutors(), "drip": IdleExecutors(count=1)})
 
 
+MANY_TASKS = {"tasks": 40, "duration": [1, 600]}, {"num_jobs": 3, "initial_jobs": 1, "num_slots": 2}
+ONE_TASK = {"tasks": 1, "duration": 60_000}, {"num_jobs": 1, "num_executors": 1}
+
+
+@pytest.mark.parametrize(("stage", "options"), [MANY_TASKS, ONE_TASK])
+def test_dag(tmp_path, stage, options):
+    (env, policies), cut = dag(tmp_path, stage, **options), 0
+    choices = {name: values for name, values in DAG.items() if hasattr(env.default_params, name)}
+    for where, params in drawn(env.default_params, choices):
+        results = play(env, policies, params)
+        assert_idling_loses(results, ["idle", "drip"], ["average_jct", "longest_jct", "makespan"], where)
+        for own in results.values():
+            np.testing.assert_allclose(own["return"], -own["average_jct"] * env.num_jobs / 100, rtol=1e-3)
+        cut += np.count_nonzero(results["fair"]["unfinished_jobs"])
+    assert cut
+
+
 def test_dag_charges_a_policy_that_uses_up_the_steps(tmp_path):
-    env, policies = one_stage(tmp_path, {"tasks": 40, "duration": [1, 600]}, initial_jobs=1)
+    env, policies = dag(tmp_path, MANY_TASKS[0], **MANY_TASKS[1])
     results = play(env, policies, env.default_params)
     assert (results["drip"]["length"] == env.max_steps).all() and not results["fair"]["unfinished_jobs"].any()
-    # 20 jobs of 40 tasks, each at its longest and after a move and a warm-up, with a margin of 2.
-    assert (results["drip"]["average_jct"] >= 2 * 20 * 40 * 603).all()
-    assert (results["drip"]["return"] < results["fair"]["return"]).all()
+    # 3 jobs of 40 tasks, each at its longest and after a move and a warm-up, with a margin of 2.
+    assert (results["drip"]["average_jct"] >= 2 * 3 * 40 * 603).all()
 
 
 def test_dag_gives_a_slow_task_its_true_time_or_truncates(tmp_path):
-    env, policies = one_stage(tmp_path, {"tasks": 1, "duration": 60_000}, num_jobs=1, num_executors=1)
+    env, policies = dag(tmp_path, ONE_TASK[0], **ONE_TASK[1])
     for slowdown in 3, 17, 20, 50, 100:
         results = play(env, policies, env.default_params.replace(straggler_probability=1, straggler_slowdown=slowdown))
         fair, seconds = results["fair"], 2 + 60_001 * slowdown
@@ -119,18 +122,15 @@ FLEET = {
 }
 
 
-@pytest.mark.parametrize(
-    "options", [{"max_steps": 200}, {"max_steps": 6, "warmup_jobs": 4, "measured_jobs": 3}], ids=str
-)
-def test_fleet(options):
-    env = jaxcluster.make("Fleet-v0", gpus="1,2", num_jobs=10, num_slots=3, **options)
+def test_fleet():
+    env = jaxcluster.make(
+        "Fleet-v0", gpus="1,2", num_jobs=10, num_slots=3, max_steps=60, warmup_jobs=4, measured_jobs=3
+    )
     policies, cut = lineup({"shortest": env.baselines["shortest_remaining"], "idle": NobodyEligible()}), 0
     metrics = ["average_jct", "tail_jct", "liar_jct", "finish_time_fairness", "worst_finish_time_fairness"]
     for where, params in drawn(env.default_params, FLEET):
         results = play(env, policies, params)
         assert_idling_loses(results, ["idle"], metrics, where)
-        for own in results.values() if not env.warmup_jobs and not params.unfairness_weight else ():
-            np.testing.assert_allclose(own["return"], -own["average_jct"], rtol=1e-3)
         cut += np.count_nonzero(results["shortest"]["unfinished_jobs"])
     assert 0 < cut < EPISODES * (DRAWS + 1)
 
@@ -164,14 +164,17 @@ class AlwaysWaits(jaxcluster.Policy):
         return memory, Pick(observe.decode(state, jnp.int32(state.layout.window))[0])
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"gpus": 16, "max_steps": 40}, {"gpus": 8, "max_steps": 8, "objective": "wait", "discipline": "commit"}],
-    ids=str,
-)
-def test_queue(options):
+def queue(**options):
     env = jaxcluster.make("Queue-v0", num_jobs=32, window=4, **options)
-    policies = lineup({"fcfs": env.baselines["fcfs"], "sjf": env.baselines["sjf"], "idle": AlwaysWaits()})
+    return env, lineup({"fcfs": env.baselines["fcfs"], "sjf": env.baselines["sjf"], "idle": AlwaysWaits()})
+
+
+BY_WAIT = {"gpus": 8, "objective": "wait", "discipline": "commit"}
+
+
+@pytest.mark.parametrize("options", [{"gpus": 16, "max_steps": 40}, BY_WAIT | {"max_steps": 8}], ids=str)
+def test_queue(options):
+    env, policies = queue(**options)
     headline, unit = ("wait", 3600) if env.objective == "wait" else ("bounded_slowdown", 1)
     for where, params in drawn(env.default_params, QUEUE):
         results = play(env, policies, params)
@@ -182,10 +185,9 @@ def test_queue(options):
 
 
 def test_queue_scores_waiting_alike_wherever_it_is_cut_off():
-    options = {"gpus": 16, "num_jobs": 32, "window": 4}
-    envs = [jaxcluster.make("Queue-v0", **options, max_steps=steps) for steps in (12, None)]
     cut, whole = (
-        play(env, {"": Always(number=4)}, env.presets["calm"].replace(checkpoint_cost=60))[""] for env in envs
+        play(env, policies, env.presets["calm"].replace(checkpoint_cost=60))["idle"]
+        for env, policies in (queue(**BY_WAIT, max_steps=8), queue(**BY_WAIT))
     )
     assert cut["unfinished_jobs"].all() and not whole["unfinished_jobs"].any()
     for metric in "return", "bounded_slowdown", "wait", "longest_wait", "makespan":

@@ -9,9 +9,10 @@ from jaxcluster.envs.dag.types import State
 
 def _completion_times(state: State) -> jax.Array:
     """[jobs], in seconds. An unfinished job counts as done `state.stall` from now."""
-    jobs = state.jobs
-    spent = (jnp.minimum(jobs.completion, state.cluster.now) - jobs.arrival).astype(jnp.float32)
-    return jnp.maximum(spent + jnp.where(state.unfinished, state.stall, 0), 0) / 1000
+    jobs, now = state.jobs, state.cluster.now
+    spent = jnp.maximum(jnp.minimum(jobs.completion, now) - jobs.arrival, 0)
+    to_go = jnp.maximum(state.stall - jnp.maximum(jobs.arrival - now, 0), 0)
+    return (spent.astype(jnp.float32) + jnp.where(state.unfinished, to_go, 0)) / 1000
 
 
 def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
@@ -23,8 +24,9 @@ def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
 def metrics(state: State) -> dict[str, jax.Array]:
     times, unfinished = _completion_times(state), count(state.unfinished)
     last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
+    counted = jnp.where(state.stall > 0, len(times), count(state.jobs.arrival <= state.cluster.now))
     return {
-        "average_jct": ratio(total(times), count((state.jobs.arrival <= state.cluster.now) | (state.stall > 0))),
+        "average_jct": ratio(total(times), counted),
         "longest_jct": times.max(),
         "makespan": ratio(jnp.maximum(last - state.jobs.arrival[0] + state.stall, 0), 1000),
         "decisions": state.decisions,
