@@ -8,10 +8,11 @@ from jaxcluster.envs.dag.types import State
 
 
 def _completion_times(state: State) -> jax.Array:
-    """[jobs], in seconds. An unfinished job counts with its time so far, and with the charge for a stall."""
-    jobs = state.jobs
-    spent = jnp.maximum(jnp.minimum(jobs.completion, state.cluster.now) - jobs.arrival, 0)
-    return (spent.astype(jnp.float32) + jnp.where(state.unfinished, state.stall, 0)) / 1000
+    """[jobs], in seconds. An unfinished job counts as done `state.stall` from now."""
+    jobs, now = state.jobs, state.cluster.now
+    spent = jnp.maximum(jnp.minimum(jobs.completion, now) - jobs.arrival, 0)
+    to_go = jnp.maximum(state.stall - jnp.maximum(jobs.arrival - now, 0), 0)
+    return (spent.astype(jnp.float32) + jnp.where(state.unfinished, to_go, 0)) / 1000
 
 
 def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
@@ -23,10 +24,11 @@ def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
 def metrics(state: State) -> dict[str, jax.Array]:
     times, unfinished = _completion_times(state), count(state.unfinished)
     last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
+    counted = jnp.where(state.stall > 0, len(times), count(state.jobs.arrival <= state.cluster.now))
     return {
-        "average_jct": ratio(total(times), count(state.jobs.arrival <= state.cluster.now)),
+        "average_jct": ratio(total(times), counted),
         "longest_jct": times.max(),
-        "makespan": ratio(last - jnp.minimum(state.jobs.arrival[0], last), 1000),
+        "makespan": ratio(jnp.maximum(last - state.jobs.arrival[0] + state.stall, 0), 1000),
         "decisions": state.decisions,
         "tasks": state.cluster.task_ends,
         "faults": state.faults,
