@@ -1,5 +1,7 @@
 """A trained agent as a policy."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
+_MISFIT = "was trained on another kind of environment or with another network"
 
 
 @struct.dataclass
@@ -32,7 +35,8 @@ class Agent(Policy):
     def init(self, observation: Any) -> Any:
         """Its notes, or the carry of a recurrent network."""
         rules = memory_of(self.network)
-        return first_carry(self.network, observation) if rules is None else rules.first(observation)
+        with self._blamed(AttributeError, UsageError):
+            return first_carry(self.network, observation) if rules is None else rules.first(observation)
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
         if (rules := memory_of(self.network)) is None:
@@ -47,12 +51,16 @@ class Agent(Policy):
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""
-        misfit = f"{self.source} was trained on another kind of environment or with another network"
-        try:
+        with self._blamed(AttributeError):
             needed = jax.eval_shape(lambda seen: initial_weights(self.network, jax.random.key(0), seen), observation)
-        except AttributeError as error:
-            raise UsageError(f"{misfit}: {error}") from error
-        return checkpoint.restore(self.weights, needed, misfit)
+        return checkpoint.restore(self.weights, needed, f"{self.source} {_MISFIT}")
+
+    @contextlib.contextmanager
+    def _blamed(self, *errors: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except errors as error:
+            raise UsageError(f"{self.source} {_MISFIT}: {error}") from error
 
 
 @struct.dataclass

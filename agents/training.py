@@ -88,6 +88,8 @@ def chosen_config(env: Environment, given: Any, resumed: Any, parent: Any) -> Tr
     if resumed:
         return TrainConfig().replace(**merged(recipe.stored_config(resumed), given or {}))
     shape = {name: recipe.stored_config(parent)[name] for name in OF_THE_NETWORK} if parent else {}
+    if parent and parent["env"]["id"] != env.id:
+        del shape["remember"]  # notes are of one environment
     return TrainConfig.suited_to(env, **merged(shape, given or {}))
 
 
@@ -131,10 +133,12 @@ def run_training(
             had = stored.get("devices") if stored.get("platform") == jax.default_backend() else None
             placement = Placement(learner, config, devices, had)
 
+            # Lower bounds now, which need no compilation; XLA's own figure follows.
+            one_episode = total_bytes(jax.eval_shape(env.reset, jax.eval_shape(jax.random.key, 0), params))
+            _require_memory(config, one_episode * config.num_envs // len(placement.devices))
             start = np.uint32(config.seed), params, config
             initialize = placement.init.trace(*start)
             shapes = initialize.out_info
-            # A lower bound now, which needs no compilation; XLA's own figure follows.
             least = total_bytes(shapes) + config.rollout_length * total_bytes(shapes.episodes.observation)
             _require_memory(config, least // len(placement.devices))
             inherited = {} if init_from is None else _inherited(RunFolder(init_from), shapes)

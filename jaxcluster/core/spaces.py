@@ -50,7 +50,8 @@ class Box(Space):
     def coerce(self, value: Any) -> jax.Array:
         """An array or sequence in this dtype. Values out of range are the environment's to judge.
 
-        Where integers are due, an array with a NaN or a fraction in it becomes one that is out of range throughout.
+        Where integers are due, fractions are cut off, and an array with a NaN or a number too large for the dtype
+        becomes one that is out of range throughout.
         """
         array = jnp.asarray(value)
         if array.shape != self.shape:
@@ -59,7 +60,7 @@ class Box(Space):
         cast = array.astype(self.dtype)
         if self.dtype.kind != "i" or array.dtype == self.dtype:
             return cast
-        return jnp.where((cast == array).all(), cast, self.low - 1)
+        return jnp.where((cast == jnp.trunc(array)).all(), cast, self.low - 1)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.low.min()}..{self.high.max()}, {self.dtype}{list(self.shape)})"

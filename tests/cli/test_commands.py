@@ -109,6 +109,12 @@ def test_bench(command, monkeypatch):
     assert row["batch_size"] == 3000 and min(row.values()) > 0 and "jax" in result["machine"]
 
 
+def test_bench_times_training(command):
+    result = command("bench tests.probes:Probe --train --batch-sizes 4 --seconds 0.01 --json")
+    (row,) = result["envs"]["tests.probes:Probe"]["batches"]
+    assert row["batch_size"] == 4 and min(row.values()) > 0
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -149,6 +155,9 @@ def test_bench(command, monkeypatch):
         ("train tests.probes:Plain", "missing a required argument: 'length'"),
         ("evaluate --policy tests.probes:small", "cannot call"),
         ("evaluate --policy {run} --network tests.probes:LinearNetwork", "no --policy is one"),
+        ("bench --train --policy trust", "takes no --policy"),
+        ("bench --compile-for h1000", "did you mean 'h100'"),
+        ("train --remember --recurrent", "do not go together"),
         ("bench --batch-sizes 0", "batch size must be between"),
     ],
 )

@@ -38,14 +38,14 @@ def test_outsiders(space, value):
     assert not space.contains(value)
 
 
-@pytest.mark.parametrize("wrong", [np.nan, np.inf, -np.inf, 0.5, -0.5, 1e20])
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, -np.inf, 1e20])
 def test_what_is_no_integer_is_coerced_to_an_outsider(wrong):
     assert Discrete(4).coerce(wrong) == -1
     assert MultiDiscrete([2, 3], start=[0, -1]).coerce([1, wrong]).tolist() == [-1, -2]
 
 
-def test_whole_numbers_of_any_type_are_coerced_to_themselves():
-    for value in 1, 1.0, True, np.uint8(1), np.float16(1):
+def test_numbers_of_any_type_are_coerced_to_their_whole_part():
+    for value in 1, 1.0, 1.5, True, np.uint8(1), np.float16(1):
         coerced = Discrete(4).coerce(value)
         assert coerced == 1 and coerced.dtype == np.int32
     assert np.isnan(Box(0, 1).coerce(np.nan))

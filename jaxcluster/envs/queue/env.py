@@ -46,7 +46,7 @@ class QueueEnv(Environment):
     trace: Any = file_option("a job trace; by default jobs are generated")
     format: Any = option(None, "of the trace, if it is not to be detected")
     unit: Any = option(None, "gpu or cpu, if not the format's own")
-    columns: Any = option(None, "of an sacct export that has no header")
+    columns: Any = option(None, "names in order, as for sacct -o, or a mapping such as size=cards")
     unfinished: Any = option(None, "keep, to cut running jobs at the export's end and not skip them")
     partition: Any = option(None, "use only this partition of the trace")
     holdout: float = option(0.4, "the later share of the trace, kept for evaluation", low=0, high=1)

@@ -1,5 +1,6 @@
-"""What the ledger and the notes say of each worker's kind, by Bayes' rule. Stored agents depend on these features.
+"""What the ledger and the notes say of each worker's kind, by a rough use of Bayes' rule.
 
+The surest beliefs are too sure; the network has the counts as well. Stored agents depend on these features.
 Every array may have a batch as a further, last axis.
 """
 

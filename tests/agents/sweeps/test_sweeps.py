@@ -69,7 +69,9 @@ def test_a_member_is_an_ordinary_run_and_the_winner_meets_fresh_episodes(finishe
     np.testing.assert_allclose(weights(finished.path / member["run"]), weights(tmp_path / "alone"), atol=1e-4)
     history = train(env, config, params=params, out=finished.path / member["run"], resume=True).history
     for ours, theirs in zip(history, alone.history, strict=True):
-        assert ours | {"steps_per_second": 0} == pytest.approx(theirs | {"steps_per_second": 0}, abs=1e-3)
+        apart = {"steps_per_second": 0, "eval/default": 0}  # a member's curve is on the sweep's seed
+        assert ours.keys() == theirs.keys() and ours | apart == pytest.approx(theirs | apart, abs=1e-3)
+    assert history[-1]["eval/default"] == jaxcluster.evaluate(env, alone.policy, 8, 1000).returns.mean()
 
     agents = [load_policy(finished.path / run) for run in finished.winner["runs"]]
     first, fresh = (
