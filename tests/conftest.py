@@ -1,6 +1,7 @@
 import atexit
 import gc
 import importlib.metadata
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -28,8 +29,20 @@ else:  # one cache for this process, its workers and their children
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
+# The workers and their children share a GPU. A TPU serves one process: this one has it, and its children the CPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+HOLDS_A_TPU = importlib.util.find_spec("libtpu") is not None and os.environ.get("JAX_PLATFORMS") != "cpu"
+if HOLDS_A_TPU:
+    importlib.import_module("jax")  # which reads the variable now
+    os.environ["JAX_PLATFORMS"] = "cpu"
+
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return 0 if HOLDS_A_TPU else None
 
 
 def pytest_collection_modifyitems(items):

@@ -1,16 +1,15 @@
 """Members as jobs of submitit: a Slurm array, or processes on this machine. The folder carries all results."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import jax
 
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.sweeps import batching
@@ -18,6 +17,7 @@ from jaxcluster.agents.sweeps.folder import Member, SweepFolder
 from jaxcluster.agents.sweeps.runner import Progress, Runner
 from jaxcluster.agents.sweeps.spec import Spec
 from jaxcluster.agents.sweeps.tasks import Builder
+from jaxcluster.core import accelerators
 from jaxcluster.core.errors import UsageError, import_extra
 from jaxcluster.core.settings import refuse_unknown
 
@@ -25,6 +25,7 @@ _MEMBERS_PER_JOB = 64
 _MINUTES = 60  # of a Slurm job, unless the file says; at the limit it is requeued
 _REQUEUES = 100  # for the time limit; preemptions are not counted
 _LAG_SECONDS = 60  # for which a network file system may hide a file that a node has written
+_OF_THE_USER = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SBATCH_")  # how these variables' names begin
 
 
 class JobsFailed(RuntimeError):
@@ -44,8 +45,10 @@ class _Job:
     def __call__(self) -> None:
         if self.threads is not None:
             os.environ.setdefault("PJRT_NPROC", str(self.threads))
-            jax.config.update("jax_platforms", "cpu")
+            accelerators.stay_on_the_cpu()
         folder, say = SweepFolder(self.folder), functools.partial(print, flush=True)
+        if warning := accelerators.fallback_warning():
+            say(warning)
         builder, callback = Builder(self.spec, folder.read()["defaults"]), self.loggers.joined(folder.path)
         runner = Runner(builder, folder, self.resources, callback, lambda done, text: say(f"{done:.2f} {text}"))
         (runner.score_afresh if self.afresh else runner.train)(self.members)
@@ -123,7 +126,8 @@ class Launcher:
             executor = submitit.LocalExecutor(logs)
             executor.update_parameters(timeout_min=10**6)
         try:
-            return executor.submit_array(jobs)
+            with _outside_any_job(submitit):
+                return executor.submit_array(jobs)
         except (submitit.core.utils.FailedJobError, subprocess.SubprocessError) as error:
             raise UsageError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
 
@@ -152,6 +156,15 @@ class Launcher:
                     f"{len(waiting)} member(s) are unfinished. Job {job.job_id} last said: {said}. "
                     f"Its log is {job.paths.stderr}; go on with --resume"
                 )
+
+
+@contextlib.contextmanager
+def _outside_any_job(submitit: Any) -> Iterator[None]:
+    """Hides the variables of a job that this process runs in, whose memory and CPU binding new jobs would inherit."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_USER)}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
 
 
 def _split(members: Sequence[Member], parts: int) -> list[Sequence[Member]]:

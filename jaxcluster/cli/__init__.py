@@ -45,8 +45,11 @@ def _dispatch(name: str, words: list[str]) -> int:
     command.configure(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
     arguments, settings = parser.parse_with_settings(words)
-    importlib.import_module("jaxcluster.cli.cache").keep_compiled_code()  # here, so that --help does not wait for JAX
-    return command.run(arguments, settings)
+    from jaxcluster.cli import cache, hardware  # here, so that --help does not wait for JAX
+
+    cache.keep_compiled_code()
+    with hardware.chosen_for(name, arguments):
+        return command.run(arguments, settings)
 
 
 def exit_code(work: Callable[[], int | None]) -> int:

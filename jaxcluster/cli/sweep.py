@@ -4,8 +4,6 @@ import argparse
 import shlex
 from pathlib import Path
 
-import jax
-
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.sweeps import spec
 from jaxcluster.agents.sweeps.batching import Resources
@@ -14,7 +12,7 @@ from jaxcluster.agents.sweeps.launcher import JobsFailed
 from jaxcluster.agents.sweeps.results import Results
 from jaxcluster.cli import building, output, progress, sweep_tables
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
-from jaxcluster.core import files
+from jaxcluster.core import accelerators, files
 from jaxcluster.core.errors import UsageError
 
 _REPEATED = ("out", "devices", "memory", "batch", "launcher", "jobs", "callback")
@@ -43,8 +41,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     settings.refuse_the_rest()
     if arguments.out is None and (arguments.resume or not arguments.dry_run):
         raise UsageError("name the folder of the sweep with --out DIR")
-    if arguments.launcher == "slurm" and not arguments.dry_run:
-        jax.config.update("jax_platforms", "cpu")  # this process only waits, and should hold no accelerator
+    if arguments.launcher == "local" or (arguments.launcher and not arguments.dry_run):
+        accelerators.stay_on_the_cpu()  # this process only waits for its jobs
     resources = Resources("all" if arguments.devices is None else arguments.devices, arguments.memory, arguments.batch)
     with output.working():
         wanted = spec.load(arguments.file)

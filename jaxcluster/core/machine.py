@@ -27,7 +27,7 @@ def step_on_one_thread() -> None:
 
 
 def memory_limit() -> float:
-    """Bytes that the default device can hold; infinite where the system does not say."""
+    """Bytes that JAX may hold on the default device; infinite where the system does not say."""
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"]
@@ -42,10 +42,14 @@ def memory_limit() -> float:
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
     limit = memory_limit()
-    if needed > limit:
-        raise UsageError(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory and the device has {limit / 1e9:,.1f} GB; {remedy}"
-        )
+    if needed <= limit:
+        return
+    held = f"the device has {limit / 1e9:,.1f} GB"
+    if jax.local_devices()[0].platform == "gpu":
+        newer = "XLA_CLIENT_MEM_FRACTION"  # JAX refuses to start with both
+        variable = newer if os.environ.get(newer) else "XLA_PYTHON_CLIENT_MEM_FRACTION"
+        held = f"JAX may use {limit / 1e9:,.1f} GB of the GPU (the share is {variable}, by default 0.75)"
+    raise UsageError(f"{what} needs about {needed / 1e9:,.1f} GB of memory and {held}; {remedy}")
 
 
 def compiled_bytes(compiled: jax.stages.Compiled) -> int:

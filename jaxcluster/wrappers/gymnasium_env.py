@@ -31,8 +31,10 @@ class GymnasiumEnv(gymnasium.Env):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
+        host.share_the_accelerator()
         self._bridge = bridge = Bridge.of(env, flat_observation, flat_action, options)
-        self._params, self._read = jax.device_put(bridge.params(params)), host.ActionReader(bridge.actions.space)
+        # Nothing goes to a device before `reset`: AsyncVectorEnv builds one of these, and then forks.
+        self._params, self._read = bridge.params(params), host.ActionReader(bridge.actions.space)
         self.observation_space = host.as_gymnasium(bridge.observation_space)
         self.action_space = host.as_gymnasium(bridge.actions.space)
         self._carry: Any = None
@@ -40,7 +42,7 @@ class GymnasiumEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=None if seed is None else host.checked_seed(seed))
-        self._params = host.reset_params(self._bridge, options, self._params)
+        self._params = jax.device_put(host.reset_params(self._bridge, options, self._params))
         self._carry, shown = _reset(self._bridge, host.key_words(seed, self.np_random), self._params)
         return self._on_host(*shown)
 

@@ -1,6 +1,8 @@
 """What both Gymnasium adapters do on the host: spaces, seeds, and arrays in and out."""
 
+import multiprocessing
 import numbers
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +10,23 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxcluster.core import spaces
+from jaxcluster.core import accelerators, spaces
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import refuse_unknown
 from jaxcluster.core.trees import named_leaves
 from jaxcluster.wrappers.bridge import Bridge
 from jaxcluster.wrappers.flat_observation import boxes
+
+
+def share_the_accelerator() -> None:
+    """Left alone, each of a trainer's worker processes would reserve 75% of a GPU, and the second fail on a TPU.
+
+    Gymnasium's own workers do nothing but step, so they keep to the CPU. Another child process may be a learner too.
+    """
+    if multiprocessing.parent_process() is not None:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        if multiprocessing.current_process().name.startswith("Worker<"):
+            accelerators.stay_on_the_cpu()
 
 
 def by_name(tree: Any) -> Any:

@@ -45,6 +45,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         mode = look_up("autoreset_mode", str(getattr(autoreset_mode, "value", autoreset_mode)), _MODES)
         self.metadata, self._same_step = self.metadata | {"autoreset_mode": mode}, mode is AutoresetMode.SAME_STEP
         self.num_envs = _NUM_ENVS.cast("num_envs", num_envs)
+        host.share_the_accelerator()
         self._bridge = bridge = Bridge.of(env, flat_observation, flat_action, options)
         self._params = jax.device_put(bridge.params(params))
         one = total_bytes(_reset.eval_shape(bridge, np.zeros((1, 2), np.uint32), self._params))

@@ -66,7 +66,12 @@ def test_a_dry_run_warns_of_unequal_tasks_and_repeated_draws(write, capsys):
 def test_slurm_jobs_are_waited_for_until_the_queue_is_known_to_lack_them(command, write, monkeypatch):
     write(TINY + "[slurm]\njobs = 2\npartition = 'big'\n")
     queue = "echo >> asked; case $(wc -l < asked) in 1) echo 7_0 7_1 70;; 2) exit 1;; 3) echo 7_1;; *) echo 70;; esac"
-    for name, script in {"sbatch": "echo Submitted batch job 7", "srun": "", "squeue": queue}.items():
+    of_a_job = {"SLURM_JOB_ID": "3", "SLURM_MEM_PER_CPU": "100", "SLURM_CPU_BIND": "mask_cpu:0x1"}
+    of_the_user = {"SLURM_CONF": "slurm.conf", "SBATCH_ACCOUNT": "lab"}
+    for name, value in (of_a_job | of_the_user).items():
+        monkeypatch.setenv(name, value)
+    submit = "env | cut -d= -f1 | grep -E '^S(LURM|BATCH)_' > inherited; echo Submitted batch job 7"
+    for name, script in {"sbatch": submit, "srun": "", "squeue": queue}.items():
         Path(name).write_text(f"#!/bin/sh\n{script}\n")
         Path(name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
@@ -76,6 +81,8 @@ def test_slurm_jobs_are_waited_for_until_the_queue_is_known_to_lack_them(command
     script = Path("out/jobs/7_submission.sh").read_text()
     assert all(f"#SBATCH --{line}" in script for line in ("array=0-1", "partition=big", "requeue", "signal=USR2@30"))
     assert Path("asked").read_text() == "\n" * 4 and not list(Path("out").rglob("*.pkl"))
+    assert set(Path("inherited").read_text().split()) & {*of_a_job, *of_the_user} == set(of_the_user)
+    assert os.environ.items() >= (of_a_job | of_the_user).items()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.name)
