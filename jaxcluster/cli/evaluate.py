@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jaxcluster.cli import building, comparison, grid, output
+from jaxcluster.cli import building, comparison, grid, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
 from jaxcluster.core import devices, files, machine
 from jaxcluster.core.errors import UsageError
@@ -46,11 +46,13 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if arguments.csv:
             files.prepare_output(arguments.csv)
         if axes:
-            report = grid.play(env, params, policies, axes, episodes, seed)
+            with watch.evaluating():
+                report = grid.play(env, params, policies, axes, episodes, seed)
             if arguments.csv:
                 grid.write_csv(arguments.csv, report)
         else:
-            results = comparison.play(env, params, policies, episodes, seed, arguments.devices)
+            with watch.evaluating():
+                results = comparison.play(env, params, policies, episodes, seed, arguments.devices)
             best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
             against = names[0] if arguments.policy else best
             report = comparison.report(env, params, policies, results, seed, against)

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from jaxcluster.cli import building, comparison, output
+from jaxcluster.cli import building, comparison, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, number
 from jaxcluster.core import files, machine
 from jaxcluster.core.errors import UsageError
@@ -42,7 +42,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         pictures = {}
         for name, policy in policies.items():
             output.note(f"playing {name}")
-            pictures[name] = picture(match, policy)
+            with watch.watched():
+                pictures[name] = picture(match, policy)
         preset = f", preset {arguments.preset}" if arguments.preset else ""
         render.write(arguments.out, pictures, f"{env.id}{preset}, episode {episode} of seed {seed}")
 

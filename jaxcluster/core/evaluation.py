@@ -1,10 +1,13 @@
 """Scoring a policy on many episodes."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import operator
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +15,17 @@ import numpy as np
 
 from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.machine import tile_size
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.machine import compiled_bytes, require_memory, tile_size
+from jaxcluster.core.policy import Policy, require_suited
 from jaxcluster.core.settings import Declaration, declarations
-from jaxcluster.core.trajectory import advance, begin
-from jaxcluster.core.trees import box, select, unbox
+from jaxcluster.core.trajectory import Player, advance, begin
+from jaxcluster.core.trees import box, select, total_bytes, unbox
 
 EPISODES = Declaration(1024, "number of episodes", low=1, high=10**8, static=True)
 SEED = Declaration(0, "random seed", low=0, high=2**32 - 1, static=True)
+
+_LONG = 2**14  # steps, beyond which an episode is played in stretches
+_STRETCH_SECONDS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +39,33 @@ class Evaluation:
     def columns(self) -> dict[str, np.ndarray]:
         """All of them by name, as the commands report them."""
         return {"return": self.returns, "length": self.lengths, **self.metrics}
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far an evaluation has come, for another thread to read."""
+
+    compiling: bool = True
+    done: int = 0
+    episodes: int = 0
+    step: int = 0  # of the tile in progress; it stays 0 unless that is played in stretches
+    max_steps: int = 0
+
+    @contextlib.contextmanager
+    def followed(self) -> Iterator[None]:
+        """Meanwhile it follows the evaluations of this thread."""
+        token = _FOLLOWED.set(self)
+        try:
+            yield
+        finally:
+            _FOLLOWED.reset(token)
+
+
+_FOLLOWED: contextvars.ContextVar[Progress] = contextvars.ContextVar("progress")
+
+
+def _progress() -> Progress:
+    return _FOLLOWED.get(Progress())
 
 
 def evaluate(
@@ -56,12 +89,14 @@ def evaluate(
         (box(policy), env.default_params if params is None else params),
     )
     whole, split = shardings(chosen)
-    play, place = (
-        (functools.partial(_play, env), None)
-        if len(chosen) == 1
-        else (functools.partial(_play_split, env, split), whole)
-    )
-    play = functools.partial(play, *jax.device_put(arguments, place), np.uint32(seed))
+    fixed = *jax.device_put(arguments, whole if len(chosen) > 1 else None), np.uint32(seed)
+    play: Callable[[np.ndarray], Any]
+    if len(chosen) > 1:
+        play = _Checked(_play_split, env, split, *fixed, sharing=len(chosen) if chosen[0].platform == "cpu" else 1)
+    elif env.max_steps > _LONG:
+        play = functools.partial(_play_in_stretches, env, *fixed)
+    else:
+        play = _Checked(_play, env, *fixed)
     return Evaluation(*in_tiles(play, episodes, tile_of(env), len(chosen)))
 
 
@@ -88,7 +123,7 @@ def evaluate_points(
                 (params, policy), zip(*some, *some[-1:] * (width - len(some)), strict=True), strict=True
             )
         ]
-        play = functools.partial(_play_points, env, width, *fixed, changes, np.uint32(seed))
+        play = _Checked(_play_points, env, width, *fixed, changes, np.uint32(seed))
         results = in_tiles(play, episodes, tile_of(env))
         for place in range(len(some)):
             yield Evaluation(*jax.tree.map(operator.itemgetter((slice(None), place)), results))
@@ -105,10 +140,10 @@ def _tile(episodes: int, most: int) -> int:
 def in_tiles(play: Callable[[np.ndarray], Any], episodes: int, most: int | None = None, devices: int = 1) -> Any:
     """Calls `play` on equally long ranges of episode numbers, and joins the results on the host."""
     tile = devices * _tile(-(-episodes // devices), most or tile_size())
-    parts = [
-        jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32)))
-        for first in range(0, episodes, tile)
-    ]
+    parts, progress = [], _progress()
+    for first in range(0, episodes, tile):
+        progress.done, progress.episodes, progress.step = first, episodes, 0
+        parts.append(jax.tree.map(np.array, play(np.arange(first, first + tile, dtype=np.int32))))
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:episodes], *parts)
 
 
@@ -136,20 +171,93 @@ def _play_split(env: Environment, split: jax.NamedSharding, *arguments: Any) -> 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array) -> Any:
-    policy = unbox(policy)
-    keys = jax.vmap(lambda index: episode_key(seed, index))(indices)
+    tile = env, policy, params, seed, indices
+    return _scores(env, _play_until(*tile, _start(*tile), env.max_steps))
 
-    def unfinished(carry: Any) -> jax.Array:
-        index, players, *_ = carry
-        return (index < env.max_steps) & ~players.timestep.done.all()
 
-    def step(carry: Any) -> Any:
-        index, players, returns, lengths = carry
+class _Tile(NamedTuple):
+    """Episodes in progress."""
+
+    step: jax.Array
+    players: Player
+    returns: jax.Array
+    lengths: jax.Array
+
+
+def _keys(seed: jax.Array, indices: jax.Array) -> jax.Array:
+    return jax.vmap(lambda index: episode_key(seed, index))(indices)
+
+
+def _start(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array) -> _Tile:
+    def start(key: jax.Array, index: jax.Array) -> Player:
+        return begin(env, unbox(policy), key, env.evaluation_params(params, index))
+
+    require_suited(unbox(policy), env)
+    players = jax.vmap(start)(_keys(seed, indices), indices)
+    _require_memory(total_bytes(players))  # a lower bound, before any compiling
+    return _Tile(jnp.int32(0), players, jnp.zeros_like(players.timestep.reward), jnp.zeros(len(indices), jnp.int32))
+
+
+def _play_until(
+    env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, tile: _Tile, end: Any
+) -> _Tile:
+    policy, keys = unbox(policy), _keys(seed, indices)
+
+    def unfinished(tile: _Tile) -> jax.Array:
+        return (tile.step < end) & ~tile.players.timestep.done.all()
+
+    def step(tile: _Tile) -> _Tile:
+        index, players, returns, lengths = tile
         live = ~players.timestep.done
         players = jax.vmap(lambda key, player: advance(env, policy, key, index, player, params)[0])(keys, players)
-        return index + 1, players, select(live, returns + players.timestep.reward, returns), lengths + live
+        return _Tile(index + 1, players, select(live, returns + players.timestep.reward, returns), lengths + live)
 
-    players = jax.vmap(lambda key, index: begin(env, policy, key, env.evaluation_params(params, index)))(keys, indices)
-    start = jnp.int32(0), players, jnp.zeros_like(players.timestep.reward), jnp.zeros(len(indices), jnp.int32)
-    _, players, returns, lengths = jax.lax.while_loop(unfinished, step, start)
-    return returns, lengths, jax.vmap(env.metrics)(players.state)
+    return jax.lax.while_loop(unfinished, step, tile)
+
+
+def _scores(env: Environment, tile: _Tile) -> Any:
+    return tile.returns, tile.lengths, jax.vmap(env.metrics)(tile.players.state)
+
+
+_START, _SCORES = jax.jit(_start, static_argnums=0), jax.jit(_scores, static_argnums=0)
+_STRETCH = jax.jit(_play_until, static_argnums=0, donate_argnums=5)
+
+
+def _play_in_stretches(env: Environment, policy: Any, params: Any, seed: Any, indices: np.ndarray) -> Any:
+    """`_play` for long episodes. It returns to the host every second or so, for Ctrl-C and for progress."""
+    fixed, progress = (env, policy, params, seed, indices), _progress()
+    _compile(_STRETCH, *fixed, _START.eval_shape(*fixed), np.int32(0))  # before anything is allocated
+    tile, step, steps = _Checked(_START, *fixed)(), 0, 1
+    while True:
+        started, end = time.monotonic(), min(step + steps, env.max_steps)
+        tile = _STRETCH(*fixed, tile, np.int32(end))
+        step = int(tile.step)
+        progress.step, progress.max_steps = step, env.max_steps
+        if step < end or end == env.max_steps:
+            return _SCORES(env, tile)
+        steps = max(1, min(4 * steps, int(steps * _STRETCH_SECONDS / max(time.monotonic() - started, 1e-6))))
+
+
+class _Checked:
+    """A jitted function with its first arguments. Its first call goes through `_compile`."""
+
+    def __init__(self, function: Any, *first: Any, sharing: int = 1) -> None:
+        self._function, self._first, self._sharing, self._fits = function, first, sharing, False
+
+    def __call__(self, *rest: Any) -> Any:
+        if not self._fits:
+            _compile(self._function, *self._first, *rest, sharing=self._sharing)
+            self._fits = True
+        return self._function(*self._first, *rest)
+
+
+def _compile(function: Any, *arguments: Any, sharing: int = 1) -> None:
+    """Refuses a program whose plan exceeds the memory, if `sharing` devices draw on that. JAX keeps it for the call."""
+    progress = _progress()
+    progress.compiling = True
+    _require_memory(sharing * compiled_bytes(function.lower(*arguments).compile()))
+    progress.compiling = False
+
+
+def _require_memory(needed: int) -> None:
+    require_memory(needed, "a batch of these episodes", "play fewer episodes, or choose smaller sizes")

@@ -40,6 +40,12 @@ class Policy(abc.ABC):
         """The next memory, and an action."""
 
 
+def require_suited(policy: Policy, env: Any) -> None:
+    """Lets a policy that is made for certain environments refuse another, through a method `_require_suited(env)`."""
+    if check := getattr(policy, "_require_suited", None):
+        check(env)
+
+
 @jax.tree_util.register_static
 class UniformPolicy(Policy):
     """Samples the action space: the `random` baseline of an environment that names no other."""

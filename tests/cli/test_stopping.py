@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -56,3 +57,19 @@ def test_a_run_stopped_three_ways_ends_bit_equal(tmp_path, monkeypatch):
         for folder in (broken, whole)
     )
     assert ours == theirs and len({row["failure_dial"] for row in ours}) > 1
+
+
+@pytest.mark.parametrize(
+    ("more", "status"), [("", "the next are at step"), ("--grid scale=1,2", "0 of 1,024 episodes")]
+)
+def test_evaluate_shows_progress_and_stops_at_ctrl_c(more, status):
+    """A grid stays within one call of XLA, where Python would never see the signal."""
+    program = "import sys; from jaxcluster.cli import main, watch; watch._SECONDS = 0.2; sys.exit(main())"
+    words = [sys.executable, "-c", program, *f"evaluate tests.probes:Probe --max-steps 1e9 {more}".split()]
+    with subprocess.Popen(words, cwd=Path(__file__).parents[2], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(status in line for line, _ in zip(process.stderr, range(300), strict=False))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=2) == 130 and "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()

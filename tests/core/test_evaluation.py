@@ -9,7 +9,7 @@ from jaxcluster.core import evaluation
 from jaxcluster.core.lineup import lineup
 from jaxcluster.core.statistics import summarize
 from jaxcluster.wrappers import AutoReset, CustomReward
-from tests.probes import Probe, doubled
+from tests.probes import Probe, Wide, doubled
 
 
 class Constant(jaxcluster.Policy):
@@ -112,3 +112,41 @@ def test_intervals_are_students(size):
 
 def test_one_value_has_no_interval():
     assert summarize(np.array([2.0])) == {"mean": 2.0, "low": None, "high": None}
+
+
+def test_long_episodes_are_played_in_stretches_to_the_same_scores(monkeypatch, compiles):
+    env, progress = Probe("match", max_steps=40), evaluation.Progress()
+    whole = jaxcluster.evaluate(env, Counter(), 12).columns()
+    assert compiles.count("_play") == 1
+    monkeypatch.setattr(evaluation, "_LONG", 39)
+    monkeypatch.setattr(evaluation, "tile_size", lambda on_cpu: 8)
+    with progress.followed():
+        np.testing.assert_equal(jaxcluster.evaluate(env, Counter(), 12).columns(), whole)
+    assert compiles.count("_play_until") == 1 and whole["length"].min() == 40
+    assert progress == evaluation.Progress(compiling=False, done=8, episodes=12, step=40, max_steps=40)
+
+
+def test_a_second_evaluation_compiles_nothing_and_prints_nothing(compiles, capfd):
+    env = Probe("coin", max_steps=5)
+    policy = env.baselines["random"]
+    for seed in range(3):
+        jaxcluster.evaluate(env, policy, 4, seed)
+    assert compiles.count("_play") == 1 and capfd.readouterr() == ("", "")
+
+
+class Hoarder(Constant):
+    """It remembers nothing, and sorts 400 kB to act."""
+
+    def act(self, key, memory, observation):
+        return memory, jnp.argsort(jnp.sin(jnp.arange(10**5) + observation[0]))[0] % 2
+
+
+@pytest.mark.parametrize("max_steps", [1, 10**6])
+def test_episodes_that_do_not_fit_are_refused(monkeypatch, compiles, max_steps):
+    monkeypatch.setattr("jaxcluster.core.machine.memory_limit", lambda: 1e6)
+    with pytest.raises(ValueError, match=r"GB of memory.*fewer episodes"):
+        jaxcluster.evaluate(Wide(max_steps=max_steps, size=10**4), Constant(0), 64)
+    assert not compiles
+    with pytest.raises(ValueError, match="GB of memory"):
+        jaxcluster.evaluate(Probe("action", max_steps), Hoarder(0), 64)
+    assert len(compiles) == 1
