@@ -1,7 +1,8 @@
 """The wrapper that changes nothing."""
 
 import copy
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -71,7 +72,12 @@ class Wrapper(Environment):
 
     @property
     def presets(self) -> Mapping[str, Any]:
-        return self.env.presets
+        """Those of `env`. If this wrapper has a class of parameters of its own, what it adds keeps its default."""
+        own, inner, presets = self.default_params, self.env.default_params, self.env.presets
+        if type(own) is type(inner):
+            return presets
+        changes = {name: _as_changes(preset, own) for name, preset in presets.items()}
+        return {name: dataclasses.replace(own, **one) for name, one in changes.items() if one} | {"default": own}
 
     @property
     def baselines(self) -> Mapping[str, Policy]:
@@ -88,3 +94,22 @@ class Wrapper(Environment):
     @property
     def training_defaults(self) -> Mapping[str, Any]:
         return self.env.training_defaults
+
+
+def _fields(params: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(params) if dataclasses.is_dataclass(params) else ()
+    return {field.name: getattr(params, field.name) for field in fields if field.init}
+
+
+def _as_changes(preset: Any, own: Any) -> dict[str, Any]:
+    """For parameters that hold the inner ones in a field, or that have their fields too. Otherwise there are none."""
+    fields = _fields(own)
+    holders = {name: preset for name, value in fields.items() if type(value) is type(preset)}
+    return holders or {name: value for name, value in _fields(preset).items() if name in fields}
+
+
+def layers(env: Environment) -> Iterator[Environment]:
+    """`env` and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, Wrapper):
+        yield from layers(env.env)

@@ -22,7 +22,7 @@ from jaxcluster.wrappers.bridge import Bridge
 from jaxcluster.wrappers.gymnasium_env import shown, split
 
 _NUM_ENVS = Declaration(1, low=1, high=2**24, static=True)
-_MODES = {mode.value: mode for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)}
+_MODES = {mode.value: mode for mode in AutoresetMode}
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -43,7 +43,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         **options: Any,
     ) -> None:
         mode = look_up("autoreset_mode", str(getattr(autoreset_mode, "value", autoreset_mode)), _MODES)
-        self.metadata, self._same_step = self.metadata | {"autoreset_mode": mode}, mode is AutoresetMode.SAME_STEP
+        self.metadata, self._mode = self.metadata | {"autoreset_mode": mode}, mode
         self.num_envs = _NUM_ENVS.cast("num_envs", num_envs)
         host.share_the_accelerator()
         self._bridge = bridge = Bridge.of(env, flat_observation, flat_action, options)
@@ -56,12 +56,17 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._carry: Any = None
-        self._mask: jax.Array | None = None
+        self._shown: Any = None
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """With one `seed`, episode i gets seed + i, and plays as a `GymnasiumEnv` with that seed does."""
+        """With one `seed`, episode i gets seed + i, and plays as a `GymnasiumEnv` with that seed does.
+
+        `options["reset_mask"]`, which is bool[num_envs], says which episodes to reset; the others go on.
+        """
+        options = dict(options or {})
+        chosen = self._chosen(options.pop("reset_mask", None), "params" in options)
         seeds: Any = [None] * self.num_envs if seed is None else seed
         if not np.ndim(seeds):
             seeds = range(first := host.checked_seed(seed), first + self.num_envs)
@@ -70,16 +75,32 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         super().reset(seed=None if seeds[0] is None else host.checked_seed(seeds[0]))
         self._params = host.reset_params(self._bridge, options, self._params)
         words = np.stack([host.key_words(one, self.np_random) for one in seeds])
-        self._carry, (observation, info) = _reset(self._bridge, words, self._params)
-        return self._on_host(observation, info)
+        fresh = _reset(self._bridge, words, self._params)
+        self._carry, self._shown = fresh if chosen.all() else _where(chosen, fresh, (self._carry, self._shown))
+        return self._on_host(chosen)
+
+    def _chosen(self, reset_mask: Any, new_params: bool) -> np.ndarray:
+        chosen = np.ones(self.num_envs, bool) if reset_mask is None else np.asarray(reset_mask)
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+            raise UsageError(
+                f"reset_mask must be bool of shape ({self.num_envs},), not {chosen.dtype} of shape {chosen.shape}"
+            )
+        if not chosen.any():
+            raise UsageError("reset_mask must choose at least one episode")
+        if not chosen.all() and new_params:
+            raise UsageError("all episodes share their params, so a reset that changes them must reset all")
+        if not chosen.all() and self._carry is None:
+            raise gymnasium.error.ResetNeeded("reset all episodes before you reset some")
+        return chosen
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._carry is None:
             raise gymnasium.error.ResetNeeded("call reset before step")
-        arguments = self._bridge, self._same_step, self._carry, self._read(actions), self._params
-        self._carry, seen, outcome, last = _step(*arguments)
-        (observation, info), (reward, terminated, truncated) = self._on_host(*seen), map(np.array, outcome)
-        if self._same_step and (done := terminated | truncated).any():
+        arguments = self._bridge, self._mode, self._carry, self._read(actions), self._params
+        self._carry, self._shown, outcome, last = _step(*arguments)
+        observation, info = self._on_host(np.ones(self.num_envs, bool))
+        reward, terminated, truncated = map(np.array, outcome)
+        if self._mode is AutoresetMode.SAME_STEP and (done := terminated | truncated).any():
             finals, last = np.full(self.num_envs, None, object), jax.device_get(last)
             for index in np.flatnonzero(done):
                 finals[index] = jax.tree.map(np.array, jax.tree.map(operator.itemgetter(index), last[0]))
@@ -88,13 +109,13 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
 
     def action_masks(self) -> np.ndarray:
         """bool[num_envs, actions]: which are legal now."""
-        if self._mask is None:
+        if self._shown is None or "action_mask" not in self._shown[1]:
             raise UsageError("there is a mask only after reset, and only for a Discrete action")
-        return np.array(self._mask, bool)
+        return np.array(self._shown[1]["action_mask"], bool)
 
-    def _on_host(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        self._mask = info.get("action_mask")
-        return jax.tree.map(np.array, observation), _marked(info, np.ones(self.num_envs, bool))
+    def _on_host(self, present: np.ndarray) -> tuple[Any, dict[str, Any]]:
+        observation, info = self._shown
+        return jax.tree.map(np.array, observation), _marked(info, present)
 
 
 def _marked(info: dict[str, Any], present: np.ndarray) -> dict[str, Any]:
@@ -116,15 +137,20 @@ def _reset(bridge: Bridge, words: jax.Array, params: Any) -> Any:
     return jax.vmap(reset)(words)
 
 
+_where = jax.jit(jax.vmap(select))
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _step(bridge: Bridge, same_step: bool, carry: Any, actions: Any, params: Any) -> Any:
+def _step(bridge: Bridge, mode: AutoresetMode, carry: Any, actions: Any, params: Any) -> Any:
     def step(carry: Any, action: Any) -> Any:
         state, words, was_done = carry
         words, step_key, reset_key = split(words)
         state, last = bridge.step(step_key, state, action, params)
-        if same_step:
+        outcome = last.reward, last.terminated, last.truncated
+        if mode is AutoresetMode.DISABLED:
+            return (state, words, was_done), shown(bridge, last), outcome, None
+        if mode is AutoresetMode.SAME_STEP:
             state, timestep = bridge.env.restart(reset_key, state, last, params)
-            outcome = last.reward, last.terminated, last.truncated
             return (state, words, was_done), shown(bridge, timestep), outcome, shown(bridge, last)
         # A finished state is absorbing, so stepping it once more before it is replaced changes nothing.
         due = last.replace(terminated=was_done, truncated=np.False_)

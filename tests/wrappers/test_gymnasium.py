@@ -60,6 +60,25 @@ def test_a_vector_env_plays_as_gymnasiums_own_does(mode):
     assert ours.action_masks().tolist() == [[True, True]] * 3
 
 
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED])
+def test_a_reset_mask_resets_some_episodes_as_gymnasiums_own_does(mode):
+    def play(env):
+        def reset(seed, *chosen):
+            seen, info = env.reset(seed=seed, options={"reset_mask": np.isin(range(3), chosen)})
+            return seen, info["_action_mask"]
+
+        def step():
+            return env.step([0, 1, 1])[:4]
+
+        return [env.reset(seed=0)[0], step(), reset(5, 1), step(), reset([7, 8, 9], 0, 2), step()]
+
+    ours = play(GymnasiumVectorEnv(PROBE, 3, autoreset_mode=mode))
+    np.testing.assert_equal(ours, play(SyncVectorEnv([lambda: GymnasiumEnv(PROBE)] * 3, autoreset_mode=mode)))
+    assert [ours[step][2].tolist() for step in (3, 5)] == [[1, 0, 1], [0, 1, 0]]
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        GymnasiumVectorEnv(PROBE, 3).reset(options={"reset_mask": np.arange(3) > 0})
+
+
 def test_the_step_after_an_end_begins_a_new_episode_and_pays_nothing():
     env = GymnasiumVectorEnv(PROBE, 3)
     env.reset(seed=0)
@@ -104,7 +123,10 @@ def test_mistakes_name_their_cause():
         "another environment": lambda: GymnasiumEnv("Autotune-v0", params=PROBE.default_params),
         "go with an id": lambda: GymnasiumEnv(PROBE, max_steps=3),
         "num_envs must be": lambda: GymnasiumVectorEnv(PROBE, 0),
-        "unknown autoreset_mode": lambda: GymnasiumVectorEnv(PROBE, autoreset_mode=AutoresetMode.DISABLED),
+        "unknown autoreset_mode": lambda: GymnasiumVectorEnv(PROBE, autoreset_mode="Never"),
+        "reset_mask must be bool": lambda: vector.reset(options={"reset_mask": np.ones(3)}),
+        "at least one": lambda: vector.reset(options={"reset_mask": np.zeros(3, bool)}),
+        "must reset all": lambda: vector.reset(options={"reset_mask": np.arange(3) > 0, "params": "default"}),
         "flat_action=False": lambda: GymnasiumEnv("Trust-v0", num_jobs=1000, num_gpus=1000),
     }.items():
         with pytest.raises(ValueError, match=message):

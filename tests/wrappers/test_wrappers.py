@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics
+from jaxcluster.core.settings import carried, plain_values
+from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
 from tests.probes import Probe, doubled
 
 BARE = Probe("last", max_steps=2)
@@ -45,3 +46,30 @@ def test_statistics_start_again_with_each_episode():
 def test_statistics_outside_auto_reset_are_refused():
     with pytest.raises(ValueError, match="inside AutoReset"):
         EpisodeStatistics(AutoReset(BARE))
+
+
+TRUST = jaxcluster.make("Trust-v0")
+
+
+class Derived(type(TRUST.default_params)):
+    noise: float = jaxcluster.param(0.1)
+
+
+class Holding(jaxcluster.Params):
+    inner: object = carried()
+    noise: float = jaxcluster.param(0.1)
+
+
+def with_params(params):
+    return type("Noisy", (Wrapper,), {"default_params": params})(TRUST)
+
+
+def test_a_wrapper_that_adds_parameters_has_the_presets_with_its_own_defaults():
+    harsh = plain_values(TRUST.presets["harsh"])
+    assert harsh != plain_values(TRUST.default_params)
+    derived = AutoReset(with_params(Derived(noise=0.5)))
+    assert list(derived.presets) == list(TRUST.presets)
+    assert plain_values(derived.presets["harsh"]) == harsh | {"noise": 0.5}
+    holding = with_params(Holding(inner=TRUST.default_params, noise=0.5)).presets["harsh"]
+    assert (plain_values(holding.inner), holding.noise) == (harsh, 0.5)
+    assert with_params({"noise": 0.5}).presets == {"default": {"noise": 0.5}}
