@@ -13,9 +13,12 @@ from jaxcluster.agents.memory import memory_of
 from jaxcluster.agents.models import call, first_carry, initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
+from jaxcluster.core.spaces import Discrete
+from jaxcluster.wrappers.base import layers
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
 
@@ -66,6 +69,25 @@ class Pretrained(Policy):
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
         return self._agent(observation).act(key, memory, observation)
+
+    def _require_suited(self, env: Environment) -> None:
+        """Eight numbers have no type to tell their family by, so the environment must vouch for them."""
+        if getattr(env.observation_space, "shape", None) != (8,):
+            return
+        from jaxcluster.envs.autotune.env import AutotuneEnv
+        from jaxcluster.envs.autotune.types import ACTIONS
+        from jaxcluster.wrappers.eight_numbers import EightNumbers
+
+        if not any(isinstance(layer, AutotuneEnv | EightNumbers) for layer in layers(env)):
+            raise UsageError(
+                f"{PRETRAINED} has agents for the built-in environments' own observations only, "
+                f"and the eight numbers of {env.id or 'this environment'} are not those of Autotune-v0"
+            )
+        if not (isinstance(actions := env.action_space, Discrete) and actions.n == len(ACTIONS)):
+            raise UsageError(
+                f"on eight numbers {PRETRAINED} chooses among the {len(ACTIONS)} actions of Autotune-v0, "
+                f"and {env.id or 'this environment'} takes {actions}"
+            )
 
     def _agent(self, observation: Any) -> Policy:
         package, _, family = type(observation).__module__.removesuffix(".types").rpartition(".")

@@ -9,12 +9,13 @@ import jax
 
 from jaxcluster.cli import output
 from jaxcluster.cli.parsing import Parser, Settings
-from jaxcluster.core import registry
+from jaxcluster.core import catalogue, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up, unknown
-from jaxcluster.core.policy import PRETRAINED, Policy
+from jaxcluster.core.policy import PRETRAINED, Policy, require_suited
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.trajectory import begin
+from jaxcluster.wrappers.base import layers
 
 _SETTINGS_HELP = (
     "Any size or parameter of the environment is a flag too, such as --num-gpus 32 or "
@@ -52,6 +53,11 @@ def environment(
         id = stored["env"]["id"]
         if id not in registry.env_ids():
             raise UsageError(f"the run has an environment of its own, and never imports code by itself; name it: {id}")
+        if wrappers := _wrappers(stored):
+            raise UsageError(
+                f"the run was trained inside {', '.join(wrappers)}, and never imports code by itself; name a "
+                f"module:function that builds the wrapped environment, or name {id} to go without the wrapper"
+            )
     id = id or registry.DEFAULT_ID
     inherited = stored if stored is not None and stored["env"]["id"] == id else {"env": {"options": {}}}
     options = {**inherited["env"]["options"], **settings.claim(registry.option_defaults(id))}
@@ -66,6 +72,24 @@ def environment(
     for note in env.notes:
         output.note(note)
     return env, params.replace(**changes) if changes else params
+
+
+def _wrappers(run: Mapping[str, Any]) -> list[str]:
+    """The module:class of each that a run was trained in."""
+    names = run["env"]["wrappers"] or []
+    return [str(name) for name in (names if isinstance(names, list) else [names])]
+
+
+def _left_out(run: Mapping[str, Any], env: Environment) -> list[str]:
+    """The user's own code that a run was trained in, and that `env` lacks.
+
+    Modules are not compared, since a script that trains is `__main__` and has another name when it is imported.
+    """
+    id = str(run["env"]["id"])
+    own = [] if id in (*catalogue.BUILT_IN, *catalogue.BUILT_IN.values()) else [id]
+    names = [name for layer in layers(env) for name in (layer.id or "", type(layer).__qualname__)]
+    present = {name.rpartition(":")[2] for name in names}
+    return [name for name in [*_wrappers(run), *own] if name.rpartition(":")[2] not in present]
 
 
 def trained_on(names: list[str]) -> dict[str, Any] | None:
@@ -110,8 +134,10 @@ def _policy(name: str, env: Environment, greedy: bool, own_network: Any) -> Poli
     if Path(name).is_dir():
         from jaxcluster.agents import load_policy, recipe, runs
 
-        has_own = recipe.has_own_network(runs.RunFolder(name).read_recipe())
-        return load_policy(name, greedy=greedy, network=own_network if has_own else None)
+        run = runs.RunFolder(name).read_recipe()
+        if missing := _left_out(run, env):
+            output.note(f"warning: {name} was trained in {', '.join(missing)}, and plays here in {env.id} without it")
+        return load_policy(name, greedy=greedy, network=own_network if recipe.has_own_network(run) else None)
     if "/" in name or Path(name).exists():
         raise UsageError(f"there is no run folder at {name}")
     if ":" in name:
@@ -121,6 +147,7 @@ def _policy(name: str, env: Environment, greedy: bool, own_network: Any) -> Poli
 
 def _require_fit(name: str, policy: Policy, env: Environment) -> None:
     """Traces one action, so that a misfit shows before any long work."""
+    require_suited(policy, env)
 
     def first_action() -> Any:
         player = begin(env, policy, jax.random.key(0), env.default_params)
