@@ -1,11 +1,13 @@
 """The `jaxcluster` command. Each subcommand is a module with `configure(parser)` and `run(arguments, settings)`."""
 
+import contextlib
 import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
 
 import jaxcluster
+from jaxcluster.cli import streams
 from jaxcluster.cli.parsing import Parser
 from jaxcluster.core.errors import UsageError, look_up
 
@@ -34,8 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(_overview(), file=sys.stderr)
         return 2
     if words[0] in ("-h", "--help", "--version"):
-        print(f"jaxcluster {jaxcluster.__version__}" if words[0] == "--version" else _overview())
-        return 0
+        text = f"jaxcluster {jaxcluster.__version__}" if words[0] == "--version" else _overview()
+        return exit_code(lambda: print(text))
     return exit_code(lambda: _dispatch(words[0], words[1:]))
 
 
@@ -48,24 +50,22 @@ def _dispatch(name: str, words: list[str]) -> int:
     from jaxcluster.cli import cache, hardware  # here, so that --help does not wait for JAX
 
     cache.keep_compiled_code()
-    with hardware.chosen_for(name, arguments):
+    with cache.replacing_damaged_entries(), hardware.chosen_for(name, arguments):
         return command.run(arguments, settings)
 
 
 def exit_code(work: Callable[[], int | None]) -> int:
     """Does a command's work. What the user can mend becomes one message, with no traceback."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # so that module:object finds a file in the current folder
     try:
-        return work() or 0
-    except UsageError as error:
-        print(f"jaxcluster: error: {error}", file=sys.stderr)
-        return 2
+        with streams.guarded():
+            if os.getcwd() not in sys.path:
+                sys.path.append(os.getcwd())  # so that module:object finds a file in the current folder
+            return work() or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
-        print(f"jaxcluster: error: {error}", file=sys.stderr)
-        return 1
+    except (UsageError, OSError) as error:
+        with contextlib.suppress(BrokenPipeError):
+            streams.note(f"jaxcluster: error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130

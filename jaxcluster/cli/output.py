@@ -9,16 +9,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from jaxcluster.cli.streams import note as note
 from jaxcluster.core.files import to_json
 
 
 def console() -> Console:
     """Names that users typed stay text, and a pipe gets whole lines."""
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240)
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
