@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxcluster.agents import checkpoint, recipe
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.agents.sweeps.search import Configuration
@@ -33,6 +35,26 @@ class MemberFolder(RunFolder):
             raise UsageError(f"{self.outcome} is damaged; delete it, and --resume writes it again")
         return outcome
 
+    def drop_damaged_scores(self) -> list[Path]:
+        """Takes back what rests on scores that cannot be read, so that they are played again. Names those files."""
+        dropped = []
+        for scores, witness in ((self.scores, self.outcome), (self.fresh_scores, self.fresh_scores)):
+            if witness.exists() and self.read_outcome()["status"] != "diverged":
+                try:
+                    read_scores(scores)
+                except UsageError:
+                    witness.unlink(missing_ok=True)
+                    dropped.append(scores)
+        return dropped
+
+
+def read_scores(path: Path) -> dict[str, np.ndarray]:
+    """A member's figures, with an entry for each episode."""
+    with contextlib.suppress(UsageError):
+        if scores := checkpoint.under(checkpoint.read(path), "scores"):
+            return scores
+    raise UsageError(f"{path} is damaged or missing; `sweep --resume` scores that member again")
+
 
 @dataclasses.dataclass(frozen=True)
 class Member:
@@ -58,9 +80,17 @@ class SweepFolder:
         self.summary = self.path / "summary.json"
         self.summary_table = self.path / "summary.csv"
         self.jobs = self.path / "jobs"
+        self._looked_at: set[int] = set()
 
     def member(self, member: Member) -> MemberFolder:
         return MemberFolder(self.path / "members" / f"{member.number:04d}")
+
+    def reopen_damaged(self, members: Sequence[Member]) -> list[str]:
+        """Makes members with damaged scores pending again, and says so for each file. It looks at a member once."""
+        new = [member for member in members if member.number not in self._looked_at]
+        self._looked_at.update(member.number for member in new)
+        dropped = [path for member in new for path in self.member(member).drop_damaged_scores()]
+        return [f"{path} is damaged or missing; scoring that member again" for path in dropped]
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

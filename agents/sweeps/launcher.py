@@ -85,6 +85,8 @@ class Launcher:
         self._running: list[Any] = []
 
     def train(self, members: Sequence[Member]) -> None:
+        for note in self._folder.reopen_damaged(members):
+            self._progress(0, note)
         groups = batching.group(self._builder, [one for one in members if not self._is_done(one, afresh=False)])
         if self._count is None:
             shares = [share for group in groups for share in _split(group, -(-len(group) // _MEMBERS_PER_JOB))]

@@ -61,7 +61,10 @@ class Runner:
 
     def train(self, members: Sequence[Member]) -> None:
         """Brings each member to its end. One that another process holds is left to it, and looked at again."""
+        notes = self.folder.reopen_damaged(members)
         self._done = len(members) - len(self._pending(members))
+        for note in notes:
+            self.progress(self._done, note)
         for group in batching.group(self.builder, members):
             while pending := self._pending(group):
                 program, before = self._program(group), self._done

@@ -170,6 +170,20 @@ def test_damage_is_named(copy, name, text, message):
         sweep(SPEC, copy, resume=True)
 
 
+def test_damaged_scores_are_named_and_played_again(finished, copy):
+    winner = copy / finished.winner["runs"][0]
+    damaged = [copy / "members/0001/scores.npz", winner / "scores.npz", winner / "fresh_scores.npz"]
+    whole, said = [checkpoint.read(path) for path in damaged], []
+    damaged[0].unlink()
+    for path in damaged[1:]:
+        path.write_bytes(path.read_bytes()[:-50])
+    again = Sweep(load(SPEC), copy, True, batching.Resources("all", None, 4))
+    result = again.run(Loggers(), lambda done, status: said.append(status))
+    assert [line.partition(" is damaged")[0] for line in said if "damaged" in line] == list(map(str, damaged))
+    np.testing.assert_equal([checkpoint.read(path) for path in damaged], whole)
+    assert (result.ranking, result.winner) == (finished.ranking, finished.winner)
+
+
 def test_batches_keep_to_the_budget_even_if_the_estimate_is_low(tmp_path, monkeypatch):
     programs, compile_within_budget = [], runner.compile_within_budget
     monkeypatch.setattr(batching, "estimate_bytes", lambda task: 1)
