@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 
@@ -56,4 +57,10 @@ class Packed:
         return len(self.word)
 
     def __repr__(self) -> str:
+        """The fields; or the word, if a tree operation has left a shape or anything else but its value there."""
+        known = isinstance(self.word, jax.Array | np.ndarray | np.generic) and not isinstance(
+            self.word, jax.core.Tracer
+        )
+        if not known or self.word.dtype != np.int32:
+            return f"{type(self).__name__}(word={self.word!r})"
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self._fields)})"
