@@ -65,6 +65,8 @@ class Inputs:
         self._mask = self._flags("mask", ones if mask is None else mask, jobs=self.jobs)
         self._throughputs = self._amounts("throughputs", throughputs, self._mask[:, None])
         self._capacity = self._amounts("capacity", capacity, np.True_)
+        self._require_some_left("throughputs", throughputs, self._throughputs, self._mask)
+        self._require_some_left("capacity", capacity[None], self._capacity[None], np.True_)
         self._gangs, self._weights = (
             self._positive(name, _shaped(name, ones if value is None else value, jobs=self.jobs), self._mask)
             for name, value in (("scale_factors", scale_factors), ("weights", weights))
@@ -121,6 +123,11 @@ class Inputs:
     def _amounts(self, name: str, array: Array, used: Array) -> Array:
         rule = f"at least 0 and finite in {self.dtype}"
         return self._checked(name, self._real(array), used, rule, lambda x: (x >= 0) & (x < np.inf), 0)
+
+    def _require_some_left(self, name: str, given: Array, kept: Array, used: Array) -> None:
+        """Refuses a row that was not all zeros before it was cast, and is now."""
+        if not _traced(given, kept) and (used & (given > 0).any(1) & ~kept.any(1)).any():
+            raise UsageError(f"{name} holds values that are too small for {self.dtype}; use another unit, or float64")
 
     def _positive(self, name: str, array: Array, used: Array) -> Array:
         rule, least = f"positive and finite in {self.dtype}", np.finfo(self.dtype).tiny

@@ -40,7 +40,13 @@ def _water_filling_packing(problem: Problem, beside: jax.Array, entities: Entiti
     return stages.solve(Pairs.of(problem, beside), entities)
 
 
-_compiled = functools.cache(jax.jit)
+@functools.cache
+def _compiled(solver: Callable[..., Solution]) -> Callable[..., Solution]:
+    @functools.wraps(solver)
+    def solve(problem: Problem, *more: Any) -> Solution:
+        return problem.judged(solver(problem, *more))
+
+    return jax.jit(solve)
 
 
 def _run(solver: Callable[..., Solution], inputs: Inputs, *more: Any, square: str | None = None) -> Solution:

@@ -45,3 +45,31 @@ def test_a_bad_traced_value_is_reported_and_spares_the_rest_of_the_batch(name, v
     refused, solved = harness.solve(fairness.max_min, [bad, good], "float32")
     assert not any(leaf.any() for leaf in jax.tree.leaves(refused))
     assert solved.converged and solved.objective == pytest.approx(problems.max_min(good), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "units"),
+    [("float32", 1e38), ("float32", 2.0**-133), ("float32", [1e38, 2.0**-149, 1]), ("float64", [5e307, 1e-307, 1])],
+)
+def test_the_unit_of_a_jobs_throughputs_does_not_matter(dtype, units):
+    case = problems.plain([[1, 3], [1, 2], [2, 2]], [1, 1])
+    extreme = case | {"throughputs": case["throughputs"] * np.reshape(units, (-1, 1))}
+    usual, solution = harness.solve(fairness.max_min, [case, extreme], dtype)
+    assert solution.converged and solution.objective == pytest.approx(problems.max_min(case), 1e-4)
+    np.testing.assert_allclose(solution.allocation, usual.allocation, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "extremes",
+    [{"capacity": 3e38}, {"capacity": 1e-40}, {"weights": 3e38}, {"weights": 1e30, "scale_factors": 1e-30}],
+)
+def test_what_leaves_the_range_of_floats_has_not_converged(extremes):
+    case = problems.plain([[1, 3], [1, 2]], [1, 1])
+    case |= {name: np.full(2, value) for name, value in extremes.items()}
+    (solution,) = harness.solve(fairness.max_min, [case], "float32")
+    assert not solution.converged and np.isfinite(solution.allocation).all()
+
+
+def test_throughputs_that_float32_would_turn_into_zeros_are_refused():
+    with pytest.raises(ValueError, match="throughputs holds values that are too small for float32"):
+        fairness.max_min([[1e-50, 2e-50], [1, 2]], [1, 1])
