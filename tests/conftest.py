@@ -1,4 +1,5 @@
 import atexit
+import contextlib
 import gc
 import importlib.metadata
 import importlib.util
@@ -14,7 +15,8 @@ import pytest
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # no Python stack in each lowered operation
 flags = "--xla_cpu_parallel_codegen_split_count=1"
-if importlib.metadata.version("jaxlib").startswith("0.10."):
+HAS_OLD_EMITTERS = importlib.metadata.version("jaxlib").startswith("0.10.")  # which compile sooner, and round otherwise
+if HAS_OLD_EMITTERS:
     flags += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", flags)
 os.environ.setdefault(  # an eighth of a compile is spent in malloc
@@ -51,16 +53,53 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: last.index(item.path.parent.name) if item.path.parent.name in last else -1)
 
 
-@pytest.fixture(autouse=True)
-def optimized_where_marked(request):
-    """Comparisons with recorded data judge the optimised arithmetic that users get."""
+@contextlib.contextmanager
+def optimized():
     import jax
 
-    name, marks = "jax_disable_most_optimizations", {mark.name for mark in request.node.iter_markers()}
+    name = "jax_disable_most_optimizations"
     before = jax.config.read(name)
-    jax.config.update(name, before and not marks & {"reference", "optimized"})
-    yield
-    jax.config.update(name, before)
+    jax.config.update(name, False)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
+
+
+@contextlib.contextmanager
+def as_users_compile():
+    """XLA reads its flags once, so the fusion emitters come back as an option of each compilation."""
+    with optimized(), pytest.MonkeyPatch.context() as patch:
+        if HAS_OLD_EMITTERS:
+            from jax._src import compiler  # noqa: TID251  (only `jit` itself takes options in public; 0.10 is frozen)
+
+            def with_emitters(*given, usual=compiler.get_compile_options, **named):
+                options = usual(*given, **named)
+                options.env_option_overrides = [*options.env_option_overrides, ("xla_cpu_use_fusion_emitters", True)]
+                return options
+
+            patch.setattr(compiler, "get_compile_options", with_emitters)
+        yield
+
+
+AFTER_A_REFERENCE_TEST = pytest.StashKey[bool]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Comparisons with recorded data, and their fixtures of any scope, run the very arithmetic that users get."""
+    reference = item.get_closest_marker("reference") is not None
+    if reference and not item.config.stash.get(AFTER_A_REFERENCE_TEST, True):
+        importlib.import_module("jax").clear_caches()  # `jit` would reuse what another test compiled more quickly
+    item.config.stash[AFTER_A_REFERENCE_TEST] = reference
+    with as_users_compile() if reference else contextlib.nullcontext():
+        return (yield)
+
+
+@pytest.fixture(autouse=True)
+def optimized_where_marked(request):
+    with optimized() if request.node.get_closest_marker("optimized") else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
