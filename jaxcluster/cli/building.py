@@ -81,15 +81,14 @@ def _wrappers(run: Mapping[str, Any]) -> list[str]:
 
 
 def _left_out(run: Mapping[str, Any], env: Environment) -> list[str]:
-    """The user's own code that a run was trained in, and that `env` lacks.
-
-    Modules are not compared, since a script that trains is `__main__` and has another name when it is imported.
-    """
+    """The user's own code that a run was trained in, and that `env` lacks."""
     id = str(run["env"]["id"])
     own = [] if id in (*catalogue.BUILT_IN, *catalogue.BUILT_IN.values()) else [id]
-    names = [name for layer in layers(env) for name in (layer.id or "", type(layer).__qualname__)]
-    present = {name.rpartition(":")[2] for name in names}
-    return [name for name in [*_wrappers(run), *own] if name.rpartition(":")[2] not in present]
+    present = set()
+    for layer in layers(env):
+        kind = type(layer)  # a script that trains is `__main__`, and has another name when it is imported
+        present |= {layer.id, f"{kind.__module__}:{kind.__qualname__}", f"__main__:{kind.__qualname__}"}
+    return [name for name in [*_wrappers(run), *own] if name not in present]
 
 
 def trained_on(names: list[str]) -> dict[str, Any] | None:

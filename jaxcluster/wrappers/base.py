@@ -1,5 +1,6 @@
 """The wrapper that changes nothing."""
 
+import contextvars
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,8 @@ from jaxcluster.core.curriculum import Curriculum, Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Space
+
+_ADAPTING: contextvars.ContextVar[Environment | None] = contextvars.ContextVar("adapting", default=None)
 
 
 class Wrapper(Environment):
@@ -73,8 +76,15 @@ class Wrapper(Environment):
     @property
     def presets(self) -> Mapping[str, Any]:
         """Those of `env`. If this wrapper has a class of parameters of its own, what it adds keeps its default."""
-        own, inner, presets = self.default_params, self.env.default_params, self.env.presets
-        if type(own) is type(inner):
+        presets = self.env.presets
+        if type(self).presets is not Wrapper.presets or self is _ADAPTING.get():
+            return presets  # the subclass is making its own presets, or its default_params, out of these
+        token = _ADAPTING.set(self)
+        try:
+            own = self.default_params
+        finally:
+            _ADAPTING.reset(token)
+        if type(own) is type(self.env.default_params):
             return presets
         changes = {name: _as_changes(preset, own) for name, preset in presets.items()}
         return {name: dataclasses.replace(own, **one) for name, one in changes.items() if one} | {"default": own}

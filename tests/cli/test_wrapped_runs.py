@@ -50,6 +50,13 @@ def test_another_environment_gets_a_warning_and_its_own_none(tmp_path, capsys):
         assert f"trained in {__name__}:{name}, and plays here in Autotune-v0 without it" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("module", "warned"), [("__main__", False), ("another", True)])
+def test_a_wrapper_of_the_same_name_counts_only_if_it_was_in_the_script(tmp_path, capsys, module, warned):
+    namesake = type("Foggy", (Wrapper,), {"__module__": module})
+    building.policies([run_in(namesake(jaxcluster.make("Autotune-v0")), tmp_path / "run")], foggy())
+    assert ("warning" in capsys.readouterr().err) == warned
+
+
 def test_bench_warns_too(tmp_path, capsys):
     assert main(["bench", "Autotune-v0", "--policy", run_in(foggy(), tmp_path / "run"), "--batch-sizes", "1e9"]) == 2
     assert "Foggy, and plays here" in capsys.readouterr().err

@@ -73,3 +73,19 @@ def test_a_wrapper_that_adds_parameters_has_the_presets_with_its_own_defaults():
     holding = with_params(Holding(inner=TRUST.default_params, noise=0.5)).presets["harsh"]
     assert (plain_values(holding.inner), holding.noise) == (harsh, 0.5)
     assert with_params({"noise": 0.5}).presets == {"default": {"noise": 0.5}}
+
+
+def test_a_wrapper_may_make_its_parameters_out_of_the_presets():
+    class Harsh(Wrapper):
+        @property
+        def default_params(self):
+            return self.presets["harsh"]
+
+    class OwnPresets(Wrapper):
+        default_params = Holding(inner=TRUST.default_params)
+
+        @property
+        def presets(self):
+            return {name: Holding(inner=preset) for name, preset in super().presets.items()}
+
+    assert Harsh(TRUST).default_params == OwnPresets(TRUST).presets["harsh"].inner == TRUST.presets["harsh"]
