@@ -56,7 +56,7 @@ def guarded() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         codecs.register_error(_ESCAPE, _escape)
         sys.stdout.reconfigure(errors=_ESCAPE)
-    with contextlib.redirect_stdout(_Output(sys.stdout)):  # type: ignore[type-var]
+    with contextlib.redirect_stdout(_Output(sys.stdout)):
         try:
             yield
         finally:

@@ -89,7 +89,7 @@ def evaluate(
         (box(policy), env.default_params if params is None else params),
     )
     whole, split = shardings(chosen)
-    fixed = *jax.device_put(arguments, whole if len(chosen) > 1 else None), np.uint32(seed)
+    fixed: Any = *jax.device_put(arguments, whole if len(chosen) > 1 else None), np.uint32(seed)
     play: Callable[[np.ndarray], Any]
     if len(chosen) > 1:
         play = _Checked(_play_split, env, split, *fixed, sharing=len(chosen) if chosen[0].platform == "cpu" else 1)
