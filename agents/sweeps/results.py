@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.agents import checkpoint
-from jaxcluster.agents.sweeps.folder import Member, SweepFolder, members_of
+from jaxcluster.agents.sweeps.folder import Member, SweepFolder, members_of, read_scores
 from jaxcluster.core import files, statistics
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.metrics import CHARGED, UNFINISHED, for_means
@@ -186,7 +185,7 @@ def _figures(scores: np.ndarray) -> dict[str, float | None]:
 
 
 def _columns(path: Path) -> dict[str, np.ndarray]:
-    return for_means(checkpoint.under(checkpoint.read(path), "scores"))
+    return for_means(read_scores(path))
 
 
 def _column(path: Path, metric: str) -> np.ndarray:

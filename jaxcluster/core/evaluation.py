@@ -16,7 +16,7 @@ import numpy as np
 from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.machine import compiled_bytes, require_memory, tile_size
-from jaxcluster.core.policy import Policy, require_suited
+from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Declaration, declarations
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, select, total_bytes, unbox
@@ -192,7 +192,6 @@ def _start(env: Environment, policy: Any, params: Any, seed: jax.Array, indices:
     def start(key: jax.Array, index: jax.Array) -> Player:
         return begin(env, unbox(policy), key, env.evaluation_params(params, index))
 
-    require_suited(unbox(policy), env)
     players = jax.vmap(start)(_keys(seed, indices), indices)
     _require_memory(total_bytes(players))  # a lower bound, before any compiling
     return _Tile(jnp.int32(0), players, jnp.zeros_like(players.timestep.reward), jnp.zeros(len(indices), jnp.int32))

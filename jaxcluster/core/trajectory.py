@@ -7,7 +7,7 @@ from flax import struct
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import fork
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import Policy, require_suited
 from jaxcluster.core.trees import select
 
 
@@ -35,6 +35,7 @@ def _view(env: Environment, policy: Policy, state: Any, timestep: TimeStep) -> A
 
 
 def begin(env: Environment, policy: Policy, key: jax.Array, params: Any) -> Player:
+    require_suited(policy, env)
     state, timestep = env.reset(fork(key, 0), params)
     return Player(state, timestep, policy.init(_view(env, policy, state, timestep)))
 

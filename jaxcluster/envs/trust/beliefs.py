@@ -1,8 +1,9 @@
-"""What the ledger and the notes say of each worker's kind, by a rough use of Bayes' rule.
+"""What the ledger and the notes say of each worker's kind, by Bayes' rule. Stored agents depend on these features.
 
-The surest beliefs are too sure; the network has the counts as well. Stored agents depend on these features.
 Every array may have a batch as a further, last axis.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, ROUNDING, RUNNING, 
 
 _PRIOR_HONEST, _PRIOR_LIAR = 0.3, 0.2  # of a worker at full speed, and of each kind of liar, at the default rates
 _ACCIDENT = 0.04  # a bad result that is not its worker's doing, and that the notes do not explain
+_MISTAKEN = 0.006  # an attack forges a result just as an overreporter would hand it in
 
 
 def _chance(kind: int, allocations: jax.Array | int = 0, high_stakes: bool = True) -> jax.Array:
@@ -39,13 +41,16 @@ def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
     worn = jnp.maximum(workers.allocations - 2, 0).astype(jnp.float32)
     wear = jnp.where(worn < 5, 0.1 * worn * (worn - 1), 0.9 * worn - 2.5) / jnp.maximum(workers.allocations, 1)
     honest = evidence(_ACCIDENT, good_low + good_high, bad)
-    overreports = jnp.where(notes.hasty > 0, 6, notes.thorough * jnp.log1p(-_chance(cast.OVERREPORTER)))
+    # A job that was checked and then ran to its end is in both counts.
+    sound = jnp.maximum(good_low + good_high, notes.thorough)
+    overreports = evidence(_chance(cast.OVERREPORTER), sound, bad + notes.hasty) - notes.hasty * math.log(_MISTAKEN)
     adversarial = evidence(_ACCIDENT, good_low, bad - bad_high) + evidence(
         _chance(cast.ADVERSARIAL), good_high, bad_high
     )
     degrading = evidence(jnp.maximum(wear, _ACCIDENT), good_low + good_high, bad)
     odds = [
-        _PRIOR_LIAR * jnp.exp(jnp.minimum(log, 20)) for log in (overreports, adversarial - honest, degrading - honest)
+        _PRIOR_LIAR * jnp.exp(jnp.minimum(log, 20))
+        for log in (overreports - honest, adversarial - honest, degrading - honest)
     ]
     return [jnp.where(workers.pace < 1, 0, own / (_PRIOR_HONEST + sum(odds))) for own in odds]
 

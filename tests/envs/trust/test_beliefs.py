@@ -22,7 +22,7 @@ def test_a_worker_is_as_often_of_a_kind_as_the_range_of_the_belief_says():
 
     chances, truth = jax.device_get(jax.jit(jax.vmap(believed))(jax.random.split(jax.random.key(0), 256)))
     for chance, kind in zip(chances, (cast.OVERREPORTER, cast.ADVERSARIAL, cast.DEGRADING), strict=True):
-        unlikely, open, likely = (
+        unlikely, doubtful, likely = (
             (truth == kind)[some].mean() for some in (chance < 0.1, abs(chance - 0.4) < 0.3, chance > 0.7)
         )
-        assert unlikely < 0.1 < open < 0.7 < likely
+        assert unlikely < 0.1 < doubtful < 0.7 < likely
