@@ -1,11 +1,25 @@
-"""Control over how XLA compiles a step for a CPU. Results, and other backends, are not affected."""
+"""Control over how XLA compiles a step for each platform. Results are not affected."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 T = TypeVar("T")
+
+as_on_accelerator = jax.make_user_context(False)
+"""`with as_on_accelerator(True)`, a CPU too takes an accelerator's branches, so that they can be tested on it."""
+
+
+def by_platform(*arguments: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
+    """Calls the function for the platform that the program is lowered for, which need not be the default one.
+
+    Both are traced. Put what they share under `jax.jit`, and it is traced once.
+    """
+    if as_on_accelerator.value:
+        return accelerator(*arguments)
+    return jax.lax.platform_dependent(*arguments, cpu=cpu, default=accelerator)
 
 
 def _zeros(tree: Any) -> Any:
@@ -29,4 +43,4 @@ def stored(tree: T) -> T:
     XLA gives each output its own loop, and repeats in it all the cheap operations that lead there.
     In a step with dozens of outputs, that multiplies the work.
     """
-    return jax.lax.platform_dependent(tree, cpu=_barrier, default=_same)
+    return by_platform(tree, cpu=_barrier, accelerator=_same)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import by_platform, stored
 
 T = TypeVar("T")
 
@@ -102,12 +102,12 @@ def first_places(first: jax.Array, second: jax.Array, size: int) -> jax.Array:
 def _folded(
     combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array], values: jax.Array
 ) -> jax.Array:
-    """A reduction of the last axis, which on a CPU first combines slices of it.
+    """A reduction of the last axis that first combines slices of it.
 
-    There XLA stores an axis of over 32 entries and then reduces it without vectors, at five times the cost.
+    On a CPU, XLA stores an axis of over 32 entries and then reduces it without vectors, at five times the cost.
     """
     size = values.shape[-1]
-    if size <= _SHORT_AXIS or jax.default_backend() != "cpu":
+    if size <= _SHORT_AXIS:
         return finish(values)
     parts = min(8, -(-size // _SHORT_AXIS))
     width = size // parts
@@ -116,16 +116,21 @@ def _folded(
     return combine(result, finish(values[..., parts * width :])) if size % parts else result
 
 
-def least(values: jax.Array) -> jax.Array:
-    return _folded(jax.lax.min, lambda rest: rest.min(-1), values)
+def _reduction(
+    combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array]
+) -> Callable[[jax.Array], jax.Array]:
+    """`finish`, which reduces the last axis by `combine`; on a CPU, a long axis is folded."""
+
+    @jax.jit
+    def of_long_axis(values: jax.Array) -> jax.Array:
+        return by_platform(values, cpu=functools.partial(_folded, combine, finish), accelerator=finish)
+
+    return lambda values: of_long_axis(values) if values.shape[-1] > _SHORT_AXIS else finish(values)
 
 
-def greatest(values: jax.Array) -> jax.Array:
-    return _folded(jax.lax.max, lambda rest: rest.max(-1), values)
-
-
-def total(values: jax.Array) -> jax.Array:
-    return _folded(jax.lax.add, lambda rest: rest.sum(-1, dtype=rest.dtype), values)
+least = _reduction(jax.lax.min, lambda values: values.min(-1))
+greatest = _reduction(jax.lax.max, lambda values: values.max(-1))
+total = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
 
 
 def count(mask: jax.Array) -> jax.Array:

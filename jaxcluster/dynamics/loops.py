@@ -1,5 +1,6 @@
 """Work that only some episodes of a batch need, in forms that `vmap` does not make every episode pay for."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.dynamics.arrays import count
 
 T = TypeVar("T")
@@ -58,6 +60,7 @@ def run_while(
     and not the largest.
     """
     stride = max(turns for turns in range(1, _STRIDE + 1) if most % turns == 0)
+    body = jax.jit(body)
 
     def together(start: T, shared: Any, turns: int = most) -> T:
         def step(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
@@ -81,9 +84,10 @@ def run_while(
         return jax.lax.while_loop(lambda carry: carry[0].max() > 0, serve, (left, batch))[1]
 
     def for_a_batch(batch: T, shared: Any) -> T:
-        if len(jax.tree.leaves(batch)[0]) > width and jax.default_backend() == "cpu":
-            return in_groups(batch, shared)
-        return jax.vmap(together, (0, None))(batch, shared)
+        all_at_once = jax.vmap(together, (0, None))
+        if len(jax.tree.leaves(batch)[0]) <= width:
+            return all_at_once(batch, shared)
+        return by_platform(batch, shared, cpu=in_groups, accelerator=all_at_once)
 
     one, many = custom_vmap(lambda start, shared: together(start, shared)), custom_vmap(for_a_batch)
 
@@ -111,6 +115,7 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
 
     Under `vmap`, `lax.cond` would run it for all. This runs it for those that need it, on a CPU `width` at a time.
     """
+    function = jax.jit(function)
 
     @custom_vmap
     def one(needed: jax.Array, arguments: Any, otherwise: T) -> T:
@@ -120,9 +125,7 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
     def _batch(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
         return many(*_whole(size, tuple(batched), values)), jax.tree.map(lambda _: True, otherwise)
 
-    @custom_vmap
-    def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
-        group = min(width, len(needed)) if jax.default_backend() == "cpu" else len(needed)
+    def in_groups(group: int, needed: jax.Array, arguments: Any, otherwise: T) -> T:
         queue, total = jnp.argsort(~needed), count(needed)
 
         def serve(turn: jax.Array, results: T) -> T:
@@ -132,6 +135,15 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
             return jax.tree.map(lambda old, new: old.at[members].set(new), results, found)
 
         return jax.lax.fori_loop(jnp.int32(0), -(-total // group), serve, otherwise)
+
+    @custom_vmap
+    def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
+        all_at_once = functools.partial(in_groups, len(needed))
+        if len(needed) <= width:
+            return all_at_once(needed, arguments, otherwise)
+        return by_platform(
+            needed, arguments, otherwise, cpu=functools.partial(in_groups, width), accelerator=all_at_once
+        )
 
     @many.def_vmap
     def _batch_of_batches(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
