@@ -1,4 +1,8 @@
-"""Work that only some episodes of a batch need, in forms that `vmap` does not make every episode pay for."""
+"""Work that only some episodes of a batch need, in forms that `vmap` does not make every episode pay for.
+
+An accelerator waits for the host at every `cond`, and at every turn of a loop whose length depends on the data. That
+costs more than a little needless work, so there these check seldom or never.
+"""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +17,8 @@ from jaxcluster.dynamics.arrays import count
 
 T = TypeVar("T")
 
-_STRIDE = 4
+_STRIDE = 4  # turns that a CPU gives a group of episodes at a time
+_BLOCK = 8  # turns between an accelerator's checks
 
 
 @custom_vmap
@@ -34,9 +39,35 @@ def repeat(unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: 
     return jax.lax.while_loop(lambda carry: _anywhere(unfinished(carry)), body, start)
 
 
+def turns(number: int, body: Callable[[T], T], start: T) -> T:
+    """`body` a fixed `number` of times, for which an accelerator need not ask the host."""
+    return body(start) if number == 1 else jax.lax.scan(lambda carry, _: (body(carry), None), start, length=number)[0]
+
+
+def repeat_in_blocks(
+    unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: T, block: int, most: int
+) -> T:
+    """`repeat`, for a loop that ends within `most` turns, and in a wide batch usually needs about `block`.
+
+    An accelerator checks after each `block` of turns, and not at all if one is sure to be enough.
+    """
+    body = jax.jit(body)
+
+    def in_blocks(start: T) -> T:
+        some = jax.jit(functools.partial(turns, min(block, most), body))
+        return some(start) if most <= block else repeat(unfinished, some, some(start))
+
+    return by_platform(start, cpu=functools.partial(repeat, unfinished, body), accelerator=in_blocks)
+
+
 def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
-    """`change(value)`, which must change nothing unless it is `needed`. A batch in which none needs it skips it."""
-    return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
+    """`change(value)`, which must change nothing unless it is `needed`. On a CPU, a batch with no need skips it."""
+    change = jax.jit(change)
+
+    def or_skip(value: T) -> T:
+        return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
+
+    return by_platform(value, cpu=or_skip, accelerator=change)
 
 
 def _whole(size: int, batched: Any, values: Any) -> Any:
@@ -57,16 +88,21 @@ def run_while(
     close over traced values; `body` gets those in `shared`.
 
     On a CPU, a batch is served `width` episodes and a few turns at a time, so that it costs the mean number of turns
-    and not the largest.
+    and not the largest. An accelerator runs the whole batch, and checks it once in a block of turns.
     """
-    stride = max(turns for turns in range(1, _STRIDE + 1) if most % turns == 0)
+    stride, block = (max(n for n in range(1, limit + 1) if most % n == 0) for limit in (_STRIDE, _BLOCK))
     body = jax.jit(body)
 
-    def together(start: T, shared: Any, turns: int = most) -> T:
+    def together(start: T, shared: Any, limit: int = most, block: int = 1) -> T:
         def step(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
-            return carry[0] + 1, body(carry[1], shared)
+            return carry[0] + block, turns(block, lambda now: body(now, shared), carry[1])
 
-        return repeat(lambda carry: (carry[0] < turns) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+        return repeat(lambda carry: (carry[0] < limit) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+
+    in_blocks = functools.partial(together, block=block)
+
+    def for_one(start: T, shared: Any) -> T:
+        return by_platform(start, shared, cpu=together, accelerator=in_blocks)
 
     def in_groups(batch: T, shared: Any) -> T:
         def serve(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
@@ -84,12 +120,10 @@ def run_while(
         return jax.lax.while_loop(lambda carry: carry[0].max() > 0, serve, (left, batch))[1]
 
     def for_a_batch(batch: T, shared: Any) -> T:
-        all_at_once = jax.vmap(together, (0, None))
-        if len(jax.tree.leaves(batch)[0]) <= width:
-            return all_at_once(batch, shared)
-        return by_platform(batch, shared, cpu=in_groups, accelerator=all_at_once)
+        on_cpu = in_groups if len(jax.tree.leaves(batch)[0]) > width else jax.vmap(together, (0, None))
+        return by_platform(batch, shared, cpu=on_cpu, accelerator=jax.vmap(in_blocks, (0, None)))
 
-    one, many = custom_vmap(lambda start, shared: together(start, shared)), custom_vmap(for_a_batch)
+    one, many = custom_vmap(for_one), custom_vmap(for_a_batch)
 
     def apart(function: Callable[..., T], size: int, batched: Any, *values: Any) -> tuple[T, Any]:
         results = jax.vmap(function)(*_whole(size, tuple(batched), values))
@@ -98,7 +132,7 @@ def run_while(
     @one.def_vmap
     def _batch(size: int, batched: Any, start: T, shared: Any) -> tuple[T, Any]:
         if any(jax.tree.leaves(batched[1])):
-            return apart(together, size, batched, start, shared)
+            return apart(for_one, size, batched, start, shared)
         return many(_whole(size, batched[0], start), shared), jax.tree.map(lambda _: True, start)
 
     @many.def_vmap

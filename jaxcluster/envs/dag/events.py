@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take
-from jaxcluster.dynamics.loops import if_any
+from jaxcluster.dynamics.loops import if_any, turns
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag import executors
 from jaxcluster.envs.dag.types import (
@@ -54,10 +54,10 @@ def tick(cluster: Cluster, tables: Tables) -> Cluster:
             executors=cluster.executors.replace(end=end, order=order), tasks=tasks, now=now, draws=draws
         )
 
-    def routine(_: jax.Array, parts: Any) -> Any:
+    def routine(parts: Any) -> Any:
         return changing(_routine(merged(*parts), tables))
 
-    after = merged(*jax.lax.fori_loop(jnp.int32(0), jnp.int32(ROUTINE_PER_TICK), routine, changing(cluster)))
+    after = merged(*turns(ROUTINE_PER_TICK, routine, changing(cluster)))
     return _any_event(after.replace(task_ends=after.task_ends + after.draws - cluster.draws), tables)
 
 

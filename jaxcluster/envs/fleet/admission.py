@@ -1,22 +1,26 @@
 """The start of an episode, and how jobs arrive and get a slot."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import by_platform, stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import first_least, one_hot, take
 from jaxcluster.dynamics.faults import Health
-from jaxcluster.dynamics.loops import repeat
+from jaxcluster.dynamics.loops import repeat, turns
 from jaxcluster.envs.fleet import generator, scores
 from jaxcluster.envs.fleet.types import PROMPT_SLOWDOWN, Arrival, FleetParams, Layout, Round, Slots, State, Status
 
 _Seating = tuple[Arrival, jax.Array, Slots, jax.Array]
+_Entered = tuple[State, jax.Array]  # with the seconds that the newcomers have been in the system
+_Loop = Callable[[Callable[[Any], jax.Array], Callable[[Any], Any], Any], Any]  # called as `repeat` is
 
 
 @functools.partial(jax.jit, static_argnames="layout")
@@ -75,37 +79,72 @@ def overstated(speeds: jax.Array, factor: ArrayLike) -> jax.Array:
     return jnp.where(speeds > 0, jnp.maximum(speeds + (factor - 1) * (speeds - slowest), slowest), 0)
 
 
-@jax.jit
-def admit(state: State, params: FleetParams) -> tuple[State, jax.Array]:
-    """Lets in the jobs that have arrived by now. Also returns the seconds that they have been in the system."""
+@functools.partial(jax.jit, static_argnames="block")
+def admit(state: State, params: FleetParams, block: int = 4) -> _Entered:
+    """Lets in the jobs that have arrived by now. Also returns the seconds that they have been in the system.
+
+    An accelerator lets in a `block` of jobs, and then checks whether any are left.
+    """
     before = state
-    state, seconds = _arrive(state, params)
-    state = _seat(state, params)
+    start, in_blocks = (state, jnp.zeros((), state.layout.real)), functools.partial(_enter_in_blocks, block=block)
+    state, seconds = by_platform(start, params, cpu=_enter_all, accelerator=in_blocks)
     delayed = state.coming.number - jnp.maximum(state.waiting.number, before.coming.number)
     last = state.last.replace(changed=state.last.changed | (state.active > before.active))
     return state.replace(last=last, tally=state.tally.replace(delayed=state.tally.delayed + delayed)), seconds
 
 
-def _arrive(state: State, params: FleetParams) -> tuple[State, jax.Array]:
+@jax.jit
+def _enter_all(start: _Entered, params: FleetParams) -> _Entered:
+    state, seconds = _arrive(*start, params, repeat)
+    return _seat(state, params, repeat), seconds
+
+
+def _enter_in_blocks(start: _Entered, params: FleetParams, block: int) -> _Entered:
+    def loop(_: Any, body: Callable[[Any], Any], carry: Any) -> Any:
+        return turns(block, body, carry)
+
+    @jax.jit
+    def some(entered: _Entered) -> _Entered:
+        state, seconds = _arrive(*entered, params, loop)
+        # A seated job's share depends on how many have arrived, so seating waits for the last of them.
+        coming = select(_due(state, state.coming), state.waiting, state.coming)
+        return _seat(state.replace(coming=coming), params, loop).replace(coming=state.coming), seconds
+
+    def unfinished(entered: _Entered) -> jax.Array:
+        state = entered[0]
+        return _due(state, state.coming) | _can_seat(state, state.waiting, state.active)
+
+    return repeat(unfinished, some, some(start))
+
+
+def _due(state: State, arrival: Arrival) -> jax.Array:
+    return (arrival.number < state.layout.jobs) & (arrival.time <= state.time)
+
+
+def _can_seat(state: State, arrival: Arrival, active: jax.Array) -> jax.Array:
+    return (arrival.number < state.coming.number) & (active < state.layout.slots)
+
+
+def _arrive(state: State, seconds: jax.Array, params: FleetParams, loop: _Loop) -> _Entered:
     def due(carry: tuple[Arrival, jax.Array]) -> jax.Array:
-        return (carry[0].number < state.layout.jobs) & (carry[0].time <= state.time)
+        return _due(state, carry[0])
 
     def one_more(carry: tuple[Arrival, jax.Array]) -> tuple[Arrival, jax.Array]:
         coming, seconds = carry
         after = generator.next_arrival(state.seed, coming, params, state.layout), seconds + age(state.time, coming)
         return select(due(carry), after, carry)
 
-    coming, seconds = repeat(due, one_more, (state.coming, jnp.zeros((), state.layout.real)))
+    coming, seconds = loop(due, one_more, (state.coming, seconds))
     return state.replace(coming=coming), seconds
 
 
-def _seat(state: State, params: FleetParams) -> State:
+def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
     """Gives the free slots to the jobs that wait, in order of arrival."""
     layout = state.layout
     mix = (np.array(layout.gpus) / sum(layout.gpus)).astype(layout.real)
 
     def possible(carry: _Seating) -> jax.Array:
-        return (carry[0].number < state.coming.number) & (carry[1] < layout.slots)
+        return _can_seat(state, *carry[:2])
 
     def one_more(carry: _Seating) -> _Seating:
         arrival, active, slots, shortened = carry
@@ -136,7 +175,7 @@ def _seat(state: State, params: FleetParams) -> State:
 
     # What starts at 0 is cleared once, after the loop.
     start = state.waiting, state.active, state.slots.replace(begun=None, ledger=None), state.tally.shortened
-    waiting, active, slots, shortened = repeat(possible, one_more, start)
+    waiting, active, slots, shortened = loop(possible, one_more, start)
     new = slots.status.new
     slots = slots.replace(
         begun=jnp.where(new, 0, state.slots.begun), ledger=jnp.where(new[:, None], 0, state.slots.ledger)

@@ -12,13 +12,14 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, first_least, one_hot, row, segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
-from jaxcluster.dynamics.loops import repeat
+from jaxcluster.dynamics.loops import repeat_in_blocks
 from jaxcluster.envs.fleet import admission, scores, selection
 from jaxcluster.envs.fleet.selection import Placement
 from jaxcluster.envs.fleet.types import HOUR, MOST_STEPS, Action, FleetParams, Layout, Round, Slots, State, Tally
 
 FAULTS = FaultModel(repair_steps=10, fragile_steps=20, degraded_steps=0, relapse_factor=4.0)
 MOST_FAILURES = 5
+_BLOCK = 4  # jobs that an accelerator scores between checks
 
 
 class _Work(NamedTuple):
@@ -173,9 +174,8 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
         return first_least(0, pending), pending, order, tally
 
     pending = leaving | cut_short & slots.status.active
-    *_, order, tally = repeat(
-        lambda carry: carry[0] >= 0, one_more, (first_least(0, pending), pending, slots.order, state.tally)
-    )
+    start = first_least(0, pending), pending, slots.order, state.tally
+    *_, order, tally = repeat_in_blocks(lambda carry: carry[0] >= 0, one_more, start, _BLOCK, len(pending))
     slots = slots.replace(order=order, status=slots.status.replace(active=slots.status.active & ~leaving))
     return state.replace(slots=slots, active=state.active - count(leaving), tally=tally)
 

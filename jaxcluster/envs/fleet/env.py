@@ -137,7 +137,7 @@ class FleetEnv(Environment):
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: FleetParams) -> tuple[State, TimeStep]:
         # An episode that goes on has nobody left to admit, so only the new ones pay for this.
-        state = admission.admit(select(timestep.done, self._empty(key, params), state), params)[0]
+        state = admission.admit(select(timestep.done, self._empty(key, params), state), params, block=1)[0]
         return state, timestep.replace(observation=observe.observe(state, params))
 
     def _coerce(self, action: Action) -> Action:

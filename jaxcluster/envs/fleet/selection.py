@@ -10,11 +10,12 @@ import numpy as np
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics.arrays import greatest, least, one_hot, take
-from jaxcluster.dynamics.loops import repeat
+from jaxcluster.dynamics.loops import repeat_in_blocks
 from jaxcluster.envs.fleet.candidates import Candidates
 from jaxcluster.envs.fleet.types import Action, State
 
 _OUT, _LAST = np.int32(-(2**31)), np.int32(2**31 - 1)
+_BLOCK = 16  # candidates that an accelerator serves between checks
 
 
 class Placement(NamedTuple):
@@ -54,12 +55,13 @@ def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Place
     placement = Placement(nobody, nobody if layout.packing else None)
     types = jnp.arange(len(layout.gpus), dtype=jnp.int32)
     if not layout.faithful:
-        return _fill(candidates, types, keys, state.up, gang, age, placement)
+        return _fill(candidates, types, keys, state.up, gang, age, placement, sum(layout.gpus))
 
     def fill_one_type(placement: Placement, index: jax.Array) -> tuple[Placement, None]:
         taken = candidates.combine(jnp.logical_or, placement.gpu_type >= 0)
         its_keys = jnp.where(taken, _OUT, take(keys, index))
-        return _fill(candidates, index[None], its_keys[None], take(state.up, index)[None], gang, age, placement), None
+        free = take(state.up, index)[None]
+        return _fill(candidates, index[None], its_keys[None], free, gang, age, placement, max(layout.gpus)), None
 
     # Whatever the order holds, each type is filled once: those that it leaves out come last.
     named_at = jnp.where(action.type_order == types[:, None], types, 2 * len(types) - types[:, None]).min(1)
@@ -74,8 +76,9 @@ def _fill(
     gang: jax.Array,
     age: jax.Array,
     placement: Placement,
+    gpus: int,
 ) -> Placement:
-    """One ranking over the `types` that `keys` and `free` have rows for."""
+    """One ranking over the `types` that `keys` and `free` have rows for, which have at most `gpus` in all."""
     keys, gang = stored((jnp.where(gang <= free[:, None], keys, _OUT), gang))
     if not candidates.packing:
         # Order does not matter to a job that asks for just one type, if that type has room for all who ask.
@@ -109,4 +112,5 @@ def _fill(
             partner = jnp.where(served & (first != second), first + second - slot, partner)
         return _Search(keys, _highest(keys), free, Placement(jnp.where(served, its_type, gpu_type), partner))
 
-    return repeat(lambda search: search.best > _OUT, serve, _Search(keys, _highest(keys), free, placement)).placement
+    start, most = _Search(keys, _highest(keys), free, placement), min(gpus, candidates.slots)
+    return repeat_in_blocks(lambda search: search.best > _OUT, serve, start, _BLOCK, most).placement

@@ -11,6 +11,7 @@ import numpy as np
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
@@ -201,17 +202,27 @@ class QueueEnv(Environment):
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
         if isinstance(params, Traced):
             jobs, start = self._draw(fork(key, 0), params)
-        else:  # generating is dear, so only the episodes that have ended do it
+        else:  # generating is dear, so on a CPU only the episodes that have ended do it
 
+            @jax.jit
             def generate(key: jax.Array, load: jax.Array) -> Jobs:
                 return generator.generate(
                     jax.random.wrap_key_data(key, impl="threefry2x32"), self.num_jobs, self._total, load
                 )
 
             arguments = jax.random.key_data(fork(key, 0)), jnp.asarray(params.load)
-            jobs, start = only_if(timestep.done, generate, arguments, state.jobs, width=1), jnp.int32(0)
+            jobs = by_platform(
+                cpu=lambda: only_if(timestep.done, generate, arguments, state.jobs, width=1),
+                accelerator=lambda: generate(*arguments),
+            )
+            start = jnp.int32(0)
         fresh = self._begin(fork(key, 1), jobs, start, params)
-        state, seen = select(timestep.done, (fresh, observe.observe(fresh)), (state, timestep.observation))
+        ended, state = timestep.done, select(timestep.done, fresh, state)
+        # Most of a fresh observation is constant. That suits a CPU, but takes a minute to compile for a wide batch.
+        seen = by_platform(
+            cpu=lambda: select(ended, observe.observe(fresh), timestep.observation),
+            accelerator=lambda: observe.observe(state),
+        )
         return state, timestep.replace(observation=seen, decision=state.decision)
 
     def metrics(self, state: State) -> dict[str, jax.Array]:

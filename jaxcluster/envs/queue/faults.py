@@ -5,12 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.core.keys import Stream, between, fork
-from jaxcluster.dynamics.arrays import first_least, least, one_hot, put, row
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import count, first_least, least, one_hot, put, row, set_at, total
 from jaxcluster.dynamics.loops import repeat
-from jaxcluster.dynamics.outages import Logged, Modelled
+from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import runs, scores
-from jaxcluster.envs.queue.types import LoggedFaults, Setbacks, State
+from jaxcluster.envs.queue.types import Jobs, LoggedFaults, Setbacks, State
 
 _CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "busy", "next_end", "smallest", "faults")
 
@@ -26,21 +28,25 @@ def begin(key: jax.Array, total: jax.Array, nodes: int, node_size: int, start: j
 def _victims(state: State, lost: jax.Array, uniform: jax.Array) -> jax.Array:
     """bool[runners]: the jobs on a random working node, if all were packed onto the nodes from the largest down."""
     sizes, node = state.running.size, state.layout.node_size
-    order = jnp.argsort(-sizes)
-    ends = jnp.zeros_like(sizes).at[order].set(jnp.cumsum(sizes[order], dtype=jnp.int32))
+    ends = runs.sums_in_order(sizes, jnp.argsort(-sizes))
     first = jnp.minimum(node * between(0, (state.up - 1) // node, uniform), state.up - lost)
     return (lost > 0) & (sizes > 0) & (ends > first) & (ends - sizes < first + lost)
+
+
+def _interrupted(state: State, job: Jobs, before: Setbacks, started: jax.Array) -> tuple[Setbacks, jax.Array]:
+    """The setbacks of a job whose run is lost now, and the slowdown that its lost time adds."""
+    held = state.now - started
+    saved = runs.work_saved(held, before.count > 0, state.checkpoints)
+    first_start = jnp.where(before.count > 0, before.first_start, started)
+    after = Setbacks(before.count + 1, first_start, before.held + held, before.saved + saved)
+    return after, scores.added_slowdown(job.duration, started - job.submit - before.saved, held - saved)
 
 
 def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
     """Sends a job back to its old place in the queue, and gives the slowdown that its lost time adds."""
     run = row(state.running, slot)
     size, at = jnp.where(slot >= 0, run.size, 0), jnp.where(slot >= 0, run.row, -1)
-    job, before, started = row((state.jobs, state.setbacks, state.started), at)
-    held = state.now - started
-    saved = runs.work_saved(held, before.count > 0, state.checkpoints)
-    first_start = jnp.where(before.count > 0, before.first_start, started)
-    after = Setbacks(before.count + 1, first_start, before.held + held, before.saved + saved)
+    after, added = _interrupted(state, *row((state.jobs, state.setbacks, state.started), at))
     running = runs.remove(state.running, slot, size, run.due)
     state = state.replace(
         started=put(state.started, at, jnp.int32(-1)),
@@ -51,12 +57,48 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
         busy=state.busy - (slot >= 0),
         smallest=jnp.where(slot >= 0, jnp.minimum(state.smallest, size), state.smallest),
     )
-    added = scores.added_slowdown(job.duration, started - job.submit - before.saved, held - saved)
     return state, jnp.where(slot >= 0, added, 0)
 
 
+def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
+    """`_requeue` for every slot that is `hit`, at once."""
+    sizes = state.running.size
+    lost = set_at(jnp.zeros(len(state.started), bool), jnp.where(hit, state.running.row, -1), True)
+    after, added = _interrupted(state, state.jobs, state.setbacks, state.started)
+    running = runs.remove_all(state.running, hit)
+    state = state.replace(
+        started=jnp.where(lost, -1, state.started),
+        setbacks=select(lost, after, state.setbacks),
+        running=running,
+        next_end=least(running.end),
+        free=state.free + total(jnp.where(hit, sizes, 0)),
+        busy=state.busy - count(hit),
+        smallest=jnp.minimum(state.smallest, least(jnp.where(hit, sizes, NEVER))),
+    )
+    return state, total(jnp.where(lost, added, 0))
+
+
+def _strike(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+    """The capacity after the next fault or repair, if it is `due`, and the slots that it hits."""
+    source = state.outages
+    outages, change = source.advance(due, params.log if isinstance(source, Logged) else params.fault_multiplier)
+    luck = fork(fork(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
+    hit = _victims(state, -change, Stream(luck).uniform())
+    capacity = {"up": state.up + change, "free": state.free + change}
+    return state.replace(outages=outages, faults=state.faults + (change < 0), **capacity), hit
+
+
 def happen(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
-    """The next fault or repair if it is `due`, and the slowdown that it adds. A batch with none due skips the work."""
+    """The next fault or repair if it is `due`, and the slowdown that it adds."""
+    return by_platform(state, due, params, cpu=_happen_in_turn, accelerator=_happen_at_once)
+
+
+def _happen_at_once(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+    return _requeue_all(*_strike(state, due, params))
+
+
+def _happen_in_turn(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+    """One job at a time. A batch with nothing due skips the work."""
 
     def merged(changing: dict[str, Any]) -> State:
         return state.replace(**changing)
@@ -72,11 +114,7 @@ def happen(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]
 
     def event(carry: Any) -> Any:
         due, parts, cost = carry
-        now, source = merged(parts), parts["outages"]
-        outages, change = source.advance(due, params.log if isinstance(source, Logged) else params.fault_multiplier)
-        luck = fork(fork(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
-        hit = _victims(now, -change, Stream(luck).uniform())
-        now = now.replace(outages=outages, up=now.up + change, free=now.free + change, faults=now.faults + (change < 0))
+        now, hit = _strike(merged(parts), due, params)
         _, parts, cost = repeat(lambda carry: carry[0].any(), requeue_one, (hit, changing(now), cost))
         return jnp.zeros_like(due), parts, cost
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.core.keys import Stream
 from jaxcluster.dynamics.arrays import count, take
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs
@@ -26,6 +27,16 @@ _BY_HOUR = np.array(
 _BY_DAY = np.array([1.02, 1.11, 1.27, 1.20, 0.95, 0.68, 0.77])
 _WEEK = 7 * 86400
 _DUE_BY_HOUR = np.append(0, np.outer(_BY_DAY, _BY_HOUR).cumsum() / (_BY_DAY.sum() * _BY_HOUR.sum())).astype(np.float32)
+_HOURS = np.linspace(0, _WEEK, len(_DUE_BY_HOUR), dtype=np.float32)
+
+
+def _time_of_week(due: jax.Array) -> jax.Array:
+    """`jnp.interp(due, _DUE_BY_HOUR, _HOURS)` below 1, without the loop that costs an accelerator 32 kernels."""
+    hour = jnp.int32(0)
+    for hours in (128, 64, 32, 16, 8, 4, 2, 1):
+        hour = jnp.where(take(_DUE_BY_HOUR, hour + hours) <= due, hour + hours, hour)
+    share = (due - take(_DUE_BY_HOUR, hour)) / take(np.diff(_DUE_BY_HOUR), hour)
+    return take(_HOURS, hour) + share * take(np.diff(_HOURS), hour)
 
 
 def _sizes(total: int) -> np.ndarray:
@@ -47,7 +58,7 @@ def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
     leads = (stream.uniform(jobs) < 1 / _BATCH) & (number > 0)
     gaps = jnp.where(leads, -jnp.log1p(-stream.uniform(jobs)), 0) * (_BATCH * mean_gap(total) / _WEEK) / load
     weeks, within = jnp.divmod(stream.uniform() + jnp.cumsum(gaps), 1)
-    seconds = jnp.interp(within, _DUE_BY_HOUR, np.linspace(0, _WEEK, len(_DUE_BY_HOUR), dtype=np.float32))
+    seconds = by_platform(within, cpu=lambda due: jnp.interp(due, _DUE_BY_HOUR, _HOURS), accelerator=_time_of_week)
     submit = jnp.minimum(weeks, HORIZON // _WEEK + 2).astype(jnp.int32) * _WEEK + seconds.astype(jnp.int32)
     leader = jax.lax.cummax(jnp.where(leads, number, 0))
     submit = jax.lax.cummax(take(submit, leader))  # rounding in the sum must not split a batch, or turn time back

@@ -52,6 +52,22 @@ def remove(running: Running, slot: jax.Array, size: jax.Array, due: jax.Array) -
     )
 
 
+def sums_in_order(values: jax.Array, order: jax.Array) -> jax.Array:
+    """Each value plus those that come before it in `order`."""
+    return jnp.zeros_like(values).at[order].set(jnp.cumsum(values[order], dtype=jnp.int32))
+
+
+def remove_all(running: Running, leaving: jax.Array) -> Running:
+    """`remove` for each slot that is `leaving`. Only `freed` may differ, and only in empty slots, where it is unused."""
+    gone = sums_in_order(jnp.where(leaving, running.size, 0), jnp.lexsort((~leaving, running.due)))
+    return running.replace(
+        size=jnp.where(leaving, 0, running.size),
+        end=jnp.where(leaving, NEVER, running.end),
+        due=jnp.where(leaving, NEVER, running.due),
+        freed=running.freed - gone,
+    )
+
+
 def forecast(state: State, size: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """The seconds until a job of this size fits, by the estimates, and what it will leave free then.
 
