@@ -10,6 +10,7 @@ from jaxcluster.dynamics.arrays import count, least, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag.types import (
     DOWN,
+    HORIZON,
     MOST_EXECUTORS,
     MOVING,
     NO_JOB,
@@ -26,7 +27,6 @@ from jaxcluster.envs.dag.types import (
 from jaxcluster.workloads.dags.types import LEVELS
 
 _LEVEL_BITS = 12  # of a draw choose the level, and the others an entry of its list
-_LONGEST = 2**29
 
 
 def _levels() -> np.ndarray:
@@ -88,7 +88,8 @@ def duration(
     uniform = (bits >> _LEVEL_BITS).astype(jnp.int32).astype(jnp.float32) * 2.0 ** (_LEVEL_BITS - 32)
     drawn = take(tables.durations, start + (uniform * (length >> 1)).astype(jnp.int32))
     drawn += (length & 1) * rules.warmup_delay
-    return jnp.where(slow, jnp.minimum(drawn * rules.straggler_slowdown, _LONGEST).astype(jnp.int32), drawn)
+    # A task that is shortened here still ends past the horizon, so the episode is truncated.
+    return jnp.where(slow, jnp.minimum(drawn * rules.straggler_slowdown, HORIZON).astype(jnp.int32), drawn)
 
 
 def offer_pool(cluster: Cluster, job: ArrayLike, due: ArrayLike) -> Cluster:
