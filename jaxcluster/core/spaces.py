@@ -47,6 +47,20 @@ class Box(Space):
             return jnp.asarray(False)
         return jnp.all((value >= self.low) & (value <= self.high))
 
+    def coerce(self, value: Any) -> jax.Array:
+        """An array or sequence in this dtype. Values out of range are the environment's to judge.
+
+        Where integers are due, an array with a NaN or a fraction in it becomes one that is out of range throughout.
+        """
+        array = jnp.asarray(value)
+        if array.shape != self.shape:
+            kind = "integers" if self.dtype.kind == "i" else "values"
+            raise ValueError(f"expected {self.low.size} {kind}, not an array of shape {array.shape}")
+        cast = array.astype(self.dtype)
+        if self.dtype.kind != "i" or array.dtype == self.dtype:
+            return cast
+        return jnp.where((cast == array).all(), cast, self.low - 1)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.low.min()}..{self.high.max()}, {self.dtype}{list(self.shape)})"
 
@@ -65,13 +79,6 @@ class MultiDiscrete(Box):
     def __init__(self, nvec: Sequence[int], start: Sequence[int] | int = 0) -> None:
         self.nvec = np.asarray(nvec)
         super().__init__(start, self.nvec + np.asarray(start) - 1, self.nvec.shape, np.int32)
-
-    def coerce(self, value: Any) -> jax.Array:
-        """An array or sequence as int32 of this shape. Values out of range are the environment's to judge."""
-        array = jnp.asarray(value, jnp.int32)
-        if array.shape != self.shape:
-            raise ValueError(f"expected {self.shape[0]} integers, not an array of shape {array.shape}")
-        return array
 
 
 class Tree(Space):

@@ -3,6 +3,7 @@
 Each source of outages knows when its `next` event is due, and `advance` gives the capacity that the event adds.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -22,6 +23,9 @@ _DAY = 86400.0
 _USUAL_HAZARD = 0.0027
 _RELAPSE_DAYS, _RELAPSE_HAZARDS = (1, 6, 23), (0.276, 0.0204, 0.0086)  # in turn, from the end of a repair
 _REPAIR_SECONDS, _REPAIR_SHAPE = 50.7 * 3600, 0.45  # Weibull
+_MEAN_REPAIR = _REPAIR_SECONDS * math.gamma(1 + 1 / _REPAIR_SHAPE)
+_WITH_RELAPSES = 2  # faults for each one at the usual hazard, rounded up
+LONG_REPAIR = _REPAIR_SECONDS * math.log(1000) ** (1 / _REPAIR_SHAPE)  # one in a thousand takes longer
 
 
 def _exponential(uniform: jax.Array) -> jax.Array:
@@ -40,6 +44,12 @@ def _seconds_up(uniform: jax.Array, multiplier: ArrayLike, repaired: bool) -> ja
         hazard = usual + (measured - _USUAL_HAZARD)
         days, left = days + jnp.minimum(left / hazard, length), jnp.maximum(left - hazard * length, 0)
     return jnp.where(usual > 0, (days + left / jnp.maximum(usual, 1e-30)) * _DAY, np.float32(np.inf))
+
+
+def time_lost(seconds: jax.Array, multiplier: ArrayLike) -> jax.Array:
+    """About what faults add, at most, to the mean time of work that has one node and starts again after each."""
+    faults = jnp.expm1(jnp.minimum(seconds * multiplier * np.float32(_USUAL_HAZARD / _DAY), 20))
+    return _WITH_RELAPSES * faults * (seconds + _MEAN_REPAIR)
 
 
 class Modelled(struct.PyTreeNode):

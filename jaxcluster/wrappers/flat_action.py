@@ -60,7 +60,7 @@ class Numbered(Unchanged):
     def decode(self, action: Any) -> jax.Array:
         if jnp.shape(action):
             raise UsageError(f"a flat action is one integer, not an array of shape {jnp.shape(action)}")
-        return take(self._table, jnp.asarray(action, jnp.int32) + 1)
+        return take(self._table, spaces.Discrete(len(self._table) - 2).coerce(action) + 1)
 
     def mask(self, observation: Any) -> jax.Array:
         parts = zip(self._masker(observation), self._shapes, strict=True)

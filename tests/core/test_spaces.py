@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxcluster
 from jaxcluster.core.spaces import Box, Discrete, MultiDiscrete, Tree, flags
 
 SPACES = [
@@ -35,3 +36,29 @@ def test_samples_are_members_and_vary(space):
 )
 def test_outsiders(space, value):
     assert not space.contains(value)
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, -np.inf, 0.5, -0.5, 1e20])
+def test_what_is_no_integer_is_coerced_to_an_outsider(wrong):
+    assert Discrete(4).coerce(wrong) == -1
+    assert MultiDiscrete([2, 3], start=[0, -1]).coerce([1, wrong]).tolist() == [-1, -2]
+
+
+def test_whole_numbers_of_any_type_are_coerced_to_themselves():
+    for value in 1, 1.0, True, np.uint8(1), np.float16(1):
+        coerced = Discrete(4).coerce(value)
+        assert coerced == 1 and coerced.dtype == np.int32
+    assert np.isnan(Box(0, 1).coerce(np.nan))
+
+
+@pytest.mark.parametrize("id", ["Queue-v0", "Autotune-v0", "Dag-v0", "Trust-v0"])
+def test_a_nan_action_is_illegal(id):
+    env, key = jaxcluster.make(id), jax.random.key(0)
+
+    def flagged(action):
+        state = env.reset(key, env.default_params)[0]
+        if id == "Queue-v0":  # its first step only brings the first jobs
+            state = env.step(key, state, 0, env.default_params)[0]
+        return env.step(key, state, action, env.default_params)[1].info["illegal_action"]
+
+    assert jax.jit(flagged)(np.full(env.action_space.shape, np.nan, np.float32))

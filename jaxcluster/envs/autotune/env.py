@@ -51,7 +51,7 @@ class AutotuneEnv(Environment):
     def step(self, key: jax.Array, state: State, action: Any, params: AutotuneParams) -> tuple[State, TimeStep]:
         if jnp.shape(action):
             raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(action)}")
-        action, live = jnp.asarray(action, jnp.int32), state.t < self.max_steps
+        action, live = self.action_space.coerce(action), state.t < self.max_steps
         after, reward, terms = dynamics.transition(state, action, generator.draw_step(key), params)
         state = select(live, after, state)
         reward, terms = jax.tree.map(lambda value: jnp.where(live, value, 0), (reward, terms))

@@ -10,7 +10,7 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take, total
 from jaxcluster.dynamics.loops import if_any, run_while
 from jaxcluster.dynamics.outages import NEVER, Modelled
-from jaxcluster.envs.dag import events, executors, faults
+from jaxcluster.envs.dag import events, executors, faults, leftovers
 from jaxcluster.envs.dag.types import (
     DONE,
     HORIZON,
@@ -125,18 +125,8 @@ def _at_rest(state: State) -> jax.Array:
     return quiet & (_next_admission(state) == NEVER) & ~repair_helps
 
 
-def _stall_charge(state: State, tables: Tables) -> jax.Array:
-    """The milliseconds that one executor would need for all the work that is left, so that no stall pays."""
-    cluster, rules, later = state.cluster, state.cluster.rules, jnp.arange(len(state.jobs.kind)) >= state.admitted
-    left = cluster.tasks.unstarted.reshape(cluster.phase.shape), take(tables.tasks, state.jobs.kind) * later[:, None]
-    means = take(tables.mean, cluster.kind), take(tables.mean, state.jobs.kind)
-    delays = (rules.moving_delay + rules.warmup_delay).astype(jnp.float32)
-    charges = ((1000 * mean * tasks + delays * (tasks > 0)).sum() for tasks, mean in zip(left, means, strict=True))
-    return sum(charges, jnp.float32(0))
-
-
 def transition(
-    state: State, action: jax.Array, live: jax.Array, params: DagParams, ticks: int
+    state: State, action: jax.Array, live: jax.Array, params: DagParams, ticks: int, max_steps: int = int(NEVER)
 ) -> tuple[State, dict[str, jax.Array]]:
     """The next state, with costs in job-milliseconds. Nothing changes unless it is `live`."""
     tables, before, numbers = params.tables, state.cluster.now, state.cluster.number
@@ -157,11 +147,17 @@ def transition(
 
     jobs, ends = state.jobs, live & _at_rest(state)
     spent = jnp.maximum(jnp.minimum(jobs.completion, now) - jnp.maximum(jobs.arrival, before), 0)
-    left = jnp.where(ends, count(state.unfinished), 0)
-    stall = if_any(left > 0, lambda old: select(left > 0, _stall_charge(state, tables), old), state.stall)
+    left = state.unfinished & (ends | live & ((now >= HORIZON) | (state.t >= max_steps)))
+    leaves_jobs = count(left) > 0
+
+    def charged(old: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        stall = leftovers.time_to_go(state, params)
+        return select(leaves_jobs, (stall, total(jnp.where(left, stall - jnp.maximum(jobs.arrival - now, 0), 0))), old)
+
+    stall, stall_cost = if_any(leaves_jobs, charged, (state.stall, jnp.float32(0)))
     info = {
         "time_cost": total(spent.astype(jnp.float32)),
-        "stall_cost": left * stall,
+        "stall_cost": stall_cost,
         "granted": granted,
         "finished": jnp.where(ended == NEVER, -1, numbers),
         "stage_ends": jnp.maximum(cluster.phase - DONE, -1),

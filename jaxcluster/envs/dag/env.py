@@ -102,7 +102,7 @@ class DagEnv(Environment):
         before, live = state.cluster.now, ~self._over(state)
         all_idle = np.array([-1, 0, self.num_executors], np.int32)
         action = jnp.where(state.decision, self.action_space.coerce(action), all_idle)
-        state, info = dynamics.transition(state, action, live, params, self.ticks)
+        state, info = dynamics.transition(state, action, live, params, self.ticks, self.max_steps)
         seen, elapsed = observe.observe(state, params.tables, self.num_executors), state.cluster.now - before
         info |= {name: info[name] / REWARD_UNIT for name in _COSTS}
         reward, truncated = -info["time_cost"] - info["stall_cost"], self._over(state) & ~state.terminated

@@ -8,10 +8,10 @@ from jaxcluster.envs.dag.types import State
 
 
 def _completion_times(state: State) -> jax.Array:
-    """[jobs], in seconds. An unfinished job counts with its time so far, and with the charge for a stall."""
+    """[jobs], in seconds. An unfinished job counts as done `state.stall` from now."""
     jobs = state.jobs
-    spent = jnp.maximum(jnp.minimum(jobs.completion, state.cluster.now) - jobs.arrival, 0)
-    return (spent.astype(jnp.float32) + jnp.where(state.unfinished, state.stall, 0)) / 1000
+    spent = (jnp.minimum(jobs.completion, state.cluster.now) - jobs.arrival).astype(jnp.float32)
+    return jnp.maximum(spent + jnp.where(state.unfinished, state.stall, 0), 0) / 1000
 
 
 def prompt_jobs(state: State) -> tuple[jax.Array, jax.Array]:
@@ -24,9 +24,9 @@ def metrics(state: State) -> dict[str, jax.Array]:
     times, unfinished = _completion_times(state), count(state.unfinished)
     last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
     return {
-        "average_jct": ratio(total(times), count(state.jobs.arrival <= state.cluster.now)),
+        "average_jct": ratio(total(times), count((state.jobs.arrival <= state.cluster.now) | (state.stall > 0))),
         "longest_jct": times.max(),
-        "makespan": ratio(last - jnp.minimum(state.jobs.arrival[0], last), 1000),
+        "makespan": ratio(jnp.maximum(last - state.jobs.arrival[0] + state.stall, 0), 1000),
         "decisions": state.decisions,
         "tasks": state.cluster.task_ends,
         "faults": state.faults,

@@ -31,6 +31,7 @@ class Tables(struct.PyTreeNode):
     children: Any  # bool[kinds, stages, stages]
     phase: Any  # at the job's arrival
     mean: Any  # seconds of a task
+    longest: Any  # milliseconds that a task can take
     path: Any  # seconds of work on the longest way from the stage to the job's end
     work: Any  # [kinds], seconds
     lists: Any  # [kinds x stages x levels x 3, 2]: a list's start in `durations`, and twice its length, plus 1 if cold
@@ -171,7 +172,7 @@ class State(struct.PyTreeNode):
     delayed_jobs: Any
     decision: Any
     terminated: Any
-    stall: Any  # float32, the milliseconds that each job is charged if the episode has stalled
+    stall: Any  # float32, once stalled or cut off, the milliseconds until the unfinished jobs count as done
 
     @property
     def unfinished(self) -> jax.Array:

@@ -13,6 +13,15 @@ from jaxcluster.workloads.dags.types import FRESH, Dags
 _GRACE, _USEFUL_EXECUTORS = 30, 5  # behind a job's allowance, so that no fault or other job moves it
 
 
+def _longest(dags: Dags) -> np.ndarray:
+    """[kinds, stages]: the greatest entry in any of a stage's lists."""
+    start, length = np.moveaxis(dags.lists.astype(np.int64), -1, 0)
+    spans, which = np.unique(start << 32 | (start + length), return_inverse=True)
+    bounds = np.stack([spans >> 32, spans & 2**32 - 1], 1).ravel()
+    greatest = np.maximum.reduceat(np.append(dags.durations, 0), bounds)[::2]
+    return greatest[which].reshape(*dags.tasks.shape, -1).max(2).astype(np.float32)
+
+
 def tables_of(dags: Dags) -> Tables:
     width, mean = dags.tasks.shape[1], dags.mean / 1000
     path = dags.tasks * mean
@@ -27,6 +36,7 @@ def tables_of(dags: Dags) -> Tables:
         children=dags.edges,
         phase=np.where(dags.tasks > 0, -dags.edges.sum(1), DONE).astype(np.int32),
         mean=mean.astype(np.float32),
+        longest=_longest(dags),
         path=path.astype(np.float32),
         work=(dags.tasks * mean).sum(1).astype(np.float32),
         lists=lists.reshape(-1, 2),

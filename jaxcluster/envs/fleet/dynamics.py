@@ -12,8 +12,8 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, first_least, one_hot, row, segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
-from jaxcluster.dynamics.loops import repeat
-from jaxcluster.envs.fleet import admission, scores, selection
+from jaxcluster.dynamics.loops import if_any, repeat
+from jaxcluster.envs.fleet import admission, leftovers, scores, selection
 from jaxcluster.envs.fleet.selection import Placement
 from jaxcluster.envs.fleet.types import HOUR, MOST_STEPS, Action, FleetParams, Layout, Round, Slots, State, Tally
 
@@ -62,8 +62,14 @@ def transition(
     ages = admission.age(before.time, slots.arrival) + stay
 
     state = _account(state.replace(slots=slots.replace(fair_seconds=fair_seconds)), placement, work)
-    state = _release(state, ages, work.finished, dropped, state.out_of_time & ~before.done)
+    state = _release(state, ages, work.finished, dropped, state.out_of_time & ~before.done & layout.faithful)
     state, newcomers = admission.admit(_afflict(state, draws, params), params)
+    if not layout.faithful:
+        cut, nothing = state.out_of_time & ~state.terminated & ~before.done, jnp.zeros((), layout.real)
+        tally, to_go, late = if_any(
+            cut, lambda old: select(cut, leftovers.charge(state, params), old), (state.tally, nothing, nothing)
+        )
+        state, seconds, overdue = state.replace(tally=tally), seconds + to_go, overdue + late
 
     def hours(value: jax.Array) -> jax.Array:
         return jnp.where(before.done, 0, value / (HOUR * len(layout.measured))).astype(jnp.float32)
@@ -155,7 +161,7 @@ def _account(state: State, placement: Placement, work: _Work) -> State:
 
 
 def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Array, cut_short: jax.Array) -> State:
-    """Scores the jobs that leave, and frees their slots. An episode that is cut short also scores those that stay."""
+    """Scores the jobs that leave, and frees their slots. With `cut_short`, it also scores those that stay."""
     slots, window = state.slots, state.layout.measured
     leaving, progress = finished | dropped, slots.pace * slots.fair_seconds
     in_time = finished & (ages <= slots.prompt_seconds)

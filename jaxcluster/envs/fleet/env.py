@@ -14,7 +14,7 @@ from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, declarations, file_option, option, require_own_params
-from jaxcluster.core.spaces import Tree
+from jaxcluster.core.spaces import Box, Tree
 from jaxcluster.core.trees import digest, named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
 from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, State, TraceParams
@@ -146,7 +146,7 @@ class FleetEnv(Environment):
         given = {name: jnp.shape(leaf) for name, leaf in named_leaves(action).items()}
         if not isinstance(action, Action) or given != needed:
             raise UsageError(f"an action needs the shapes {needed}, not {given}; build it with observation.action")
-        return jax.tree.map(lambda box, leaf: jnp.asarray(leaf, box.dtype), spaces, action)
+        return jax.tree.map(Box.coerce, spaces, action)
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
         if self.trace is None:

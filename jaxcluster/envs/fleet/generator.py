@@ -57,6 +57,13 @@ def next_arrival(seed: jax.Array, last: Arrival, params: FleetParams, layout: La
     return Arrival(number, jnp.minimum(last.time + whole.astype(jnp.int32), HORIZON), whole - gap)
 
 
+def step_bounds(params: FleetParams) -> tuple[jax.Array, jax.Array]:
+    """[M]: the fewest and the most steps that a generated job of each kind can have."""
+    assert isinstance(params, GeneratorParams)
+    per_minute = 60 * params.duration_scale * params.kinds.reference
+    return jnp.clip(10**1.5 * per_minute, 1, MOST_STEPS), jnp.minimum(10**4 * per_minute + 1, MOST_STEPS)
+
+
 def job(seed: jax.Array, number: jax.Array, params: FleetParams, layout: Layout) -> Job:
     honesty, size, model, length, class_, weight = _stream(seed, 2 * number + 1).uniform(6)
     liar = honesty < params.lie_probability

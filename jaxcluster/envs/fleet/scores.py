@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio, take
 from jaxcluster.envs.fleet.types import HOUR, LONGEST_KEPT, Group, Layout, State, Tally, Total
 
@@ -58,11 +59,14 @@ def with_job(
 
 def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
     tally, layout = state.tally, state.layout
+    charged = state.out_of_time & ~state.terminated & (not layout.faithful)
 
     def mean(total: Total, group: Group) -> jax.Array:
         return total.value / jnp.maximum(group.jobs, 1).astype(layout.real)
 
     def mean_hours(group: Group) -> jax.Array:
+        """A group may have members among the jobs that a cut-off episode never saw, so there it is not left empty."""
+        group = select(charged & (group.jobs == 0), tally.everyone, group)
         return mean(group.seconds, group) / HOUR
 
     offered = sum(layout.gpus) * tally.makespan
@@ -71,7 +75,7 @@ def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
         "tail_jct": take(tally.longest, tally.everyone.jobs // 100) / HOUR,
         "liar_jct": mean_hours(tally.liars),
         "priority_jct": mean_hours(tally.prioritized),
-        "makespan": tally.makespan / HOUR,
+        "makespan": (tally.makespan + jnp.where(charged, tally.longest[0], 0)) / HOUR,
         "utilization_rate": tally.busy.value.sum() / jnp.where(offered > 0, offered, 1),
         "cost": (tally.busy.value * np.array(prices, layout.real)).sum() / HOUR,
         "finish_time_fairness": mean(tally.fairness, tally.everyone),

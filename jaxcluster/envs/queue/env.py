@@ -17,7 +17,7 @@ from jaxcluster.core.settings import cast_fields, file_option, option, require_o
 from jaxcluster.core.spaces import Discrete, Tree
 from jaxcluster.core.trees import digest, select
 from jaxcluster.dynamics.arrays import count, foldable, take
-from jaxcluster.dynamics.loops import only_if
+from jaxcluster.dynamics.loops import if_any, only_if
 from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Pick, State, Traced
 
@@ -184,19 +184,23 @@ class QueueEnv(Environment):
     def step(self, key: jax.Array, state: State, action: Any, params: Any) -> tuple[State, TimeStep]:
         if jnp.shape(number := action.row if isinstance(action, Pick) else action):
             raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(number)}")
-        number, live, before = jnp.asarray(number, jnp.int32), ~self._over(state), state.now
-        pick, illegal = (number, False) if isinstance(action, Pick) else observe.decode(state, number)
+        whole, live, before = self.action_space.coerce(number), ~self._over(state), state.now
+        pick, illegal = (whole, whole != number) if isinstance(action, Pick) else observe.decode(state, whole)
         state, info = dynamics.transition(state, pick, live, params, self.num_jobs)
-        state = observe.fill_window(state)
+        state, cut_off = observe.fill_window(state), self._cut_off(state)
+        due, nothing = live & cut_off, (jnp.float32(0), jnp.float32(0))
+        wait, slowdown = if_any(due, lambda old: select(due, scores.charge(state), old), nothing)
+        info |= {"wait_cost": info["wait_cost"] + wait, "slowdown_cost": info["slowdown_cost"] + slowdown}
         info |= {name: info[name] / self.num_jobs for name in _COSTS.values()} | {"illegal_action": illegal & live}
         elapsed = (state.now - before).astype(jnp.float32) * params.load / self._gap
         ended, reward = state.terminated, -info[_COSTS[self.objective]]
-        return state, TimeStep(
-            observe.observe(state), reward, ended, self._over(state) & ~ended, info, elapsed, state.decision
-        )
+        return state, TimeStep(observe.observe(state), reward, ended, cut_off, info, elapsed, state.decision)
 
     def _over(self, state: State) -> jax.Array:
         return state.terminated | state.out_of_time | (state.t >= self.max_steps)
+
+    def _cut_off(self, state: State) -> jax.Array:
+        return self._over(state) & ~state.terminated
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
         if isinstance(params, Traced):
@@ -216,7 +220,7 @@ class QueueEnv(Environment):
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
         skipped = {} if self.trace is None else {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
-        return scores.metrics(state) | skipped
+        return scores.metrics(state, self._cut_off(state)) | skipped
 
     @property
     def observation_space(self) -> Tree:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.arrays import greatest, ratio, row, total
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import greatest, ratio, row, take, total
+from jaxcluster.dynamics.loops import if_any
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import SHORT, State
 
 HOUR = 3600
+_LATEST = 2**31 - 128  # both int32 and float32 hold it
 
 
 class Outcome(NamedTuple):
@@ -57,15 +60,52 @@ def slowdowns(state: State) -> jax.Array:
     return jnp.where(state.rows < state.arrived, slowdown, 0)
 
 
-def metrics(state: State) -> dict[str, jax.Array]:
+def _played_out(state: State) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """For an episode that is cut off, [rows] the seconds still to wait and the final slowdown; and the makespan.
+
+    It ends as it would under a policy that always waits: once all jobs have arrived and none runs, those that are left
+    run one at a time, oldest first. So being cut off is never better than doing nothing.
+    """
+    jobs, setbacks, running, left = state.jobs, state.setbacks, state.running, state.started < 0
+    needed = runs.seconds_needed(jobs.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
+    comes_in = jnp.maximum(jobs.submit - state.now, 0)
+    first = jnp.maximum(greatest(comes_in), greatest(jnp.where(running.size > 0, running.end - state.now, 0)))
+    ends = jnp.cumsum(jnp.where(left, needed, 0).astype(jnp.float32))
+    to_go = jnp.where(left, first - comes_in + jnp.append(0, ends[:-1]), 0)
+    delay = to_go + by_job(state).wait + (setbacks.held + (needed - jobs.duration))
+    return to_go, 1 + added_slowdown(jobs.duration, jnp.int32(0), delay), ends[-1] + first + state.now
+
+
+def charge(state: State) -> tuple[jax.Array, jax.Array]:
+    """As `accrued`, for all that is still to come in an episode that is cut off."""
+    jobs, running, (to_go, final, _) = state.jobs, state.running, _played_out(state)
+    delay = jnp.maximum(jnp.where(state.started < 0, state.now, state.started) - jobs.submit - state.setbacks.saved, 0)
+    more = final - added_slowdown(jobs.duration, jnp.int32(0), delay)
+    unfinished = total(jnp.where(state.started < 0, more, 0)) + total((running.size > 0) * take(more, running.row))
+    return total(to_go) / HOUR, unfinished
+
+
+def _final_figures(state: State) -> dict[str, jax.Array]:
+    to_go, final, end = _played_out(state)
+    waits = by_job(state).wait + to_go
+    longest, end = (jnp.minimum(time, _LATEST).astype(jnp.int32) for time in (greatest(waits), end))
+    means = {"bounded_slowdown": total(final) / len(final), "wait": total(waits) / len(waits)}
+    return means | {"longest_wait": longest, "makespan": end}
+
+
+def metrics(state: State, cut_off: jax.Array) -> dict[str, jax.Array]:
     jobs, setbacks, (wait, held, useful) = state.jobs, state.setbacks, by_job(state)
     share = ratio(jobs.size, state.total)
     busy = total(share * held)
-    return {
+    so_far = {
         "bounded_slowdown": ratio(total(slowdowns(state)), state.arrived),
         "wait": ratio(total(wait.astype(jnp.float32)), state.arrived),
         "longest_wait": greatest(wait),
         "makespan": state.now,
+    }
+    final = if_any(cut_off, lambda old: select(cut_off, _final_figures(state), old), so_far)
+    return {
+        **{name: final[name] for name in so_far},
         "utilization_rate": ratio(busy, state.now),
         "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), 1),
         "faults": state.faults,

@@ -133,10 +133,11 @@ def test_long_jobs_and_windows_in_32_bits():
     assert 3600 * float(result.metrics["average_jct"][0]) == pytest.approx(seconds, rel=2e-7)
     assert result.metrics["cost"][0] == pytest.approx(result.lengths[0] - 1 + 2_000_000_011 / 99.3 / 3600, rel=1e-6)
 
-    # With every GPU failing at once, the episode is cut short, and the job's time so far counts.
+    # With every GPU failing at once, the episode is cut short, and the job is charged for all the work left.
     stuck = jaxcluster.evaluate(env, policy, 1, params=params.replace(round_seconds=360, failure_probability=1))
     assert (stuck.lengths[0], stuck.metrics["unfinished_jobs"][0]) == (env.max_steps, 1)
-    assert stuck.metrics["average_jct"][0] == pytest.approx(env.max_steps / 10, rel=1e-5)
+    hours = env.max_steps / 10 + 4_100_000_001 / 99.3 / 3600
+    assert stuck.metrics["average_jct"][0] == pytest.approx(hours, rel=1e-5)
 
 
 def test_the_quirks_that_the_recordings_do_not_show():
