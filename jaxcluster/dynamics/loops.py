@@ -60,14 +60,15 @@ def repeat_in_blocks(
     return by_platform(start, cpu=functools.partial(repeat, unfinished, body), accelerator=in_blocks)
 
 
+def skip_unless(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)`, which must change nothing unless it is `needed`. A batch in which none needs it skips it."""
+    return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
+
+
 def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
-    """`change(value)`, which must change nothing unless it is `needed`. On a CPU, a batch with no need skips it."""
+    """`skip_unless` for a `change` of a few kernels and no open loop, which an accelerator runs without asking."""
     change = jax.jit(change)
-
-    def or_skip(value: T) -> T:
-        return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
-
-    return by_platform(value, cpu=or_skip, accelerator=change)
+    return by_platform(value, cpu=functools.partial(skip_unless, needed, change), accelerator=change)
 
 
 def _whole(size: int, batched: Any, values: Any) -> Any:

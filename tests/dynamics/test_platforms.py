@@ -2,9 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
+import jaxcluster
 from jaxcluster.core.fusion import as_on_accelerator, stored
+from jaxcluster.core.keys import fork
+from jaxcluster.core.trees import named_arrays
 from jaxcluster.dynamics.arrays import total
 from jaxcluster.dynamics.loops import only_if, run_while
 
@@ -29,3 +33,63 @@ def test_the_branch_follows_the_platform_lowered_for(function, of_a_cpu):
     assert of_a_cpu not in lowered(function, "cuda") + lowered(function, "tpu")
     with as_on_accelerator(True):
         assert of_a_cpu not in lowered(function, "cpu")
+
+
+def play(id, options, rates, steps):
+    """Every state and time step of a few episodes under `random`, with auto-reset."""
+    env = jaxcluster.wrappers.AutoReset(jaxcluster.make(id, **options))
+    params, policy = env.default_params.replace(**rates), env.baselines["random"]
+
+    def step(now, key):
+        state, seen = now
+        action = policy.act(key, None, state if policy.privileged else seen)[1]
+        state, timestep = env.step(fork(key, 1), state, action, params)
+        return (state, timestep.observation), {"state": state, "timestep": timestep}
+
+    def episodes(key):
+        state, timestep = env.reset(key, params)
+        return jax.lax.scan(step, (state, timestep.observation), jax.vmap(fork, (None, 0))(key, jnp.arange(steps)))[1]
+
+    return named_arrays(jax.jit(jax.vmap(episodes))(jax.random.split(jax.random.key(0), 6)))
+
+
+def on_both_branches(*arguments):
+    with as_on_accelerator(True):
+        found = play(*arguments)
+    return found, play(*arguments)
+
+
+def assert_same(found, expected):
+    """Sums of floats may be taken in another order."""
+    assert expected["timestep.terminated"].any()
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-5 if values.dtype.kind == "f" else 0, err_msg=name)
+
+
+def rises(values):
+    return np.diff(values, axis=1)
+
+
+def test_queue_requeues_all_victims_at_once():
+    found, expected = on_both_branches("Queue-v0", {"num_jobs": 40, "gpus": 16}, {"fault_multiplier": 300.0}, 400)
+    assert rises(expected["state.setbacks.count"].sum(-1)).max() > 2
+    for leaves in (found, expected):
+        leaves["state.running.freed"] = leaves["state.running.freed"] * (leaves["state.running.size"] > 0)
+    assert_same(found, expected)
+
+
+def test_fleet_goes_on_past_its_first_blocks():
+    options = {"gpus": "8,8,8", "num_jobs": 60, "num_slots": 24}
+    found, expected = on_both_branches("Fleet-v0", options, {"arrival_gap": 50.0, "duration_scale": 0.02}, 80)
+    assert rises(expected["state.coming.number"]).max() > 8 and rises(expected["state.waiting.number"]).max() > 8
+    assert (expected["timestep.info.ran_on"] >= 0).sum(-1).max() > 16
+    assert (expected["timestep.info.finished"] >= 0).sum(-1).max() > 4
+    assert_same(found, expected)
+
+
+def test_dag_ticks_in_blocks():
+    options = {"num_jobs": 3, "num_executors": 8, "ticks": 12}
+    found, expected = on_both_branches("Dag-v0", options, {"fault_multiplier": 30.0}, 400)
+    assert rises(expected["state.cluster.task_ends"]).max() == 4 * 12
+    assert expected["state.faults"].any() and expected["state.cluster.backups"].any()
+    assert_same(found, expected)

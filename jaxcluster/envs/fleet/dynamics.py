@@ -12,7 +12,7 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, first_least, one_hot, row, segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
-from jaxcluster.dynamics.loops import if_any, repeat_in_blocks
+from jaxcluster.dynamics.loops import repeat_in_blocks, skip_unless
 from jaxcluster.envs.fleet import admission, leftovers, scores, selection
 from jaxcluster.envs.fleet.selection import Placement
 from jaxcluster.envs.fleet.types import HOUR, MOST_STEPS, Action, FleetParams, Layout, Round, Slots, State, Tally
@@ -67,7 +67,7 @@ def transition(
     state, newcomers = admission.admit(_afflict(state, draws, params), params)
     if not layout.faithful:
         cut, nothing = state.out_of_time & ~state.terminated & ~before.done, jnp.zeros((), layout.real)
-        tally, to_go, late = if_any(
+        tally, to_go, late = skip_unless(
             cut, lambda old: select(cut, leftovers.charge(state, params), old), (state.tally, nothing, nothing)
         )
         state, seconds, overdue = state.replace(tally=tally), seconds + to_go, overdue + late
