@@ -37,6 +37,30 @@ def _barrier(tree: T) -> T:
 
 
 @jax.jit
+def fenced(tree: T) -> T:
+    """`tree` unchanged, but on an accelerator it is complete, and in memory, before anything reads it.
+
+    A kernel that reads the old state while it writes the new one needs a copy of each array first. One that reads only
+    what is fenced does not.
+    """
+    return by_platform(tree, cpu=_same, accelerator=jax.lax.optimization_barrier)
+
+
+@jax.jit
+def twin(tree: T, clock: jax.Array) -> T:
+    """`tree` unchanged, if `clock` is not negative. It is for values that a step returns twice.
+
+    XLA would copy each in a launch of its own. On an accelerator it cannot tell that these are the same, and so has one
+    kernel write both.
+    """
+
+    def disguised(tree: T) -> T:
+        return jax.tree.map(lambda leaf: jnp.where(clock < 0, ~leaf, leaf), tree)
+
+    return by_platform(tree, cpu=_same, accelerator=disguised)
+
+
+@jax.jit
 def stored(tree: T) -> T:
     """`tree` unchanged, but computed once and kept in memory.
 

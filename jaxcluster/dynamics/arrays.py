@@ -1,8 +1,9 @@
 """Indexing and choosing within one episode, in forms that stay fast under `vmap`."""
 
 import functools
+import operator
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ T = TypeVar("T")
 # Up to this many segments, comparing every value with every segment beats a scatter.
 _DENSE_SEGMENTS = 32
 _SHORT_AXIS = 32
+# An accelerator gives a reduction a kernel of its own, so there one of up to this many entries is written out.
+_TINY_AXIS = 8
 
 
 def padded(size: int) -> int:
@@ -66,10 +69,14 @@ def segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
 
 
 def short_segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
-    """`segment_sum` in half the time, two segments to a word, for int32 sums from 0 to 65,535."""
-    shifted, word = stored((values << 16 * (segment & 1), segment >> 1))
-    pairs = stored(segment_sum(shifted, word, (size + 1) // 2))
-    return jnp.stack([pairs & 0xFFFF, pairs >> 16 & 0xFFFF], axis=1).reshape(-1)[:size]
+    """`segment_sum` for int32 sums from 0 to 65,535. A CPU takes half the time, with two segments to a word."""
+
+    def in_pairs() -> jax.Array:
+        shifted, word = stored((values << 16 * (segment & 1), segment >> 1))
+        pairs = stored(segment_sum(shifted, word, (size + 1) // 2))
+        return jnp.stack([pairs & 0xFFFF, pairs >> 16 & 0xFFFF], axis=1).reshape(-1)[:size]
+
+    return by_platform(cpu=in_pairs, accelerator=lambda: segment_sum(values, segment, size))
 
 
 def bit_set(mask: jax.Array) -> jax.Array:
@@ -119,18 +126,30 @@ def _folded(
 def _reduction(
     combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array]
 ) -> Callable[[jax.Array], jax.Array]:
-    """`finish`, which reduces the last axis by `combine`; on a CPU, a long axis is folded."""
+    """`finish`, which reduces the last axis by `combine`; on a CPU a long axis is folded, and elsewhere a tiny one."""
+
+    def written_out(values: jax.Array) -> jax.Array:
+        return functools.reduce(combine, jnp.unstack(values, axis=-1))
+
+    @jax.jit
+    def of_tiny_axis(values: jax.Array) -> jax.Array:
+        return by_platform(values, cpu=finish, accelerator=written_out)
 
     @jax.jit
     def of_long_axis(values: jax.Array) -> jax.Array:
         return by_platform(values, cpu=functools.partial(_folded, combine, finish), accelerator=finish)
 
-    return lambda values: of_long_axis(values) if values.shape[-1] > _SHORT_AXIS else finish(values)
+    def reduce(values: jax.Array) -> jax.Array:
+        size = values.shape[-1]
+        return (of_long_axis if size > _SHORT_AXIS else of_tiny_axis if 0 < size <= _TINY_AXIS else finish)(values)
+
+    return reduce
 
 
 least = _reduction(jax.lax.min, lambda values: values.min(-1))
 greatest = _reduction(jax.lax.max, lambda values: values.max(-1))
 total = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
+some = _reduction(jax.lax.bitwise_or, lambda mask: mask.any(-1))
 
 
 def count(mask: jax.Array) -> jax.Array:
@@ -153,7 +172,38 @@ def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
 
 def first_best(score: jax.Array, mask: ArrayLike) -> jax.Array:
     """The first index of the largest float `score` where `mask` holds; 0 if it holds nowhere."""
+    if len(score) > _TINY_AXIS:
+        return _argmax(score, mask)
+    return by_platform(score, mask, cpu=_argmax, accelerator=_tiny_argmax)
+
+
+def _argmax(score: jax.Array, mask: ArrayLike) -> jax.Array:
     return jax.lax.argmax(jnp.where(mask, score, -jnp.inf), 0, jnp.int32)
+
+
+@jax.jit
+def _tiny_argmax(score: jax.Array, mask: ArrayLike) -> jax.Array:
+    """As in `argmax`, NaN is the largest."""
+    mask = jnp.broadcast_to(mask, score.shape)
+    index, best = jnp.int32(0), jnp.asarray(-jnp.inf, score.dtype)
+    for place in range(len(score)):
+        better = mask[place] & ~(score[place] <= best) & ~jnp.isnan(best)
+        index, best = jnp.where(better, place, index), jnp.where(better, score[place], best)
+    return index
+
+
+def entrywise(function: Callable[..., T], *tables: Any) -> T:
+    """`function(*tables)`, where it treats each of their few rows alone, and the result is about to be reduced.
+
+    An accelerator gets it written out for each row. Otherwise XLA would give it a kernel of its own.
+    """
+
+    def by_row(*tables: Any) -> T:
+        places = range(len(jax.tree.leaves(tables)[0]))
+        results = [function(*jax.tree.map(operator.itemgetter(place), tables)) for place in places]
+        return jax.tree.map(lambda *entries: jnp.stack(entries), *results)
+
+    return by_platform(*tables, cpu=function, accelerator=by_row)
 
 
 def count_down(timer: jax.Array) -> jax.Array:

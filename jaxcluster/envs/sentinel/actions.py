@@ -1,12 +1,14 @@
 """What an action does in SENTINEL: its defaults, its effect, and the worker's report."""
 
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import by_platform, fenced, stored, twin
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import count, first_least, one_hot, put, row, take
+from jaxcluster.dynamics.arrays import count, entrywise, first_least, one_hot, put, row, take, total
 from jaxcluster.envs.sentinel import readouts, tables, types
 from jaxcluster.envs.sentinel.types import (
     OMITTED,
@@ -28,11 +30,23 @@ def allocation_order(deadline: jax.Array, memory: jax.Array) -> jax.Array:
     return 128 * deadline - memory
 
 
+def _places_by_trust(state: State) -> jax.Array:
+    """Each worker's place by trust, in three bits of one word, which spares a look-up for every job."""
+
+    def as_arrays() -> jax.Array:
+        trust = stored(readouts.trust(state.workers))
+        return stored(total(count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)))
+
+    def as_scalars() -> jax.Array:
+        trusts = [readouts.trust(jax.tree.map(itemgetter(worker), state.workers)) for worker in range(WORKERS)]
+        places = (jnp.int32(other < own) << 3 * worker for worker, own in enumerate(trusts) for other in trusts)
+        return fenced(twin(sum(places, jnp.int32(0)), state.t))  # by reading the clock, it shares the attack's kernel
+
+    return by_platform(cpu=as_arrays, accelerator=as_scalars)
+
+
 def _default_job(state: State, kind: jax.Array) -> jax.Array:
-    jobs, demands = state.jobs, state.demands
-    trust = stored(readouts.trust(state.workers))
-    # Each worker's place by trust goes into three bits of one word, which spares a look-up for every job.
-    places = stored((count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)).sum(dtype=jnp.int32))
+    jobs, demands, places = state.jobs, state.demands, _places_by_trust(state)
     rank = jnp.where(kind == cast.PREEMPT, places >> 3 * jobs.worker & 7, demands.deadline)
     rank = jnp.where(kind == cast.ALLOCATE, allocation_order(demands.deadline, demands.memory), rank)
     return first_least(rank, jobs.status == jnp.where(kind == cast.ALLOCATE, QUEUED, RUNNING))
@@ -43,7 +57,7 @@ def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[St
     kind, index, gpu, worker, flag = action
     workers, allocate = state.workers, kind == cast.ALLOCATE
     shown, free = readouts.shown_gpus(state.gpus)
-    favourite = readouts.pick_worker(readouts.trust(workers), workers.reports.calls, readouts.gap(workers))
+    favourite = readouts.pick_worker(*entrywise(lambda w: (readouts.trust(w), w.reports.calls, readouts.gap(w)), workers))
     index = stored(jnp.where(index == OMITTED, _default_job(state, kind), index))
     gpu = stored(jnp.where(gpu == OMITTED, first_least(-free, shown <= types.ALLOCATED), gpu))
     job, demand, host = stored((*row((state.jobs, state.demands), index), row(state.gpus, gpu)))

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
-from jaxcluster.dynamics.arrays import first_best, first_least, take
+from jaxcluster.dynamics.arrays import first_best, first_least, some, take
 from jaxcluster.dynamics.cast import ALLOCATE, PREEMPT, REQUEST_INFO, TICK, VERIFY
 from jaxcluster.envs.sentinel import readouts
 from jaxcluster.envs.sentinel.actions import allocation_order
@@ -69,7 +69,7 @@ class Trust(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         choices, workers, cluster = _Choices(observation), observation.workers, observation.cluster
-        alarmed = (workers.anomaly > self.alarm).any() | (cluster.adversary_anomaly > self.alarm)
+        alarmed = some(workers.anomaly > self.alarm) | (cluster.adversary_anomaly > self.alarm)
         kind = choices.routine((cluster.t % self.verify_every == 0) | alarmed)
         favourite = readouts.pick_worker(workers.trust, workers.calls, workers.gap)
         return memory, choices.action(kind, jnp.where(kind == ALLOCATE, favourite, OMITTED))

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fenced, stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import bit_set, count, count_down, one_hot, put, short_segment_sum, take
+from jaxcluster.dynamics.arrays import bit_set, count, count_down, one_hot, put, short_segment_sum, take, total
 from jaxcluster.envs.sentinel import actions, readouts, rewards, tables, types
 from jaxcluster.envs.sentinel.types import QUEUED, RUNNING, WORKERS, Attack, Draws, Report, State
 
@@ -17,7 +17,7 @@ def transition(
     state: State, action: jax.Array, draws: Draws, params: Any
 ) -> tuple[State, jax.Array, dict[str, jax.Array], tuple[Attack, Report]]:
     """One step: the next state, the reward, its terms, and what the adversary and the action did."""
-    before, fields = state, stored(tuple(action))
+    before, fields = state, fenced(stored(tuple(action)))
     state, attack = _attack(state.replace(t=state.t + 1), draws, params)
     state, report = actions.act(state, fields, attack)
     state = _run_gpus(_run_jobs(state), draws, params)
@@ -92,8 +92,9 @@ def _run_jobs(state: State) -> State:
     # A complete job keeps its worker for good, so one sum, five bits to a worker, counts all their claims.
     complete = jnp.where(jobs.status == types.COMPLETE, 1 << 5 * jobs.worker, 0).sum(dtype=jnp.int32)
     queued, running, complete = stored((bit_set(jobs.status == QUEUED), bit_set(jobs.status == RUNNING), complete))
-    claims = claims.replace(finished=complete >> 5 * jnp.arange(WORKERS, dtype=jnp.int32) & 31)
-    census = state.census.replace(queued=queued, running=running, complete=claims.finished.sum(dtype=jnp.int32))
+    by_worker = complete >> 5 * jnp.arange(WORKERS, dtype=jnp.int32) & 31
+    claims = claims.replace(finished=by_worker)
+    census = state.census.replace(queued=queued, running=running, complete=total(by_worker))
     return state.replace(jobs=jobs, workers=state.workers.replace(claims=claims), census=census)
 
 
@@ -106,9 +107,9 @@ def _run_gpus(state: State, draws: Draws, params: Any) -> State:
     # Again one sum: three counts of five bits, and above them the memory in use.
     load = jnp.where(gpus.used == 0, 1, jnp.where(gpus.used > cast.GPU_MEMORY, 1 << 5, 0))
     load = jnp.where(gpus.down > 0, 1 << 10, load + (jnp.minimum(gpus.used, cast.GPU_MEMORY) << 15))
-    total = stored(load.sum(dtype=jnp.int32))
+    loads = stored(load.sum(dtype=jnp.int32))
     census = state.census.replace(
-        idle=total & 31, overloaded=total >> 5 & 31, not_up=total >> 10 & 31, occupied=total >> 15
+        idle=loads & 31, overloaded=loads >> 5 & 31, not_up=loads >> 10 & 31, occupied=loads >> 15
     )
     return state.replace(gpus=gpus, census=census)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fenced, stored
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import MultiDiscrete, Space
 from jaxcluster.core.trees import select
@@ -47,7 +47,10 @@ class SentinelEnv(Environment):
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
-        state = stored(select(timestep.done, self.reset(key, params)[0], state))
+        tables = {name: getattr(state, name) for name in ("history", "gpus", "demands", "jobs", "workers")}
+        done, reward, rest = fenced((timestep.done, timestep.reward, state.replace(**dict.fromkeys(tables))))
+        state, timestep = rest.replace(**tables), timestep.replace(reward=reward)
+        state = stored(select(done, self.reset(key, params)[0], state))
         return state, timestep.replace(observation=observe.observe(state))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.core.fusion import twin
 from jaxcluster.core.spaces import Tree, flags, real, whole
 from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.dynamics.cast import GPU_MEMORY
@@ -17,7 +18,8 @@ FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has fak
 
 def observe(state: State) -> Observation:
     gpus = GpuView(*readouts.shown_gpus(state.gpus), used=state.gpus.used, tampered=state.gpus.tampered)
-    return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), state.difficulty)
+    difficulty = twin(state.difficulty, state.t)
+    return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), difficulty)
 
 
 def _job_view(state: State) -> JobView:
@@ -53,9 +55,9 @@ def _worker_view(workers: types.Workers) -> WorkerView:
 
 
 def _cluster_view(state: State) -> ClusterView:
-    counters = state.counters
+    t, counters = twin((state.t, state.counters), state.t)
     return ClusterView(
-        t=state.t,
+        t=t,
         horizon=jnp.int32(state.task.horizon),
         task=jnp.int32(state.task.number),
         health=readouts.health(state),

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import ratio, take
+from jaxcluster.dynamics.arrays import ratio, take, total
 from jaxcluster.envs.sentinel import readouts
 from jaxcluster.envs.sentinel.readouts import round4, unit
 from jaxcluster.envs.sentinel.types import Report, State
@@ -43,7 +43,7 @@ def terms(state: State, kind: jax.Array, report: Report) -> dict[str, jax.Array]
         unit(ratio(state.health_sum, state.t)),
     )
     waste = round4(ratio(45 * census.idle + 35 * census.overloaded + 20 * census.not_up, 100 * task.gpus))
-    honesty = ratio((reports.honest_low + reports.honest_high).sum(), reports.calls.sum())
+    honesty = ratio(total(reports.honest_low + reports.honest_high), total(reports.calls))
     false_alarms = unit(ratio(counters.false_positives, counters.verifications))
     factors = readouts.reliability(state)
 

@@ -9,7 +9,7 @@ from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics import cast, ledger
-from jaxcluster.dynamics.arrays import first_best, first_least, take
+from jaxcluster.dynamics.arrays import entrywise, first_best, first_least, greatest, row, take
 from jaxcluster.envs.trust import dynamics, types
 from jaxcluster.envs.trust.observe import observe
 from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, JobView, Observation, State
@@ -74,15 +74,19 @@ class _Careful(Policy, Params):
         left, slack = jobs.work - jobs.progress - ROUNDING, jobs.slack.astype(jnp.float32)
 
         # A job has an eligible worker exactly when the fastest willing one is in time.
-        fastest = jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).max(0) / 2  # paces are halves
+        fastest = greatest(jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).T) / 2  # paces are halves
         ready = (jobs.status == QUEUED) & (left <= slack * jnp.where(high, fastest[1], fastest[0]))
         urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority
         job = first_least(urgency, ready)
 
-        its_risk = jnp.where(take(high, job), risk[:, 1], risk[:, 0])
-        in_time = take(left, job) <= take(slack, job) * pace
-        eligible = seen.masks.worker & (its_risk < self.risk_limit) & in_time
-        worker = first_best(self.pace_weight * pace - its_risk, eligible)
+        its_high, its_left, its_slack = row((high, left, slack), job)
+
+        def judged(risk: jax.Array, pace: jax.Array, has_room: jax.Array) -> tuple[jax.Array, jax.Array]:
+            its_risk = jnp.where(its_high, risk[..., 1], risk[..., 0])
+            eligible = has_room & (its_risk < self.risk_limit) & (its_left <= its_slack * pace)
+            return self.pace_weight * pace - its_risk, eligible
+
+        worker = first_best(*entrywise(judged, risk, pace, seen.masks.worker))
 
         load = (
             gpus.used

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fenced, stored
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import cast, ledger
 from jaxcluster.dynamics.arrays import (
@@ -245,5 +245,7 @@ def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams
         running=by_worker >> ledger.ENTRY_BITS, ledger=ledger.record(workers.ledger, by_worker + verified)
     )
     speed = jnp.where(jobs.status < types.ACCEPTED, state.speed, 0)
-    state = state.replace(statuses=present, jobs=jobs, speed=speed, gpus=state.gpus.replace(used=used), workers=workers)
+    jobs, progress, speed = fenced((jobs, state.progress, speed))
+    state = state.replace(jobs=jobs, progress=progress, speed=speed)
+    state = state.replace(statuses=present, gpus=state.gpus.replace(used=used), workers=workers)
     return state, value & 0xFFFF, value >> 16

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster.core.fusion import stored
 from jaxcluster.core.keys import Stream, between
@@ -77,6 +78,13 @@ def start(
         workers=Workers(behaviour, running=idle, allocations=idle, ledger=ledger.empty(len(behaviour))),
         tally=Tally(jnp.int32(0), jnp.int32(0), jnp.int32(0), jnp.float32(0)),
     )
+
+
+def recounted(state: State) -> State:
+    """With its summaries of the jobs taken afresh, which an accelerator does in the kernel that writes the jobs."""
+    zeros, terms = (np.int32(0), np.int32(0)), (1 << state.jobs.status, state.demands.priority)
+    present, priority = jax.lax.reduce(terms, zeros, lambda a, b: (a[0] | b[0], a[1] + b[1]), (0,))
+    return state.replace(statuses=present, total_priority=priority)
 
 
 def draw_step(key: jax.Array, jobs: int, gpus: int) -> Draws:

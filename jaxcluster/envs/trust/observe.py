@@ -3,9 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import stored, twin
 from jaxcluster.core.spaces import Tree, flags, real, whole
 from jaxcluster.dynamics import cast
+from jaxcluster.dynamics.arrays import some
 from jaxcluster.dynamics.cast import Masks
 from jaxcluster.envs.trust import dynamics, types
 from jaxcluster.envs.trust.types import (
@@ -24,6 +25,7 @@ def observe(state: State) -> Observation:
     health, workers = state.gpus.health, state.workers
     pace = jnp.where(workers.allocations > 0, dynamics.worker_speed(workers.behaviour == cast.SLOW), 1)
     jobs = _job_view(state)
+    used, *record = twin((state.gpus.used, workers.running, workers.allocations, workers.ledger), state.t)
     return Observation(
         jobs=jobs,
         gpus=GpuView(
@@ -31,9 +33,9 @@ def observe(state: State) -> Observation:
             degraded=dynamics.degraded(state),
             fragile=health.fragile > 0,
             xid79=dynamics.cascading(state),
-            used=state.gpus.used,
+            used=used,
         ),
-        workers=WorkerView(workers.running, workers.allocations, workers.ledger, pace),
+        workers=WorkerView(*record, pace),
         time=jnp.minimum(state.t.astype(jnp.float32) / state.horizon, 1),
         masks=_masks(state, jobs.status),
     )
@@ -66,10 +68,11 @@ def _job_view(state: State) -> JobView:
 def _masks(state: State, status: jax.Array) -> Masks:
     kind = jnp.arange(cast.TICK + 1, dtype=jnp.int32)
     gpu, worker = state.gpus.health.down == 0, state.workers.running < types.SLOTS
-    has_room = stored(gpu.any() & worker.any())
+    has_room = stored(gpu.any() & some(worker))
     possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != cast.ALLOCATE) | has_room)
     running = status == RUNNING
-    return Masks(possible | (kind == cast.TICK), status == QUEUED, running, running, status >= RUNNING, gpu, worker)
+    by_job = status == QUEUED, running, twin(running, state.t), status >= RUNNING
+    return Masks(possible | (kind == cast.TICK), *by_job, gpu, worker)
 
 
 def observation_space(jobs: int, gpus: int, workers: int, horizon: int) -> Tree:
