@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import Distribution
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.trees import select
 
 
 class Choice(NamedTuple):
@@ -34,9 +36,12 @@ def initial_weights(network: nn.Module, key: jax.Array, seen: Any) -> Any:
 
 def call(network: nn.Module, weights: Any, carry: Any, seen: Any, method: str = "__call__") -> tuple[Any, Any, Any]:
     """The next carry, the distribution and the value."""
-    if is_recurrent(network):
-        return tuple(network.apply({"params": weights}, carry, seen, method=method))  # type: ignore[return-value]
-    return (), *network.apply({"params": weights}, seen, method=method)
+    recurrent = is_recurrent(network)
+    results: Any = network.apply({"params": weights}, *[carry] * recurrent, seen, method=method)
+    if len(results) != 2 + recurrent:
+        kind, wanted = ("with", "a carry, a distribution") if recurrent else ("without", "a distribution")
+        raise UsageError(f"a network {kind} initial_carry must return {wanted} and a value, not {len(results)} things")
+    return results[0] if recurrent else (), results[-2], results[-1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,13 +55,17 @@ class Model:
         """What the network makes of a batch of observations before any weight is used. A rollout stores this."""
         return seen
 
-    def laid_out(self, carry: Any) -> Any:
-        """A carry whose episodes are along its first axis, with them along `axis`."""
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), carry)
+    def laid_out(self, tree: Any) -> Any:
+        """Arrays whose episodes are along their first axis, with them along `axis`."""
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, self.axis), tree)
 
-    def by_episode(self, carry: Any) -> Any:
+    def by_episode(self, tree: Any) -> Any:
         """Undoes `laid_out`."""
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), carry)
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, self.axis, 0), tree)
+
+    def select(self, condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+        """Between two trees that are laid out, for each episode."""
+        return jax.vmap(select, (0, self.axis, self.axis), self.axis)(condition, if_true, if_false)
 
     def _one(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Distribution, jax.Array]:
         return call(self.network, weights, carry, features)
@@ -88,7 +97,7 @@ class WholeBatchModel(Model):
     axis = -1
 
     def features(self, seen: Any) -> Any:
-        return jax.vmap(self.network.features, out_axes=-1)(seen)
+        return self.network.features(seen)
 
     def _all(self, weights: Any, carry: Any, features: Any) -> tuple[Any, Any, jax.Array]:
         return call(self.network, weights, carry, features, "on_features")

@@ -57,12 +57,13 @@ def test_every_package_and_dependency_is_declared():
 
     def undeclared(paths, requirements):
         used = {name.partition(".")[0] for path in paths for name in imports(path)}
+        used = {"beautifulsoup4" if name == "bs4" else name for name in used}
         return used - sys.stdlib_module_names - {re.match(r"\w+", line)[0] for line in requirements} - {"jaxcluster"}
 
     needed, extras = project["project"]["dependencies"], project["project"]["optional-dependencies"]
     optional = [line for extra in ("slurm", "optuna", "tensorboard", "gymnasium", "viz") for line in extras[extra]]
     assert not undeclared(MODULES.values(), [*needed, *optional])
-    for_tests = [*needed, *optional, *extras["test"], "tests", "scripts"]
+    for_tests = [*needed, *optional, *extras["test"], "tests", "scripts", "bench_all"]
     assert not undeclared([*(ROOT / "tests").rglob("*.py"), *(ROOT / "scripts").glob("*.py")], for_tests)
 
 
@@ -79,6 +80,6 @@ for id in jaxcluster.env_ids():
 import jax
 jax.config.update("jax_num_cpu_devices", 3)  # raises if a backend has started
 assert jax.device_count("cpu") == 3
-assert not {{"matplotlib", "optuna", "submitit", "tensorboardX", "cvxpy"}} & sys.modules.keys()
+assert not {{"matplotlib", "optuna", "submitit", "tensorboardX", "cvxpy", "bs4"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)

@@ -19,9 +19,9 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def jobs_of(data: bytes) -> list[Job]:
+def jobs_of(text: str) -> list[Job]:
     try:
-        document = json.loads(data, object_pairs_hook=_no_repeats)
+        document = json.loads(text, object_pairs_hook=_no_repeats)
     except UsageError:
         raise
     except (ValueError, RecursionError) as error:
@@ -49,7 +49,8 @@ def _fields(entry: Any, what: str, needed: list[str], optional: tuple[str, ...] 
 
 
 def _name(entry: Any, place: int) -> str:
-    return str(entry.get("name", place) if isinstance(entry, dict) else place)
+    name = entry.get("name") if isinstance(entry, dict) else None
+    return str(place if name is None else name)
 
 
 def _milliseconds(values: list[Any], what: str, most: int) -> np.ndarray:
