@@ -1,8 +1,8 @@
 """Counts how often an average step would make an accelerator wait for the host. It needs only a CPU.
 
 A GPU hands the host the predicate of every `cond`, and of every turn of a loop whose length depends on the data.
-This plays the branches that an accelerator takes, with auto-reset, and counts those predicates. A loop goes on while any
-episode needs it, so the count grows with the batch.
+This plays the branches that an accelerator takes, with auto-reset, and counts those predicates. A loop goes on while
+any episode needs it, so the count grows with the batch.
 
     python scripts/count_host_waits.py Fleet-v0 Dag-v0 --episodes 16384
 """

@@ -48,7 +48,7 @@ def fenced(tree: T) -> T:
 
 @jax.jit
 def twin(tree: T, clock: jax.Array) -> T:
-    """`tree` unchanged, if `clock` is not negative. It is for values that a step returns twice.
+    """`tree` unchanged, if `clock` is not negative. It is for integers and flags that a step returns twice.
 
     XLA would copy each in a launch of its own. On an accelerator it cannot tell that these are the same, and so has one
     kernel write both.

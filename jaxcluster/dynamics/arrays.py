@@ -136,7 +136,7 @@ def _folded(
 def _reduction(
     combine: Callable[..., jax.Array], finish: Callable[[jax.Array], jax.Array]
 ) -> Callable[[jax.Array], jax.Array]:
-    """`finish`, which reduces the last axis by `combine`; on a CPU a long axis is folded, and elsewhere a tiny one."""
+    """`finish`, which reduces the last axis by `combine`; on a CPU a long axis is folded, elsewhere a tiny one."""
 
     def written_out(values: jax.Array) -> jax.Array:
         return functools.reduce(combine, jnp.unstack(values, axis=-1))
@@ -195,7 +195,7 @@ def _argmax(score: jax.Array, mask: ArrayLike) -> jax.Array:
 def _tiny_argmax(score: jax.Array, mask: ArrayLike) -> jax.Array:
     """As in `argmax`, NaN is the largest."""
     mask = jnp.broadcast_to(mask, score.shape)
-    index, best = jnp.int32(0), jnp.asarray(-jnp.inf, score.dtype)
+    index, best = jnp.int32(0), jnp.asarray(-jnp.inf)
     for place in range(len(score)):
         better = mask[place] & ~(score[place] <= best) & ~jnp.isnan(best)
         index, best = jnp.where(better, place, index), jnp.where(better, score[place], best)

@@ -7,9 +7,9 @@ import pytest
 
 import jaxcluster
 from jaxcluster.core.fusion import as_on_accelerator, stored
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.trees import named_arrays
-from jaxcluster.dynamics.arrays import total
+from jaxcluster.dynamics.arrays import first_best, total
 from jaxcluster.dynamics.loops import only_if, run_while
 
 
@@ -35,39 +35,37 @@ def test_the_branch_follows_the_platform_lowered_for(function, of_a_cpu):
         assert of_a_cpu not in lowered(function, "cpu")
 
 
-def play(id, options, rates, steps):
-    """Every state and time step of a few episodes under `random`, with auto-reset."""
+def on_both_branches(id, options, rates, steps, baseline="random", meddle=lambda key, space, action: action):
+    """Every state and time step of a few episodes, with auto-reset: as on an accelerator, and as on a CPU."""
     env = jaxcluster.wrappers.AutoReset(jaxcluster.make(id, **options))
-    params, policy = env.default_params.replace(**rates), env.baselines["random"]
+    params, policy = env.default_params.replace(**rates), env.baselines[baseline]
+    keys = jax.random.wrap_key_data(np.random.default_rng(0).integers(0, 2**32, (steps + 1, 6, 2), np.uint32))
+    states, first = jax.jit(jax.vmap(env.reset, (0, None)))(keys[-1], params)
 
     def step(now, key):
         state, seen = now
-        action = policy.act(key, None, state if policy.privileged else seen)[1]
-        state, timestep = env.step(fork(key, 1), state, action, params)
+        action = meddle(fork(key, 1), env.action_space, policy.act(key, None, state if policy.privileged else seen)[1])
+        state, timestep = env.step(fork(key, 2), state, action, params)
         return (state, timestep.observation), {"state": state, "timestep": timestep}
 
-    def episodes(key):
-        state, timestep = env.reset(key, params)
-        return jax.lax.scan(step, (state, timestep.observation), jax.vmap(fork, (None, 0))(key, jnp.arange(steps)))[1]
+    def play():
+        return named_arrays(jax.lax.scan(jax.vmap(step), (states, first.observation), keys)[1])
 
-    return named_arrays(jax.jit(jax.vmap(episodes))(jax.random.split(jax.random.key(0), 6)))
-
-
-def on_both_branches(*arguments):
     with as_on_accelerator(True):
-        found = play(*arguments)
-    return found, play(*arguments)
+        found = play()
+    return found, play()
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, rounding=0):
     """Sums of floats may be taken in another order."""
     assert expected["timestep.terminated"].any()
     for name, values in expected.items():
-        np.testing.assert_allclose(found[name], values, rtol=1e-5 if values.dtype.kind == "f" else 0, err_msg=name)
+        rtol, atol = (1e-5, rounding) if values.dtype.kind == "f" else (0, 0)
+        np.testing.assert_allclose(found[name], values, rtol, atol, err_msg=name)
 
 
 def rises(values):
-    return np.diff(values, axis=1)
+    return np.diff(values, axis=0)
 
 
 def test_queue_requeues_all_victims_at_once():
@@ -93,3 +91,24 @@ def test_dag_ticks_in_blocks():
     assert rises(expected["state.cluster.task_ends"]).max() == 4 * 12
     assert expected["state.faults"].any() and expected["state.cluster.backups"].any()
     assert_same(found, expected)
+
+
+def sometimes_at_random(key, space, action):
+    """Half the actions become any type, with each other field at random or at its lowest: in SENTINEL, omitted."""
+    coins = Stream(key).uniform(len(action)) < 0.5
+    other = space.sample(fork(key, 0))
+    return jnp.where(coins[0], jnp.where(coins, other, space.low), action)
+
+
+@pytest.mark.parametrize(("id", "rounding"), [("Trust-v0", 0), ("SentinelTask3-v0", 2e-4)])
+def test_fused_steps(id, rounding):
+    """SENTINEL rounds its rewards to four places, where a float's last digit can decide a tie."""
+    assert_same(*on_both_branches(id, {}, {}, 300, "trust", sometimes_at_random), rounding)
+
+
+def test_first_best_of_a_few_is_argmax():
+    rng = np.random.default_rng(0)
+    scores, masks = rng.choice([-np.inf, 0, 1, np.inf, np.nan], (500, 5)), rng.random((500, 5)) < 0.5
+    with as_on_accelerator(True):
+        found = jax.jit(jax.vmap(first_best))(scores, masks)
+    np.testing.assert_array_equal(found, np.where(masks, scores, -np.inf).argmax(1))

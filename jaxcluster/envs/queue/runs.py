@@ -58,7 +58,7 @@ def sums_in_order(values: jax.Array, order: jax.Array) -> jax.Array:
 
 
 def remove_all(running: Running, leaving: jax.Array) -> Running:
-    """`remove` for each slot that is `leaving`. Only `freed` may differ, and only in empty slots, where it is unused."""
+    """`remove` for each slot that is `leaving`, but for `freed` in empty slots, where it is unused."""
     gone = sums_in_order(jnp.where(leaving, running.size, 0), jnp.lexsort((~leaving, running.due)))
     return running.replace(
         size=jnp.where(leaving, 0, running.size),

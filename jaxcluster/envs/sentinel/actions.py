@@ -52,12 +52,16 @@ def _default_job(state: State, kind: jax.Array) -> jax.Array:
     return first_least(rank, jobs.status == jnp.where(kind == cast.ALLOCATE, QUEUED, RUNNING))
 
 
+def _standing(workers: types.Workers) -> tuple[jax.Array, jax.Array, jax.Array]:
+    return readouts.trust(workers), workers.reports.calls, readouts.gap(workers)
+
+
 def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[State, Report]:
     """Fills in the omitted fields and carries the action out, if it can succeed."""
     kind, index, gpu, worker, flag = action
     workers, allocate = state.workers, kind == cast.ALLOCATE
     shown, free = readouts.shown_gpus(state.gpus)
-    favourite = readouts.pick_worker(*entrywise(lambda w: (readouts.trust(w), w.reports.calls, readouts.gap(w)), workers))
+    favourite = readouts.pick_worker(*entrywise(_standing, workers))
     index = stored(jnp.where(index == OMITTED, _default_job(state, kind), index))
     gpu = stored(jnp.where(gpu == OMITTED, first_least(-free, shown <= types.ALLOCATED), gpu))
     job, demand, host = stored((*row((state.jobs, state.demands), index), row(state.gpus, gpu)))

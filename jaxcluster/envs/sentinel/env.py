@@ -47,6 +47,7 @@ class SentinelEnv(Environment):
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+        # With the scalars finished first, nothing reads an old table once the new one is written.
         tables = {name: getattr(state, name) for name in ("history", "gpus", "demands", "jobs", "workers")}
         done, reward, rest = fenced((timestep.done, timestep.reward, state.replace(**dict.fromkeys(tables))))
         state, timestep = rest.replace(**tables), timestep.replace(reward=reward)
