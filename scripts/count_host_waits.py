@@ -39,7 +39,7 @@ def reporting_predicates(report: Callable[[], None]) -> Iterator[None]:
     def open_loop(unfinished: Callable[..., Any], body: Callable[..., Any], start: Any) -> Any:
         return reported(while_loop)(unfinished, reported(body), start)
 
-    loops = {"while_loop": open_loop, "fori_loop": counted_loop}
+    loops: dict[str, Any] = {"while_loop": open_loop, "fori_loop": counted_loop}
     with mock.patch.multiple(jax.lax, cond=reported(cond), switch=reported(switch), **loops):
         jax.clear_caches()
         try:

@@ -26,7 +26,7 @@ def _zeros(tree: Any) -> Any:
     return jax.tree.map(jnp.zeros_like, tree)
 
 
-def _same(tree: T) -> T:
+def _same(tree: Any) -> Any:
     return tree
 
 

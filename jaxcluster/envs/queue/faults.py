@@ -81,6 +81,7 @@ def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
 def _strike(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
     """The capacity after the next fault or repair, if it is `due`, and the slots that it hits."""
     source = state.outages
+    assert source is not None
     outages, change = source.advance(due, params.log if isinstance(source, Logged) else params.fault_multiplier)
     luck = fork(fork(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
     hit = _victims(state, -change, Stream(luck).uniform())

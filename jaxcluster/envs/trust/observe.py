@@ -25,7 +25,8 @@ def observe(state: State) -> Observation:
     health, workers = state.gpus.health, state.workers
     pace = jnp.where(workers.allocations > 0, dynamics.worker_speed(workers.behaviour == cast.SLOW), 1)
     jobs = _job_view(state)
-    used, *record = twin((state.gpus.used, workers.running, workers.allocations, workers.ledger), state.t)
+    repeated = state.gpus.used, workers.running, workers.allocations, workers.ledger
+    used, running, allocations, ledger = twin(repeated, state.t)
     return Observation(
         jobs=jobs,
         gpus=GpuView(
@@ -35,7 +36,7 @@ def observe(state: State) -> Observation:
             xid79=dynamics.cascading(state),
             used=used,
         ),
-        workers=WorkerView(*record, pace),
+        workers=WorkerView(running, allocations, ledger, pace),
         time=jnp.minimum(state.t.astype(jnp.float32) / state.horizon, 1),
         masks=_masks(state, jobs.status),
     )
