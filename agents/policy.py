@@ -1,5 +1,7 @@
 """A trained agent as a policy."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,15 @@ from jaxcluster.agents.memory import memory_of
 from jaxcluster.agents.models import call, first_carry, initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
+from jaxcluster.core.spaces import Discrete
+from jaxcluster.wrappers.base import layers
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
+_MISFIT = "was trained on another kind of environment or with another network"
 
 
 @struct.dataclass
@@ -32,7 +38,8 @@ class Agent(Policy):
     def init(self, observation: Any) -> Any:
         """Its notes, or the carry of a recurrent network."""
         rules = memory_of(self.network)
-        return first_carry(self.network, observation) if rules is None else rules.first(observation)
+        with self._blamed(AttributeError, UsageError):
+            return first_carry(self.network, observation) if rules is None else rules.first(observation)
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
         if (rules := memory_of(self.network)) is None:
@@ -47,12 +54,16 @@ class Agent(Policy):
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""
-        misfit = f"{self.source} was trained on another kind of environment or with another network"
-        try:
+        with self._blamed(AttributeError):
             needed = jax.eval_shape(lambda seen: initial_weights(self.network, jax.random.key(0), seen), observation)
-        except AttributeError as error:
-            raise UsageError(f"{misfit}: {error}") from error
-        return checkpoint.restore(self.weights, needed, misfit)
+        return checkpoint.restore(self.weights, needed, f"{self.source} {_MISFIT}")
+
+    @contextlib.contextmanager
+    def _blamed(self, *errors: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except errors as error:
+            raise UsageError(f"{self.source} {_MISFIT}: {error}") from error
 
 
 @struct.dataclass
@@ -66,6 +77,25 @@ class Pretrained(Policy):
 
     def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
         return self._agent(observation).act(key, memory, observation)
+
+    def _require_suited(self, env: Environment) -> None:
+        """Eight numbers have no type to tell their family by, so the environment must vouch for them."""
+        if getattr(env.observation_space, "shape", None) != (8,):
+            return
+        from jaxcluster.envs.autotune.env import AutotuneEnv
+        from jaxcluster.envs.autotune.types import ACTIONS
+        from jaxcluster.wrappers.eight_numbers import EightNumbers
+
+        if not any(isinstance(layer, AutotuneEnv | EightNumbers) for layer in layers(env)):
+            raise UsageError(
+                f"{PRETRAINED} has agents for the built-in environments' own observations only, "
+                f"and the eight numbers of {env.id or 'this environment'} are not those of Autotune-v0"
+            )
+        if not (isinstance(actions := env.action_space, Discrete) and actions.n == len(ACTIONS)):
+            raise UsageError(
+                f"on eight numbers {PRETRAINED} chooses among the {len(ACTIONS)} actions of Autotune-v0, "
+                f"and {env.id or 'this environment'} takes {actions}"
+            )
 
     def _agent(self, observation: Any) -> Policy:
         package, _, family = type(observation).__module__.removesuffix(".types").rpartition(".")

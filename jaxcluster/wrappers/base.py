@@ -1,7 +1,9 @@
 """The wrapper that changes nothing."""
 
+import contextvars
 import copy
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -10,6 +12,8 @@ from jaxcluster.core.curriculum import Curriculum, Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Space
+
+_ADAPTING: contextvars.ContextVar[Environment | None] = contextvars.ContextVar("adapting", default=None)
 
 
 class Wrapper(Environment):
@@ -71,7 +75,19 @@ class Wrapper(Environment):
 
     @property
     def presets(self) -> Mapping[str, Any]:
-        return self.env.presets
+        """Those of `env`. If this wrapper has a class of parameters of its own, what it adds keeps its default."""
+        presets = self.env.presets
+        if type(self).presets is not Wrapper.presets or self is _ADAPTING.get():
+            return presets  # the subclass is making its own presets, or its default_params, out of these
+        token = _ADAPTING.set(self)
+        try:
+            own = self.default_params
+        finally:
+            _ADAPTING.reset(token)
+        if type(own) is type(self.env.default_params):
+            return presets
+        changes = {name: _as_changes(preset, own) for name, preset in presets.items()}
+        return {name: dataclasses.replace(own, **one) for name, one in changes.items() if one} | {"default": own}
 
     @property
     def baselines(self) -> Mapping[str, Policy]:
@@ -88,3 +104,22 @@ class Wrapper(Environment):
     @property
     def training_defaults(self) -> Mapping[str, Any]:
         return self.env.training_defaults
+
+
+def _fields(params: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(params) if dataclasses.is_dataclass(params) else ()
+    return {field.name: getattr(params, field.name) for field in fields if field.init}
+
+
+def _as_changes(preset: Any, own: Any) -> dict[str, Any]:
+    """For parameters that hold the inner ones in a field, or that have their fields too. Otherwise there are none."""
+    fields = _fields(own)
+    holders = {name: preset for name, value in fields.items() if type(value) is type(preset)}
+    return holders or {name: value for name, value in _fields(preset).items() if name in fields}
+
+
+def layers(env: Environment) -> Iterator[Environment]:
+    """`env` and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, Wrapper):
+        yield from layers(env.env)

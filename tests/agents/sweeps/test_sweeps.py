@@ -69,7 +69,9 @@ def test_a_member_is_an_ordinary_run_and_the_winner_meets_fresh_episodes(finishe
     np.testing.assert_allclose(weights(finished.path / member["run"]), weights(tmp_path / "alone"), atol=1e-4)
     history = train(env, config, params=params, out=finished.path / member["run"], resume=True).history
     for ours, theirs in zip(history, alone.history, strict=True):
-        assert ours | {"steps_per_second": 0} == pytest.approx(theirs | {"steps_per_second": 0}, abs=1e-3)
+        apart = {"steps_per_second": 0, "eval/default": 0}  # a member's curve is on the sweep's seed
+        assert ours.keys() == theirs.keys() and ours | apart == pytest.approx(theirs | apart, abs=1e-3)
+    assert history[-1]["eval/default"] == jaxcluster.evaluate(env, alone.policy, 8, 1000).returns.mean()
 
     agents = [load_policy(finished.path / run) for run in finished.winner["runs"]]
     first, fresh = (
@@ -168,6 +170,20 @@ def test_damage_is_named(copy, name, text, message):
     (copy / name).write_text(text)
     with pytest.raises(ValueError, match=message):
         sweep(SPEC, copy, resume=True)
+
+
+def test_damaged_scores_are_named_and_played_again(finished, copy):
+    winner = copy / finished.winner["runs"][0]
+    damaged = [copy / "members/0001/scores.npz", winner / "scores.npz", winner / "fresh_scores.npz"]
+    whole, said = [checkpoint.read(path) for path in damaged], []
+    damaged[0].unlink()
+    for path in damaged[1:]:
+        path.write_bytes(path.read_bytes()[:-50])
+    again = Sweep(load(SPEC), copy, True, batching.Resources("all", None, 4))
+    result = again.run(Loggers(), lambda done, status: said.append(status))
+    assert [line.partition(" is damaged")[0] for line in said if "damaged" in line] == list(map(str, damaged))
+    np.testing.assert_equal([checkpoint.read(path) for path in damaged], whole)
+    assert (result.ranking, result.winner) == (finished.ranking, finished.winner)
 
 
 def test_batches_keep_to_the_budget_even_if_the_estimate_is_low(tmp_path, monkeypatch):
