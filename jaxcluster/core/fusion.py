@@ -1,5 +1,6 @@
-"""Control over how XLA compiles a step for a CPU. Results, and other backends, are not affected."""
+"""Control over how XLA compiles a step for each platform. Results are not affected."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -7,12 +8,25 @@ import jax.numpy as jnp
 
 T = TypeVar("T")
 
+as_on_accelerator = jax.make_user_context(False)
+"""`with as_on_accelerator(True)`, a CPU too takes an accelerator's branches, so that they can be tested on it."""
+
+
+def by_platform(*arguments: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
+    """Calls the function for the platform that the program is lowered for, which need not be the default one.
+
+    Both are traced. Put what they share under `jax.jit`, and it is traced once.
+    """
+    if as_on_accelerator.value:
+        return accelerator(*arguments)
+    return jax.lax.platform_dependent(*arguments, cpu=cpu, default=accelerator)
+
 
 def _zeros(tree: Any) -> Any:
     return jax.tree.map(jnp.zeros_like, tree)
 
 
-def _same(tree: T) -> T:
+def _same(tree: Any) -> Any:
     return tree
 
 
@@ -23,10 +37,34 @@ def _barrier(tree: T) -> T:
 
 
 @jax.jit
+def fenced(tree: T) -> T:
+    """`tree` unchanged, but on an accelerator it is complete, and in memory, before anything reads it.
+
+    A kernel that reads the old state while it writes the new one needs a copy of each array first. One that reads only
+    what is fenced does not.
+    """
+    return by_platform(tree, cpu=_same, accelerator=jax.lax.optimization_barrier)
+
+
+@jax.jit
+def twin(tree: T, clock: jax.Array) -> T:
+    """`tree` unchanged, if `clock` is not negative. It is for integers and flags that a step returns twice.
+
+    XLA would copy each in a launch of its own. On an accelerator it cannot tell that these are the same, and so has one
+    kernel write both.
+    """
+
+    def disguised(tree: T) -> T:
+        return jax.tree.map(lambda leaf: jnp.where(clock < 0, ~leaf, leaf), tree)
+
+    return by_platform(tree, cpu=_same, accelerator=disguised)
+
+
+@jax.jit
 def stored(tree: T) -> T:
     """`tree` unchanged, but computed once and kept in memory.
 
     XLA gives each output its own loop, and repeats in it all the cheap operations that lead there.
     In a step with dozens of outputs, that multiplies the work.
     """
-    return jax.lax.platform_dependent(tree, cpu=_barrier, default=_same)
+    return by_platform(tree, cpu=_barrier, accelerator=_same)

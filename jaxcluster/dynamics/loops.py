@@ -1,5 +1,10 @@
-"""Work that only some episodes of a batch need, in forms that `vmap` does not make every episode pay for."""
+"""Work that only some episodes of a batch need, in forms that `vmap` does not make every episode pay for.
 
+An accelerator waits for the host at every `cond`, and at every turn of a loop whose length depends on the data. That
+costs more than a little needless work, so there these check seldom or never.
+"""
+
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -7,11 +12,13 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.dynamics.arrays import count
 
 T = TypeVar("T")
 
-_STRIDE = 4
+_STRIDE = 4  # turns that a CPU gives a group of episodes at a time
+_BLOCK = 8  # turns between an accelerator's checks
 
 
 @custom_vmap
@@ -32,9 +39,36 @@ def repeat(unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: 
     return jax.lax.while_loop(lambda carry: _anywhere(unfinished(carry)), body, start)
 
 
-def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
+def turns(number: int, body: Callable[[T], T], start: T) -> T:
+    """`body` a fixed `number` of times, for which an accelerator need not ask the host."""
+    return body(start) if number == 1 else jax.lax.scan(lambda carry, _: (body(carry), None), start, length=number)[0]
+
+
+def repeat_in_blocks(
+    unfinished: Callable[[T], jax.Array], body: Callable[[T], T], start: T, block: int, most: int
+) -> T:
+    """`repeat`, for a loop that ends within `most` turns, and in a wide batch usually needs about `block`.
+
+    An accelerator checks after each `block` of turns, and not at all if one is sure to be enough.
+    """
+    body = jax.jit(body)
+
+    def in_blocks(start: T) -> T:
+        some = jax.jit(functools.partial(turns, min(block, most), body))
+        return some(start) if most <= block else repeat(unfinished, some, some(start))
+
+    return by_platform(start, cpu=functools.partial(repeat, unfinished, body), accelerator=in_blocks)
+
+
+def skip_unless(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
     """`change(value)`, which must change nothing unless it is `needed`. A batch in which none needs it skips it."""
     return jax.lax.cond(_anywhere(needed), change, lambda same: same, value)
+
+
+def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
+    """`skip_unless` for a `change` of a few kernels and no open loop, which an accelerator runs without asking."""
+    change = jax.jit(change)
+    return by_platform(value, cpu=functools.partial(skip_unless, needed, change), accelerator=change)
 
 
 def _whole(size: int, batched: Any, values: Any) -> Any:
@@ -55,15 +89,21 @@ def run_while(
     close over traced values; `body` gets those in `shared`.
 
     On a CPU, a batch is served `width` episodes and a few turns at a time, so that it costs the mean number of turns
-    and not the largest.
+    and not the largest. An accelerator runs the whole batch, and checks it once in a block of turns.
     """
-    stride = max(turns for turns in range(1, _STRIDE + 1) if most % turns == 0)
+    stride, block = (max(n for n in range(1, limit + 1) if most % n == 0) for limit in (_STRIDE, _BLOCK))
+    body = jax.jit(body)
 
-    def together(start: T, shared: Any, turns: int = most) -> T:
+    def together(start: T, shared: Any, limit: int = most, block: int = 1) -> T:
         def step(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
-            return carry[0] + 1, body(carry[1], shared)
+            return carry[0] + block, turns(block, lambda now: body(now, shared), carry[1])
 
-        return repeat(lambda carry: (carry[0] < turns) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+        return repeat(lambda carry: (carry[0] < limit) & unfinished(carry[1]), step, (jnp.int32(0), start))[1]
+
+    in_blocks = functools.partial(together, block=block)
+
+    def for_one(start: T, shared: Any) -> T:
+        return by_platform(start, shared, cpu=together, accelerator=in_blocks)
 
     def in_groups(batch: T, shared: Any) -> T:
         def serve(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
@@ -81,11 +121,10 @@ def run_while(
         return jax.lax.while_loop(lambda carry: carry[0].max() > 0, serve, (left, batch))[1]
 
     def for_a_batch(batch: T, shared: Any) -> T:
-        if len(jax.tree.leaves(batch)[0]) > width and jax.default_backend() == "cpu":
-            return in_groups(batch, shared)
-        return jax.vmap(together, (0, None))(batch, shared)
+        on_cpu = in_groups if len(jax.tree.leaves(batch)[0]) > width else jax.vmap(together, (0, None))
+        return by_platform(batch, shared, cpu=on_cpu, accelerator=jax.vmap(in_blocks, (0, None)))
 
-    one, many = custom_vmap(lambda start, shared: together(start, shared)), custom_vmap(for_a_batch)
+    one, many = custom_vmap(for_one), custom_vmap(for_a_batch)
 
     def apart(function: Callable[..., T], size: int, batched: Any, *values: Any) -> tuple[T, Any]:
         results = jax.vmap(function)(*_whole(size, tuple(batched), values))
@@ -94,7 +133,7 @@ def run_while(
     @one.def_vmap
     def _batch(size: int, batched: Any, start: T, shared: Any) -> tuple[T, Any]:
         if any(jax.tree.leaves(batched[1])):
-            return apart(together, size, batched, start, shared)
+            return apart(for_one, size, batched, start, shared)
         return many(_whole(size, batched[0], start), shared), jax.tree.map(lambda _: True, start)
 
     @many.def_vmap
@@ -111,6 +150,7 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
 
     Under `vmap`, `lax.cond` would run it for all. This runs it for those that need it, on a CPU `width` at a time.
     """
+    function = jax.jit(function)
 
     @custom_vmap
     def one(needed: jax.Array, arguments: Any, otherwise: T) -> T:
@@ -120,9 +160,7 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
     def _batch(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
         return many(*_whole(size, tuple(batched), values)), jax.tree.map(lambda _: True, otherwise)
 
-    @custom_vmap
-    def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
-        group = min(width, len(needed)) if jax.default_backend() == "cpu" else len(needed)
+    def in_groups(group: int, needed: jax.Array, arguments: Any, otherwise: T) -> T:
         queue, total = jnp.argsort(~needed), count(needed)
 
         def serve(turn: jax.Array, results: T) -> T:
@@ -132,6 +170,15 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
             return jax.tree.map(lambda old, new: old.at[members].set(new), results, found)
 
         return jax.lax.fori_loop(jnp.int32(0), -(-total // group), serve, otherwise)
+
+    @custom_vmap
+    def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
+        all_at_once = functools.partial(in_groups, len(needed))
+        if len(needed) <= width:
+            return all_at_once(needed, arguments, otherwise)
+        return by_platform(
+            needed, arguments, otherwise, cpu=functools.partial(in_groups, width), accelerator=all_at_once
+        )
 
     @many.def_vmap
     def _batch_of_batches(size: int, batched: Any, *values: Any) -> tuple[T, Any]:

@@ -12,13 +12,14 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, first_least, one_hot, row, segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
-from jaxcluster.dynamics.loops import if_any, repeat
+from jaxcluster.dynamics.loops import repeat_in_blocks, skip_unless
 from jaxcluster.envs.fleet import admission, leftovers, scores, selection
 from jaxcluster.envs.fleet.selection import Placement
 from jaxcluster.envs.fleet.types import HOUR, MOST_STEPS, Action, FleetParams, Layout, Round, Slots, State, Tally
 
 FAULTS = FaultModel(repair_steps=10, fragile_steps=20, degraded_steps=0, relapse_factor=4.0)
 MOST_FAILURES = 5
+_BLOCK = 4  # jobs that an accelerator scores between checks
 
 
 class _Work(NamedTuple):
@@ -66,7 +67,7 @@ def transition(
     state, newcomers = admission.admit(_afflict(state, draws, params), params)
     if not layout.faithful:
         cut, nothing = state.out_of_time & ~state.terminated & ~before.done, jnp.zeros((), layout.real)
-        tally, to_go, late = if_any(
+        tally, to_go, late = skip_unless(
             cut, lambda old: select(cut, leftovers.charge(state, params), old), (state.tally, nothing, nothing)
         )
         state, seconds, overdue = state.replace(tally=tally), seconds + to_go, overdue + late
@@ -179,9 +180,8 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
         return first_least(0, pending), pending, order, tally
 
     pending = leaving | cut_short & slots.status.active
-    *_, order, tally = repeat(
-        lambda carry: carry[0] >= 0, one_more, (first_least(0, pending), pending, slots.order, state.tally)
-    )
+    start = first_least(0, pending), pending, slots.order, state.tally
+    *_, order, tally = repeat_in_blocks(lambda carry: carry[0] >= 0, one_more, start, _BLOCK, len(pending))
     slots = slots.replace(order=order, status=slots.status.replace(active=slots.status.active & ~leaving))
     return state.replace(slots=slots, active=state.active - count(leaving), tally=tally)
 
