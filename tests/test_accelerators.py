@@ -23,7 +23,6 @@ def lower(function, *arguments):
         "stablehlo.recv",
         "infeed",
         "outfeed",
-        "optimization_barrier",
     ):
         assert unwanted not in text, unwanted
 

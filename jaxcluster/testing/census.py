@@ -47,7 +47,7 @@ _H100 = {
 }
 TARGETS = {"h100": ("NVIDIA H100 80GB HBM3", _H100)}
 
-_LAUNCHED = {"fusion", "copy", "sort", "scatter", "dot", "custom-call"}
+_LAUNCHED = {"fusion", "copy", "sort", "scatter", "dot", "custom-call", "fusion-start", "copy-start"}
 _CALLING = {"while", "conditional", "call", "async-start"}
 
 

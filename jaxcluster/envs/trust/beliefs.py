@@ -48,10 +48,7 @@ def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
         _chance(cast.ADVERSARIAL), good_high, bad_high
     )
     degrading = evidence(jnp.maximum(wear, _ACCIDENT), good_low + good_high, bad)
-    odds = [
-        _PRIOR_LIAR * jnp.exp(jnp.minimum(log, 20))
-        for log in (overreports - honest, adversarial - honest, degrading - honest)
-    ]
+    odds = [_PRIOR_LIAR * jnp.exp(jnp.minimum(log - honest, 20)) for log in (overreports, adversarial, degrading)]
     return [jnp.where(workers.pace < 1, 0, own / (_PRIOR_HONEST + sum(odds))) for own in odds]
 
 
