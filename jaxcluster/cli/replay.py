@@ -2,16 +2,13 @@
 
 import argparse
 import contextlib
-import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxcluster.cli import building, output, replay_plan, replay_tables
+from jaxcluster.cli import building, output, replay_plan, replay_tables, watch
 from jaxcluster.cli.parsing import Parser, Settings, flag, number
-from jaxcluster.cli.progress import stop_on_signals
-from jaxcluster.cli.replay_progress import watched
 from jaxcluster.core import files, machine, registry
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
@@ -97,13 +94,20 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.out:
         folder.require_empty(arguments.out, arguments.csv)
 
-    def discard_partial_files() -> None:
+    status = "starting"
+
+    def tell(latest: str) -> None:
+        nonlocal status
+        status = latest
+
+    def tidy() -> None:
         for path in filter(None, (arguments.csv, arguments.out and arguments.out / folder.FILE)):
             with contextlib.suppress(OSError):
                 files.partial_of(path).unlink()
+        os.write(2, b"\nstopped; run the same command to start again\n")
 
-    with stop_on_signals("stopped; run the same command to start again", discard_partial_files), output.working():
-        report = watched(functools.partial(_replay, arguments, constants))
+    with watch.watched(lambda: status, tidy), output.working():
+        report = _replay(arguments, constants, tell)
     (output.print_json if arguments.json else replay_tables.print_report)(report)
     if arguments.json:
         output.note("\n".join(report["notes"]))

@@ -1,4 +1,4 @@
-"""Progress and Ctrl-C while the main thread is inside XLA, where Python runs no signal handler."""
+"""Progress, Ctrl-C and SIGTERM while the main thread is inside XLA, where Python runs no signal handler."""
 
 import contextlib
 import os
@@ -13,11 +13,12 @@ from jaxcluster.cli import output
 from jaxcluster.core import evaluation
 
 _SECONDS = 10.0  # between lines
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextlib.contextmanager
-def watched(status: Callable[[], str] = lambda: "working") -> Iterator[None]:
-    """Prints `status()` at intervals, and ends the process at once on Ctrl-C. So write no file within it."""
+def watched(status: Callable[[], str] = lambda: "working", tidy: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Prints `status()` at intervals. On Ctrl-C or SIGTERM it calls `tidy`, and ends the process at once."""
     if threading.current_thread() is not threading.main_thread():  # signals are then another's to handle
         yield
         return
@@ -30,17 +31,22 @@ def watched(status: Callable[[], str] = lambda: "working") -> Iterator[None]:
                     output.note(f"{time.monotonic() - started:.0f} s  {status()}")
             elif not (numbers := reader.recv(64)):
                 return
-            elif signal.SIGINT in numbers:
-                os._exit(128 + signal.SIGINT)
+            elif stops := [number for number in numbers if number in _STOPS]:
+                try:
+                    tidy()
+                finally:
+                    os._exit(128 + stops[0])
 
     writer.setblocking(False)
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
-    wakeup, handler = signal.set_wakeup_fd(writer.fileno()), signal.signal(signal.SIGINT, lambda number, frame: None)
+    wakeup = signal.set_wakeup_fd(writer.fileno())
+    handlers = {number: signal.signal(number, lambda number, frame: None) for number in _STOPS}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         signal.set_wakeup_fd(wakeup)
         writer.close()
         thread.join()

@@ -103,7 +103,7 @@ def test_a_folder_takes_one_replay_at_a_time_and_a_rerun_after_a_kill(command):
 
 STUCK = """
 import ctypes, sys
-from jaxcluster.cli import main, replay, replay_progress
+from jaxcluster.cli import main, replay, watch
 from jaxcluster.core import files
 
 def simulate(plan, policies, progress):
@@ -111,7 +111,7 @@ def simulate(plan, policies, progress):
         progress(0.25, 7)
         ctypes.CDLL(None).system(b"exec cat")  # as deaf to signals as the compiler is, until its input ends
 
-replay.simulate, replay_progress._EVERY = simulate, 0.2
+replay.simulate, watch._SECONDS = simulate, 0.2
 sys.exit(main("replay jobs.csv --policy fcfs --csv table.csv".split()))
 """
 
@@ -126,6 +126,8 @@ def test_a_replay_shows_progress_and_stops_at_once_outside_python():
         sent = time.monotonic()
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 143 and time.monotonic() - sent < 2
+        process.stdin.close()
+        assert "run the same command" in process.stderr.read()
     assert os.listdir() == ["jobs.csv"]
 
 
