@@ -88,7 +88,7 @@ class RunFolder:
 
     def _log_until(self, update: int) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
-        lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
+        lines = files.read_lines(self.metrics) if self.metrics.exists() else []
         for number, line in enumerate(lines, 1):
             if (rows[-1]["update"] if rows else 0) >= update:
                 break
@@ -96,6 +96,6 @@ class RunFolder:
                 if line.strip():
                     rows.append(json.loads(line))
                     rows[-1]["update"] = int(rows[-1]["update"])
-            except (ValueError, KeyError, TypeError) as error:
+            except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
                 raise UsageError(f"{self.metrics} is damaged at line {number}") from error
         return rows

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import hashlib
+import io
 import itertools
 import json
 import logging
@@ -136,11 +137,16 @@ def sha256(path: Path) -> str:
 
 
 def decoded(content: bytes) -> str:
-    """As its byte-order mark says; without one, as the first of these encodings that fits all of it."""
+    """In the first encoding that fits all of it: that of its byte-order mark, or one of these."""
     from bs4 import UnicodeDammit
 
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of lost characters in an empty file
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def read_lines(path: Path) -> list[str]:
+    """With any line ending as a newline. A last line that is not whole has none."""
+    return io.StringIO(decoded(path.read_bytes()), newline=None).readlines()
 
 
 def too_deep(name: object) -> UsageError:

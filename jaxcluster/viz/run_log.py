@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.shapes import is_number
 
@@ -15,15 +16,15 @@ MOST_POINTS = 300
 class Log:
     def __init__(self, path: Path) -> None:
         self.rows: list[dict[str, Any]] = []
-        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        lines = files.read_lines(path) if path.exists() else []
         for number, line in enumerate(lines, 1):
             try:
                 row = json.loads(line)
-            except ValueError:
+            except (ValueError, RecursionError):
                 row = None
             if isinstance(row, dict) and is_number(row.get("steps")):
                 self.rows.append(row)
-            elif line.strip() and line.endswith((b"\n", b"\r")):
+            elif line.strip() and line.endswith("\n"):
                 raise UsageError(f"{path} is damaged at line {number}")
 
     @property

@@ -5,9 +5,11 @@ import json
 
 import pytest
 
+from jaxcluster.agents.runs import RunFolder
 from jaxcluster.agents.sweeps import source
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
+from jaxcluster.viz.run_log import Log
 from jaxcluster.workloads import load_dags, load_faults, load_gavel_throughputs, load_gavel_trace, load_trace
 
 READERS = {
@@ -60,3 +62,20 @@ def test_deep_nesting_is_refused(depth, save):
 def test_nesting_up_to_the_limit_is_read(save):
     assert files.read_json(save("[" * 64 + "0" + "]" * 64))
     assert source.read(save(".".join("a" * 64) + " = 1"))[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_the_log_of_a_run_is_read_in_every_encoding(encoding, tmp_path):
+    run, rows = RunFolder(tmp_path), [{"update": n, "steps": 8 * n, "d\u00e9lai": 0.5} for n in (1, 2)]
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows) + '{"update": 3, "st'
+    run.metrics.write_bytes(text.encode(encoding))
+    assert Log(run.metrics).rows == run._log_until(2) == rows
+
+
+@pytest.mark.parametrize("line", ["[" * 100_000, '{"update": 1e999}'], ids=["deep", "infinite"])
+def test_a_damaged_line_of_a_run_is_named(line, tmp_path):
+    run = RunFolder(tmp_path)
+    run.metrics.write_text(line + "\n")
+    for read in (lambda: Log(run.metrics), lambda: run._log_until(1)):
+        with pytest.raises(UsageError, match="damaged at line 1"):
+            read()
