@@ -105,6 +105,18 @@ def test_zero_is_a_start_on_a_clock_that_begins_there(load):
     assert len(load("submit,start,duration,size\n0,0,5,1\n3,0,5,1\n")) == 2
 
 
+def test_a_table_whose_every_start_is_zero_is_told_why_it_has_no_job(refusal):
+    assert "A start of 0" in refusal(f"submit,start,duration,size\n{ORIGIN},0,5,1\n")
+
+
+@pytest.mark.parametrize("names", ["eligible,other", "start_time,other", "start_time,eligible"])
+@pytest.mark.parametrize(("submit", "extra"), [("2024-03-14 10:00:0", "1"), ("", "2024-03-14 10:00:00")])
+def test_an_optional_column_on_another_clock_costs_no_job(names, submit, extra, load):
+    trace = load(f"submit,duration,size,{names}\n" + "".join(f"{submit}{n},5,1,{extra},{extra}\n" for n in (0, 7)))
+    assert (trace.submit.tolist(), trace.eligible.tolist(), trace.skipped) == ([0, 7], [0, 7], {})
+    assert "2 such values are ignored" in trace.notes[0]
+
+
 def test_instances_that_ran_when_the_trace_began_are_reported_or_kept(load):
     text = "gpu_request,creation_time,scheduled_time,deletion_time\n1,,,300\n1,,,\n1,400,400,500\n0,,,\n"
     skipped, kept = load(text), load(text, unfinished="keep")

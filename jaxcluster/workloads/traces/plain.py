@@ -8,6 +8,7 @@ from jaxcluster.workloads.traces.rules import Jobs, export_end, is_running, limi
 from jaxcluster.workloads.traces.source import Source
 
 _ENDS = "end end_time finish_time"
+_NO_STARTS = "A start of 0 means that a job never started; if the starts are unknown, leave their column out"
 LAYOUT = Layout(
     "csv",
     needed={"submit": "submit", "duration": "duration", "size": "size"},
@@ -58,4 +59,7 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     duration = np.where(running & np.isnan(duration), so_far, duration)
     reasons = {"never_started": never_started, "unfinished": running}
     limit = limits(table, table.seconds)
-    return Jobs(table, submit, start, duration, size, state, reasons, limit, eligible=times.get("eligible"))
+    advice = {"never_started": _NO_STARTS} if unset.any() else {}
+    return Jobs(
+        table, submit, start, duration, size, state, reasons, limit, advice=advice, eligible=times.get("eligible")
+    )

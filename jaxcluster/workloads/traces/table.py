@@ -96,7 +96,8 @@ class Table:
                 self._forget_zeros(roles, *(part.reshape(len(roles), len(self)) for part in (values, kinds)))
             if (is_number := kinds == bulk.NUMBER).any():
                 _require_seconds(values[is_number], column[is_number.argmax()])
-        values[self._on_another_clock(values, kinds)] = BAD
+        needed = np.repeat([role not in optional for role in roles], len(self))
+        values[self._on_another_clock(values, kinds, needed)] = BAD
         return [
             self._checked(role, part, "a date-time or seconds", role not in optional)
             for role, part in zip(roles, values.reshape(len(roles), len(self)), strict=True)
@@ -192,8 +193,8 @@ class Table:
             self.unset[role] = zero & (dated | (times > 0).any())
             times[zero], kind[zero] = np.nan, bulk.OTHER
 
-    def _on_another_clock(self, values: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-        """Only Unix seconds go with date-times. Where other seconds do, the fewer of the two kinds are wrong."""
+    def _on_another_clock(self, values: np.ndarray, kinds: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        """Only Unix seconds go with date-times. Where others do, the kind that fewer needed cells have is wrong."""
         is_date = (kinds == bulk.LOCAL) | (kinds == bulk.ZONED)
         if not is_date.any():
             return is_date
@@ -202,7 +203,7 @@ class Table:
         if (kinds == bulk.LOCAL).any() and (is_unix | (kinds == bulk.ZONED)).any():
             others = "are Unix seconds" if is_unix.any() else "have an offset from UTC"
             self.notes.append(f"Some times {others} and some are dates without an offset; those are read as UTC.")
-        return is_date if is_relative.sum() >= (is_date | is_unix).sum() else is_relative
+        return is_date if is_relative[needed].sum() >= (is_date | is_unix)[needed].sum() else is_relative
 
 
 def _require_seconds(numbers: np.ndarray, example: str) -> None:
