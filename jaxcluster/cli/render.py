@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxcluster.cli import building, comparison, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, number
-from jaxcluster.core import files, machine
+from jaxcluster.core import files, machine, metrics
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import EPISODES, SEED
 from jaxcluster.viz import render
@@ -48,6 +48,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         render.write(arguments.out, pictures, f"{env.id}{preset}, episode {episode} of seed {seed}")
 
     played = {name: one.episode.columns() for name, one in pictures.items()}
+    if cut := [name for name, row in played.items() if row.get(metrics.UNFINISHED)]:
+        output.note(f"warning: {', '.join(cut)} left jobs unfinished; {metrics.CHARGED}")
     if arguments.json:
         heading = comparison.heading(env, params, 1, seed)
         output.print_json({"out": str(arguments.out), **heading, "episode": episode, "policies": played})

@@ -10,6 +10,7 @@ import numpy as np
 from jaxcluster.core import files, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.metrics import UNFINISHED
 from jaxcluster.viz import canvas, raster
 from jaxcluster.viz.picture import Legend, Picture
 from jaxcluster.viz.plain import PlainPicture
@@ -41,7 +42,8 @@ def picture_of(env: Environment) -> type[Picture]:
 def _title(name: str, picture: Picture) -> str:
     columns = picture.episode.columns()
     figures = ", ".join(form.format(columns[metric]) for metric, form in picture.headline.items())
-    return f"{canvas.printable(name, 40)}: return {canvas.number(columns['return'])}\n{figures}".strip()
+    left = " (jobs unfinished)" * bool(columns.get(UNFINISHED))
+    return f"{canvas.printable(name, 40)}: return {canvas.number(columns['return'])}{left}\n{figures}".strip()
 
 
 def _same_scales(panels: list[Any]) -> None:

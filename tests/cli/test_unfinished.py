@@ -56,6 +56,13 @@ def test_evaluate_and_grids(run):
         assert [float(row["detection_rate"]) for row in csv.DictReader(file)] == pytest.approx([1, 1])
 
 
+@pytest.mark.parametrize("scale", [1, 2])
+def test_pictures(scale, run):
+    err = run(f"render {ENV} --scale {scale} --out episode.svg").err
+    assert ("random left jobs unfinished" in err) == (scale > 1)
+    assert ("(jobs unfinished)" in Path("episode.svg").read_text()) == (scale > 1)
+
+
 def test_sweeps_and_their_reports(run):
     file = TINY_SWEEP | {"env": ENV, "eval_presets": [], "grid": {"scale": [1.0, 2.0]}}
     with pytest.warns(UserWarning) as caught:
