@@ -86,22 +86,19 @@ class TrainConfig(Params):
         `steps` the batch is widened less, and with `num_envs` all stays as on a CPU.
         """
         defaults = dict(env.training_defaults)
-        observations = env.observation_space
-        if not (isinstance(observations, spaces.Tree) and isinstance(observations.spaces, TrustObservation)):
-            defaults.pop("remember", None)  # a wrapper has changed what the notes are taken from
+        if not has_notes(env):
+            defaults.pop("remember", None)
         config = cls().replace(**merged(defaults, changes))
         if not look_up("platform", platform or jax.default_backend(), _IS_ACCELERATOR) or "num_envs" in changes:
             return config
         steps = config.steps if "steps" in changes else _LONGER * config.steps
-        each = total_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0), env.default_params)[1].observation))
-        room = min(
-            _WIDEST, steps / _LEAST_UPDATES / config.batch_size, _ROLLOUT_BYTES / max(each, 1) / config.batch_size
-        )
+        each = max(total_bytes(jax.eval_shape(lambda: env.observation_space.sample(jax.random.key(0)))), 1)
+        room = min(_WIDEST, min(steps / _LEAST_UPDATES, _ROLLOUT_BYTES / each) / config.batch_size)
         factor = 1 << max(int(room).bit_length() - 1, 0)
-        wide = {"num_envs": factor * config.num_envs, "steps": min(steps, factor * config.steps)}
-        return config.replace(
-            **{**wide, "learning_rate": round(float(config.learning_rate) * factor**0.1, 5), **changes}
-        )
+        config = config.replace(num_envs=factor * config.num_envs, steps=min(steps, factor * config.steps))
+        if "learning_rate" in changes or factor == 1:
+            return config
+        return config.replace(learning_rate=float(f"{config.learning_rate * factor**0.1:.4g}"))
 
     @property
     def batch_size(self) -> int:
@@ -110,6 +107,12 @@ class TrainConfig(Params):
     @property
     def updates(self) -> int:
         return -(-self.steps // self.batch_size)
+
+
+def has_notes(env: Environment) -> bool:
+    """Whether `remember` applies: to `Trust-v0`, unless a wrapper has changed what the notes are taken from."""
+    observations = env.observation_space
+    return isinstance(observations, spaces.Tree) and isinstance(observations.spaces, TrustObservation)
 
 
 def merged(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

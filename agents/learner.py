@@ -17,6 +17,7 @@ from jaxcluster.agents.optimizers import optimizer
 from jaxcluster.agents.shards import Shards
 from jaxcluster.agents.stacker import Stacker
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.fusion import fenced
 from jaxcluster.core.keys import Stream, fork
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.loops import if_any
@@ -204,6 +205,7 @@ class Learner:
             if config.growing_episodes:
                 cut = Stream(fork(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
+            last, outcome = fenced((last, outcome))
             difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), difficulty)
             following, fresh = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
             carry = models.first_carry(self.network, fresh.observation)
@@ -214,6 +216,7 @@ class Learner:
         def step(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
             """Within the loop, features and carries are laid out for the model."""
             keys, hidden = jax.vmap(fork, (0, None))(roots, index), self._hidden(episodes, params, config)
+            episodes, hidden = fenced((episodes, hidden))
             for_actions = jax.vmap(fork, (0, None))(keys, 0)
             carry, choice = model.act(state.weights, episodes.carry, episodes.observation, for_actions)
             following, last, timestep, outcome = jax.vmap(play)(

@@ -40,6 +40,8 @@ def memory_of(network: nn.Module) -> Memory | None:
 
 
 class WithNotes(Wrapper):
+    informs_critic = True
+
     def __init__(self, env: Environment, memory: Memory) -> None:
         super().__init__(env)
         self._memory = memory

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, ClassVar, NamedTuple
 
+import flax.errors
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,12 @@ def is_recurrent(network: nn.Module) -> bool:
 
 
 def first_carry(network: nn.Module, seen: Any) -> Any:
-    return network.initial_carry(seen) if is_recurrent(network) else ()
+    try:
+        return network.apply({}, seen, method="initial_carry") if is_recurrent(network) else ()
+    except flax.errors.FlaxError as error:
+        raise UsageError(
+            f"initial_carry can use no weights, and needs @nn.nowrap if it builds a cell ({error})"
+        ) from error
 
 
 def initial_weights(network: nn.Module, key: jax.Array, seen: Any) -> Any:

@@ -15,6 +15,8 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import named_leaves
 
+_INTEGERS = [np.dtype(code) for code in np.typecodes["AllInteger"]]
+
 
 class PPO:
     """The algorithm that `train` runs, without files or a host loop. Its methods can be jitted, scanned and vmapped.
@@ -32,6 +34,8 @@ class PPO:
 
     def init(self, seed: int | jax.Array, params: Any = None) -> TrainState:
         """New weights, and `config.num_envs` new episodes. `seed` is an integer, and may be traced."""
+        if np.shape(seed) or getattr(seed, "dtype", np.dtype(type(seed))) not in _INTEGERS:
+            raise UsageError(f"seed must be one whole number, not {seed!r}")
         return self._learner.init(seed, self._or_default(params), self.config)
 
     def update(self, state: TrainState, params: Any = None) -> tuple[TrainState, Report]:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from jaxcluster.agents import checkpoint, curriculum, curves, logbook, recipe
-from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, merged
+from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, has_notes, merged
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
 from jaxcluster.agents.learner import Learner, Report, TrainState
 from jaxcluster.agents.logbook import Row
@@ -85,11 +85,14 @@ def chosen_config(env: Environment, given: Any, resumed: Any, parent: Any) -> Tr
         newer = BEFORE_THEY_EXISTED.keys() - (resumed["config"] if resumed else BEFORE_THEY_EXISTED).keys()
         unnamed = [name for name in newer if getattr(given, name) == getattr(TrainConfig(), name)]
         return given.replace(**{name: BEFORE_THEY_EXISTED[name] for name in unnamed})
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f"config must be a TrainConfig or a mapping of its settings, not {given!r}")
+    inherited = recipe.stored_config(earlier) if (earlier := resumed or parent) else {}
+    if not has_notes(env):
+        inherited.pop("remember", None)
     if resumed:
-        return TrainConfig().replace(**merged(recipe.stored_config(resumed), given or {}))
-    shape = {name: recipe.stored_config(parent)[name] for name in OF_THE_NETWORK} if parent else {}
-    if parent and parent["env"]["id"] != env.id:
-        del shape["remember"]  # notes are of one environment
+        return TrainConfig().replace(**merged(inherited, given or {}))
+    shape = {name: value for name, value in inherited.items() if name in OF_THE_NETWORK}
     return TrainConfig.suited_to(env, **merged(shape, given or {}))
 
 
@@ -122,7 +125,7 @@ def run_training(
                 network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
             learner = Learner(env, network)
             curriculum.refuse_ignored_params(env, params, config)
-            curves.presets(env, config.eval_presets.split())
+            curves.presets(env, params, config.eval_presets.split())
             wanted = recipe.describe(env, params, config, network)
             folder = RunFolder(out) if out is not None and leads() else None
             if resumed is not None:
@@ -153,6 +156,7 @@ def run_training(
             "the processes were given different settings, or do not see the same run folder",
         )
         starting(placement.devices)
+        scored = curves.for_scoring(env)
 
         def keep(state: TrainState, *rows: Row) -> None:
             state = placement.readable(state)
@@ -162,7 +166,7 @@ def run_training(
                     and leads()
                     and curves.is_due(config, history[-1]["update"] if history else 0, rows[0]["update"])
                 ):
-                    rows[0].update(curves.point(env, config, _agent(state, network), SEED.default))
+                    rows[0].update(curves.point(scored, params, config, _agent(state, network), SEED.default))
                 history.extend(rows)
                 if folder is not None:
                     if rows:

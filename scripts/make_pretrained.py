@@ -13,7 +13,7 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files
 
 COMMANDS = {
-    "trust": "Trust-v0 --remember --curriculum uniform --steps 30e6",
+    "trust": "Trust-v0 --curriculum uniform --width 32 --minibatches 8 --learning-rate 0.012 --steps 30e6",
     "sentinel": "SentinelTask3-v0",
     "fleet": "Fleet-v0",
     "queue": "Queue-v0",

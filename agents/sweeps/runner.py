@@ -135,7 +135,11 @@ class Runner:
                     row = logbook.row(config, _at(reports, place), count, seconds)
                     if curves.is_due(config, run.update, run.update + count):
                         row |= curves.point(
-                            learner.env, config, Agent(_at(weights, place), learner.network), self._seed
+                            learner.env,
+                            run.task.params,
+                            config,
+                            Agent(_at(weights, place), learner.network),
+                            self._seed,
                         )
                     run.update += count
                     run.unsaved.append(row)

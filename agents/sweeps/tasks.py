@@ -78,7 +78,7 @@ class Builder:
         with at("recurrent" if training.get("recurrent") and training.get("remember") else "minibatches"):
             config = TrainConfig(**merged({**BEFORE_THEY_EXISTED, **self.defaults[str(env.id)]}, training))
         with at("eval_presets"):
-            curves.presets(env, config.eval_presets.split())
+            curves.presets(env, params, config.eval_presets.split())
         with at("curriculum"):
             curriculum.refuse_ignored_params(env, params, config)
 

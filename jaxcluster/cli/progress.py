@@ -11,20 +11,22 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
-from jaxcluster.agents.curves import PREFIX
+from jaxcluster.agents.curves import LEFT, PREFIX
 from jaxcluster.cli import output
 
 Best = Callable[[str], tuple[str, float] | None]  # the best baseline at a preset and its return, once known
 
 
-def _status(row: Mapping[str, Any], unseen: Mapping[str, float], best: Best) -> str:
+def _status(row: Mapping[str, Any], latest: Mapping[str, Any], best: Best) -> str:
     """The latest return at each preset; or without any, the return at the curriculum's difficulty."""
+    unseen = {name.removeprefix(PREFIX): value for name, value in latest.items() if name.startswith(PREFIX)}
     scores = [
         f"{preset} {earned:.3f}" + (" ({} {:.3f})".format(*rival) if (rival := best(preset)) else "")
         for preset, earned in unseen.items()
     ]
     in_training = "none finished" if row["return"] is None else f"{row['return']:.3f}"
     earned = f"return on {', '.join(scores)}" if scores else f"return in training {in_training}"
+    earned += ", with jobs unfinished" * any(name.startswith(LEFT) for name in latest)
     dials = "/".join(f"{value:.1f}" for name, value in row.items() if name.endswith("_dial"))
     return f"{earned}  {f'dials {dials}  ' if dials else ''}{row['steps_per_second']:,.0f} steps/s"
 
@@ -46,11 +48,12 @@ def _bar(total: int) -> Iterator[Callable[[float, str], None]]:
 @contextlib.contextmanager
 def training_progress(steps: int, best: Best) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """Gives the callback for `train`."""
-    unseen: dict[str, float] = {}
+    latest: Mapping[str, Any] = {}  # of the rows that have a point
 
     def status(row: Mapping[str, Any]) -> str:
-        unseen.update({name.removeprefix(PREFIX): value for name, value in row.items() if name.startswith(PREFIX)})
-        return _status(row, unseen, best)
+        nonlocal latest
+        latest = row if any(name.startswith(PREFIX) for name in row) else latest
+        return _status(row, latest, best)
 
     if sys.stderr.isatty():
         with _bar(steps) as show:

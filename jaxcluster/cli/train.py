@@ -86,7 +86,7 @@ def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
 def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> dict[str, Any]:
     env, params, steps = plan.env, plan.params, plan.config.updates * plan.config.batch_size
     log = Loggers(arguments.tensorboard, arguments.callback).joined(out)
-    yardsticks = Yardsticks(env, plan.config, episodes if leads() else 0)
+    yardsticks = Yardsticks(env, params, plan.config, episodes if leads() else 0)
 
     def starting(chosen: Sequence[Any]) -> None:
         if leads():

@@ -12,13 +12,14 @@ from jaxcluster.core.evaluation import SEED
 class Yardsticks(contextlib.ExitStack):
     """`table_episodes` are those of the closing table, which then finds these policies compiled."""
 
-    def __init__(self, env: Environment, config: TrainConfig, table_episodes: int) -> None:
+    def __init__(self, env: Environment, params: Any, config: TrainConfig, table_episodes: int) -> None:
         super().__init__()
         self._env, self._config, self._table_episodes = env, config, table_episodes
+        self._params = params
         self._playing: dict[str, concurrent.futures.Future[dict[str, Any]]] = {}
 
     def start(self) -> None:
-        env, presets = self._env, self._config.eval_presets.split()
+        env, presets = self._env, curves.presets(self._env, self._params, self._config.eval_presets.split())
         if presets and self._table_episodes:
             thread = concurrent.futures.ThreadPoolExecutor(1)
             self.callback(thread.shutdown, cancel_futures=True)

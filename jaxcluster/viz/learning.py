@@ -38,10 +38,13 @@ def _baselines(run: RunFolder, recipe: Any, presets: list[str], play: bool, note
         return stored
     if not play:
         raise UsageError("none were asked for")
-    env, played = rebuilt(recipe)[0], {}
+    (env, own), played = rebuilt(recipe), {}
+    by_preset = curves.presets(env, own, presets)
     for name, policy in env.baselines.items():
         note(f"evaluating {name} for the curves")
-        played[name] = curves.of_baseline(env, policy, presets, recipe["curves"]["episodes"], recipe["curves"]["seed"])
+        played[name] = curves.of_baseline(
+            env, policy, by_preset, recipe["curves"]["episodes"], recipe["curves"]["seed"]
+        )
     return played
 
 
@@ -83,3 +86,8 @@ def draw(
         all_axes[0].set_ylabel("mean return of an episode")
         canvas.legend(all_axes[0].figure, legend, loc="outside right upper")
     page.paragraph(" ".join(sentences))
+    left = [name for name, some in agents.items() if any(n.startswith(curves.LEFT) for log in some for n in log.names)]
+    if left := left + [name for name, one in baselines.items() if one.get("left_jobs")]:
+        page.caution(
+            f"At some points of these curves jobs were left unfinished, and charged for, by: {', '.join(left)}."
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcluster.agents.curves import OWN
 from jaxcluster.agents.sweeps.folder import Member, MemberFolder, SweepFolder, members_of
 from jaxcluster.agents.sweeps.results import FEW_SEEDS, UNEQUAL_TASKS, Results, seeds_in_words
 from jaxcluster.core.shapes import is_number
@@ -100,6 +101,12 @@ def _ranking(
         page.paragraph(f"These are the best {_ROWS} of {len(ranking):,} configurations.")
 
 
+def _task(run: MemberFolder) -> Any:
+    """What the baselines of its curves depend on."""
+    recipe = run.read_recipe()
+    return recipe["env"], OWN in str(recipe["config"].get("eval_presets")).split() and recipe["params"]
+
+
 def _curves(page: Page, folder: SweepFolder, order: Sequence[int], play: bool, note: Callable[[str], None]) -> None:
     """Of the best configurations, as far as they share the first one's environment and so its baselines."""
     record, logs = folder.read(), {}
@@ -110,7 +117,7 @@ def _curves(page: Page, folder: SweepFolder, order: Sequence[int], play: bool, n
         own = [folder.member(member) for member in members[number * len(seeds) : (number + 1) * len(seeds)]]
         own = [run for run in own if run.metrics.exists()]
         found = [Log(run.metrics) for run in own]
-        if learning.presets_in(found) and (not runs or own[0].read_recipe()["env"] == runs[0].read_recipe()["env"]):
+        if learning.presets_in(found) and (not runs or _task(own[0]) == _task(runs[0])):
             logs[f"configuration {number}"], runs = found, runs + own
     if runs:
         page.heading("Learning curves")

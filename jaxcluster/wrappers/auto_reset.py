@@ -15,6 +15,8 @@ class AutoReset(Wrapper):
     `info["final_observation"]` is always the observation that the bare step gave.
     """
 
+    informs_critic = True
+
     def __init__(self, env: Environment) -> None:
         super().__init__(env.episodic())
 

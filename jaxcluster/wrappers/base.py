@@ -40,11 +40,18 @@ class Wrapper(Environment):
     def metrics(self, state: Any) -> dict[str, jax.Array]:
         return self.env.metrics(self.inner_state(state))
 
+    @property
+    def informs_critic(self) -> bool:
+        """Whether the inner hidden state still applies. With a `step` of its own a wrapper may have changed the
+        reward or the state, so it must set this to True itself.
+        """
+        return type(self).step is Wrapper.step
+
     def critic_potential(self, state: Any, params: Any) -> jax.Array | None:
-        return self.env.critic_potential(self.inner_state(state), params)
+        return self.env.critic_potential(self.inner_state(state), params) if self.informs_critic else None
 
     def critic_features(self, state: Any, params: Any) -> Any:
-        return self.env.critic_features(self.inner_state(state), params)
+        return self.env.critic_features(self.inner_state(state), params) if self.informs_critic else None
 
     def unwrap_state(self, state: Any) -> Any:
         return self.env.unwrap_state(self.inner_state(state))

@@ -16,6 +16,8 @@ class CustomReward(Wrapper):
     `evaluate` still reports the environment's own return and metrics.
     """
 
+    informs_critic = True
+
     def __init__(self, env: Environment, reward: Callable[[TimeStep], Any]) -> None:
         super().__init__(env)
         self.reward = reward

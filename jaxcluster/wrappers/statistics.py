@@ -22,6 +22,8 @@ class _Tally(struct.PyTreeNode):
 class EpisodeStatistics(Wrapper):
     """Adds `info["episode"]`: `return`, `length` and the metrics so far, which are final when the step is done."""
 
+    informs_critic = True
+
     def __init__(self, env: Environment) -> None:
         if env.episodic() is not env:
             raise UsageError("put EpisodeStatistics inside AutoReset: AutoReset(EpisodeStatistics(env))")

@@ -114,3 +114,11 @@ def test_gradients_are_finite_when_only_a_tick_is_legal(crowded):
     gradient, (action, score) = jax.jit(jax.grad(objective, has_aux=True))(crowded[1])
     assert action[0] == 4 and score == (0, 0)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+
+
+def test_it_obeys_masks_that_a_wrapper_has_narrowed(crowded):
+    seen, weights = crowded
+    only = jnp.arange(20) == seen.masks.allocate.argmax()
+    seen = seen.replace(masks=seen.masks.replace(allocate=only, verify=jnp.zeros(20, bool)))
+    samples = np.asarray(jax.jit(jax.vmap(lambda key: NETWORK.apply(weights, seen)[0].sample(key)))(KEYS[:2000]))
+    assert set(samples[samples[:, 0] == 0, 1]) == {int(only.argmax())} and 3 not in samples[:, 0]

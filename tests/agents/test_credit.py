@@ -11,7 +11,7 @@ import jaxcluster
 from jaxcluster.agents import PPO, MlpNetwork, TrainConfig, train
 from jaxcluster.agents.learner import Learner
 from jaxcluster.envs.trust.types import ACCEPTED, RUNNING
-from jaxcluster.wrappers import CustomReward, EpisodeStatistics
+from jaxcluster.wrappers import CustomReward, EpisodeStatistics, Wrapper
 from tests.probes import Probe, doubled
 
 CONFIG = TrainConfig(steps=40_000, num_envs=32, rollout_length=8, minibatches=2, learning_rate=0.01, discount=0.8)
@@ -90,3 +90,9 @@ def test_the_potential_of_trust_by_hand_and_through_wrappers():
         )
 
     assert potential(EpisodeStatistics(env)).shape == () and potential(CustomReward(env, doubled)) is None
+
+    class Stepping(Wrapper):
+        def step(self, key, state, action, params):
+            return super().step(key, state, action, params)
+
+    assert potential(Wrapper(env)).shape == () and potential(Stepping(env)) is None

@@ -1,11 +1,12 @@
+import dataclasses
 import json
 
 import pytest
 
 import jaxcluster
-from jaxcluster.agents import TrainConfig, curves, load_policy, sweep
+from jaxcluster.agents import TrainConfig, curves, load_policy, sweep, train
 from jaxcluster.cli import progress
-from tests.probes import TINY_SWEEP, TINY_TRAINING, Scaled
+from tests.probes import TINY_SWEEP, TINY_TRAINING, Probe, ProbeParams, Scaled
 
 FLAGS = "tests.probes:Scaled --rule match" + "".join(f" --{name} {value}" for name, value in TINY_TRAINING.items())
 
@@ -56,3 +57,16 @@ def test_a_sweep_is_ranked_by_the_mean_of_several_presets(tmp_path):
     assert rows(tmp_path / "a/members/0000")[-1]["eval/harsh"] == 6
     with pytest.raises(ValueError, match="did you mean 'harsh'"):
         sweep(file | {"score": {"preset": ["calm", "hash"]}}, tmp_path / "b")
+
+
+def test_an_environment_without_a_hash_or_defaults_still_trains():
+    @dataclasses.dataclass(frozen=True)
+    class Bare(Probe):
+        sizes: list = dataclasses.field(default_factory=list)
+        default_params = jaxcluster.Environment.default_params
+
+        def metrics(self, state):
+            return {"unfinished_jobs": 2 * state["t"]}
+
+    last = train(Bare(), TINY_TRAINING | {"eval_presets": ["default", "own"]}, params=ProbeParams(scale=5)).history[-1]
+    assert (last["eval/default"], last["eval/own"], last["unfinished_jobs/own"]) == (5, 5, 2)

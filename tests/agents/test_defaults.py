@@ -28,6 +28,7 @@ def test_what_the_user_names_comes_first():
     assert TrainConfig.suited_to(TRUST, "gpu", steps=50_000) == TrainConfig.suited_to(TRUST, "cpu", steps=50_000)
     config = TrainConfig.suited_to(TRUST, "gpu", steps=6e6, learning_rate=0.5)
     assert (config.steps, config.learning_rate, config.num_envs) == (6_000_000, 0.5, 1024)
+    assert jax.jit(lambda rate: TrainConfig.suited_to(TRUST, "gpu", learning_rate=rate).learning_rate)(0.5) == 0.5
     with pytest.raises(ValueError, match="did you mean 'gpu'"):
         TrainConfig.suited_to(TRUST, "gpus")
 

@@ -168,6 +168,11 @@ def test_the_public_ppo_can_be_scanned_and_vmapped_and_is_what_train_runs():
     assert reports.means["return"][1].tolist() == pytest.approx([row["return"] for row in alone.history])
     with pytest.raises(ValueError, match="must be a TrainConfig"):
         PPO(env, {"steps": 5})
+    with pytest.raises(ValueError, match="must be a TrainConfig"):
+        train(env, "quick")
+    for seed in (1.5, jax.random.key(0)):
+        with pytest.raises(ValueError, match="one whole number"):
+            PPO(env, config).init(seed)
 
 
 def test_a_chunk_is_traced_once_reuses_no_key_and_holds_no_history():

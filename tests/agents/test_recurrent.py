@@ -10,6 +10,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import Categorical, TrainConfig, load_policy, ppo, sweep, train
 from jaxcluster.agents.learner import Learner
+from jaxcluster.agents.models import first_carry
 from jaxcluster.agents.networks import default_network
 from tests.probes import Probe, Recall
 
@@ -70,3 +71,20 @@ def test_which_environments_have_a_built_in_one():
     with pytest.raises(ValueError, match="no built-in recurrent network"):
         default_network(jaxcluster.make("Queue-v0"), config)
     assert type(default_network(jaxcluster.make("Autotune-v0"), config)).__name__ == "RecurrentMlpNetwork"
+
+
+def test_a_carry_may_come_from_a_cell():
+    class InSetup(nn.Module):
+        def setup(self):
+            self.cell = nn.LSTMCell(4)
+
+        def initial_carry(self, observation):
+            return self.cell.initialize_carry(jax.random.key(0), observation.shape)
+
+    class Inline(nn.Module):
+        def initial_carry(self, observation):
+            return nn.LSTMCell(4).initialize_carry(jax.random.key(0), observation.shape)
+
+    assert [part.shape for part in first_carry(InSetup(), jnp.zeros(2))] == [(4,), (4,)]
+    with pytest.raises(ValueError, match="nowrap"):
+        first_carry(Inline(), jnp.zeros(2))

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxcluster.core.fusion import stored
 from jaxcluster.dynamics.arrays import batch_last, first_places, take
 from jaxcluster.envs.trust.memory import Notes
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, RUNNING, JobView, Observation
+from jaxcluster.envs.trust.types import QUEUED, RUNNING, JobView, Observation
 
 _LEAST_ROWS = 12
+_BY_JOB = ("allocate", "preempt", "request_info", "verify")  # of the masks
 
 
 def length(num_jobs: int) -> int:
@@ -37,10 +38,8 @@ def of(seen: Observation, notes: Notes | None) -> tuple[jax.Array, Observation, 
         return stored(jax.tree.map(lambda leaf: take(leaf.ravel(), flat), by_job))
 
     jobs, (short, short_notes) = shown(seen.jobs), batch_last((seen, notes))
-    running = jobs.status == RUNNING
-    masks = short.masks.replace(
-        allocate=jobs.status == QUEUED, preempt=running, request_info=running, verify=running | (jobs.status == REVIEW)
-    )
+    legal = shown(sum(getattr(seen.masks, name).astype(jnp.int32) << place for place, name in enumerate(_BY_JOB)))
+    masks = short.masks.replace(**{name: legal >> place & 1 == 1 for place, name in enumerate(_BY_JOB)})
     if notes is not None and short_notes is not None:
         short_notes = short_notes.replace(**shown({"progress": notes.progress, "turn": notes.turn}))
     return index, short.replace(jobs=jobs, masks=masks), short_notes
