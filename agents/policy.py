@@ -49,8 +49,10 @@ class Agent(Policy):
         return rules.acting(notes, action), action
 
     def _choose(self, key: jax.Array, carry: Any, seen: Any) -> tuple[Any, Any]:
-        carry, distribution, _ = call(self.network, self._weights_for(seen), carry, seen)
-        return carry, distribution.mode() if self.greedy else distribution.sample(key)
+        weights = self._weights_for(seen)
+        with jax.default_matmul_precision("float32"):  # an accelerator's shorter products would change some choices
+            carry, distribution, _ = call(self.network, weights, carry, seen)
+            return carry, distribution.mode() if self.greedy else distribution.sample(key)
 
     def _weights_for(self, observation: Any) -> Any:
         """The weights, once their shapes are known to suit this observation. The check is made while tracing."""

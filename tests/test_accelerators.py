@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.agents import EntityNetwork, TrainConfig
+from jaxcluster.agents import EntityNetwork, TrainConfig, load_policy
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.networks import default_network
 
@@ -57,6 +57,13 @@ def test_training_chunk(id, x64):
             assert all(leaf.dtype.itemsize <= 4 for leaf in jax.tree.leaves(after))
         else:
             lower(learner.chunk, state, env.default_params, config, count, count)
+
+
+def test_an_agent_plays_with_whole_float32_products():
+    env, agent = jaxcluster.make("Trust-v0"), load_policy("pretrained")
+    text = jax.jit(lambda key: jaxcluster.rollout(env, agent, key, steps=1).action).lower(jax.random.key(0)).as_text()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
 
 
 def test_a_chunk_moves_nothing_between_host_and_device():
