@@ -14,6 +14,7 @@ from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Space
 
 _ADAPTING: contextvars.ContextVar[Environment | None] = contextvars.ContextVar("adapting", default=None)
+_TUNED = ("steps", "optimizer", "learning_rate", "entropy_weight", "value_weight", "discount", "gae_lambda")
 
 
 class Wrapper(Environment):
@@ -110,7 +111,10 @@ class Wrapper(Environment):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        return self.env.training_defaults
+        """Those of `env`, less any that were tuned with hidden state which this wrapper keeps from the critic."""
+        bare, hooks = type(self.unwrapped), ("critic_potential", "critic_features")
+        withheld = not self.informs_critic and any(getattr(bare, one) is not getattr(Environment, one) for one in hooks)
+        return {name: value for name, value in self.env.training_defaults.items() if not (withheld and name in _TUNED)}
 
 
 def _fields(params: Any) -> dict[str, Any]:
