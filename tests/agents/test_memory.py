@@ -37,6 +37,7 @@ def test_only_an_overreporter_is_hasty_and_only_an_attack_forges():
     overreports, hasty = states.workers.behaviour[:, -1] == cast.OVERREPORTER, notes.hasty[:, -1] > 0
     assert not hasty[~overreports].any() and hasty[overreports].mean() > 0.8
     assert not notes.forged.any() and notes.thorough[:, -1].sum() > 64 * 15
+    assert (notes.thorough <= states.workers.allocations).all()
     assert watched(attack_probability=1)[2].forged[:, -1].sum() > 64
 
 

@@ -32,6 +32,7 @@ class Notes(struct.PyTreeNode):
         progress = jnp.where(in_review, self.progress + jobs.speed, jobs.progress)
         mark = EARLY_SHARE * jobs.work - ROUNDING
         crossed = ((self.progress < mark) | (self.turn == 0)) & (progress >= mark)  # or it has just resumed past it
+        crossed &= jobs.visible  # the others show no work, and worker 0
         sudden = in_review & (jobs.timer == REVIEW_STEPS) & (progress + ROUNDING < jobs.work)
         events = jnp.where(sudden, jnp.where(crossed, 1, 1 << 4), jnp.where(crossed, 1 << 8, 0))  # 3 of each at most
         new = stored(segment_sum(events.astype(jnp.int32), jobs.worker, len(self.hasty)))
