@@ -69,17 +69,17 @@ def run_command(checkout: Path, *flags: str) -> tuple[float, float]:
 def first_command(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         out = (arguments.out or Path(scratch)).resolve()
-        runs = {
-            (name, seed): out / f"{name.split()[0]}-{seed}" for seed in arguments.seeds for name in sides(arguments)
-        }
+        seeds = dict(zip(sides(arguments), (arguments.peer_seeds or arguments.seeds, arguments.seeds), strict=True))
+        in_turns = sorted(((name, seed) for name in seeds for seed in seeds[name]), key=lambda run: run[1])
+        runs = {(name, seed): out / f"{name.split()[0]}-{seed}" for name, seed in in_turns}
         costs = {
             (name, seed): run_command(sides(arguments)[name], f"--seed={seed}", f"--out={run}")
             for (name, seed), run in runs.items()
         }
         print("| `train` | seconds | GB | calm | default | harsh |\n|---|---|--:|---|---|---|")
-        for name in sides(arguments):
-            seconds, memory = zip(*(costs[name, seed] for seed in arguments.seeds), strict=True)
-            agents = [load_policy(runs[name, seed]) for seed in arguments.seeds]
+        for name, own in seeds.items():
+            seconds, memory = zip(*(costs[name, seed] for seed in own), strict=True)
+            agents = [load_policy(runs[name, seed]) for seed in own]
             returns = (by_seed(mean_return(agent, arguments, preset) for agent in agents) for preset in ENV.presets)
             print(f"| {name} | {by_seed(seconds, '.0f')} | {max(memory):.1f} | {' | '.join(returns)} |", flush=True)
 
@@ -156,6 +156,9 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("table", choices=tables, help="serve is what rate starts in each checkout")
     parser.add_argument("checkout", nargs="?", type=Path, help="of commit 695a805, for first and rate")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of training")
+    parser.add_argument(
+        "--peer-seeds", type=int, nargs="+", help="of the earlier checkout, for first (default: the same)"
+    )
     parser.add_argument("--seed", type=int, default=31337, help="of evaluation")
     parser.add_argument("--episodes", type=int, default=4096)
     parser.add_argument("--turns", type=int, default=7, help="for rate")
