@@ -48,7 +48,8 @@ class WithNotes(Wrapper):
 
     def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         state, timestep = self.env.reset(key, params)
-        return _joined(state, timestep, self._memory.first(timestep.observation))
+        notes = self._memory.first(timestep.observation)
+        return _joined(state, timestep.replace(info={**timestep.info, _UNOBSERVED: notes}), notes)
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
         inner, timestep = self.env.step(key, state[0], action, params)

@@ -60,6 +60,11 @@ def group(builder: Builder, members: Iterable[Member]) -> list[list[Member]]:
 def estimate_bytes(task: Task) -> int:
     """One member's memory, without compiling: its state twice, a rollout, and what a gradient keeps."""
     config, model = task.config, task.learner.model
+    least = config.num_envs * total_bytes(
+        jax.eval_shape(lambda: task.learner.env.reset(jax.random.key(0), task.params))
+    )
+    if least > machine.memory_limit():  # such a batch may be too large even to trace
+        return least
     state = jax.eval_shape(task.learner.init, np.uint32(0), task.params, config)
 
     def stored_and_kept(state: TrainState) -> tuple[Any, Any]:

@@ -178,7 +178,7 @@ def test_a_mistake_in_the_file_gets_one_line_and_leaves_nothing(command, write, 
     ("line", "message"),
     [
         ("sweep s.toml", "--out"),
-        ("sweep missing.toml --out out", "cannot read missing.toml"),
+        ("sweep missing.toml --out out", "cannot read the sweep file missing.toml"),
         ("sweep s.toml --out out --resume", "no sweep in out"),
         ("sweep s.toml --out out --devices 99", "99 devices were asked for"),
         ("sweep s.toml --out out --batch 0", "batch must be between 1"),
