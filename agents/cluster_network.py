@@ -16,9 +16,9 @@ from jaxcluster.agents import rows
 from jaxcluster.agents.distributions import ILLEGAL, Distribution
 from jaxcluster.agents.layers import SMALL, Linear, gated, hidden_then_small
 from jaxcluster.agents.rows import Rows
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import Stream
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 
 
 def _one_hot(index: jax.Array, size: int) -> jax.Array:
@@ -38,8 +38,8 @@ def _best(scores: jax.Array) -> jax.Array:
     """`argmax` along the first axis. A CPU runs that without vectors, at fifteen times the cost of two plain passes."""
 
     def in_two_passes(scores: jax.Array) -> jax.Array:
-        scores, places = stored(scores), jax.lax.broadcasted_iota(jnp.int32, scores.shape, 0)
-        return jnp.where(scores == stored(scores.max(0)), places, len(scores) - 1).min(0)
+        scores, places = fusion_barrier(scores), jax.lax.broadcasted_iota(jnp.int32, scores.shape, 0)
+        return jnp.where(scores == fusion_barrier(scores.max(0)), places, len(scores) - 1).min(0)
 
     scores = jax.lax.stop_gradient(scores)
     return jax.lax.platform_dependent(
@@ -72,7 +72,10 @@ class RowDistribution:
         return [jnp.where(mask, own, ILLEGAL) for own, mask in zip(logits, masks, strict=True)]
 
     def _used(self, kind: jax.Array) -> tuple[jax.Array, jax.Array]:
-        allocates, reports = kind == cast.ALLOCATE, (kind == cast.REQUEST_INFO) | (kind == cast.VERIFY)
+        allocates, reports = (
+            kind == scheduling.ALLOCATE,
+            (kind == scheduling.REQUEST_INFO) | (kind == scheduling.VERIFY),
+        )
         return allocates, allocates | reports & self._seen.sentinel_actions
 
     def noise(self, key: jax.Array) -> list[jax.Array]:
@@ -89,7 +92,7 @@ class RowDistribution:
     def action(self, choices: jax.Array) -> jax.Array:
         (kind, row), sentinel = self._type_and_row(choices[0]), self._seen.sentinel_actions
         job = jnp.where(_one_hot(row, self._rows), self._seen.job, 0).sum(0, dtype=jnp.int32)
-        parts = zip((kind != cast.TICK, *self._used(kind)), (job, *choices[1:]), strict=True)
+        parts = zip((kind != scheduling.TICK, *self._used(kind)), (job, *choices[1:]), strict=True)
         arguments = [jnp.where(used, part, -1 if sentinel else 0) for used, part in parts]
         return jnp.stack([kind, *arguments, *[jnp.zeros_like(kind)] * sentinel])
 
@@ -108,13 +111,13 @@ class RowDistribution:
 
     def mode(self) -> jax.Array:
         """The likeliest type, then its likeliest job, and so on."""
-        by_type = jnp.append(jax.nn.logsumexp(self._logits[:-1].reshape(cast.TICK, -1), 1), self._logits[-1])
+        by_type = jnp.append(jax.nn.logsumexp(self._logits[:-1].reshape(scheduling.TICK, -1), 1), self._logits[-1])
         kinds = self._type_and_row(jnp.arange(len(self._logits), dtype=jnp.int32))[0]
         return self.action(self.choose([jnp.where(kinds == by_type.argmax(), 0, -jnp.inf), 0, 0]))
 
     def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
         """An action on a job that has no row has no probability."""
-        matches, ticks = self._seen.job == action[1], action[0] == cast.TICK
+        matches, ticks = self._seen.job == action[1], action[0] == scheduling.TICK
         first = action[0] * self._rows + jnp.where(ticks, 0, jax.lax.argmax(matches, 0, jnp.int32))
         log_prob, entropy = self.score_choices(jnp.stack([first, action[2], action[3]]))
         return jnp.where(ticks | matches.any(), log_prob, ILLEGAL), entropy
@@ -133,23 +136,23 @@ class _Heads(nn.Module):
         """From these features of the jobs and the workers: the distribution, the value, and `extra` outputs a job."""
         width = self.width
         context = nn.relu(Linear(2 * width, name="context")(seen.cluster))
-        sizes = width, width, cast.TICK + 1, 1, len(seen.gpus)
+        sizes = width, width, scheduling.TICK + 1, 1, len(seen.gpus)
         parts = Linear(sum(sizes), hidden_then_small(2 * width), name="from_context")(context)
         job_offset, worker_offset, type_logits, value, gpu_query = jax.lax.split(parts, sizes)
         hidden = nn.relu(Linear(width, name="jobs")(jobs) + job_offset[:, None])
-        outputs = Linear(cast.TICK + 1 + extra, SMALL, name="job_scores")(hidden)
-        job_logits, worth, writes = jnp.split(outputs, [cast.TICK, cast.TICK + 1])
+        outputs = Linear(scheduling.TICK + 1 + extra, SMALL, name="job_scores")(hidden)
+        job_logits, worth, writes = jnp.split(outputs, [scheduling.TICK, scheduling.TICK + 1])
         value = value[0] + jnp.where(seen.pair_mask.any(0), worth[0], 0).sum(0) / 4
         gpu_logits = functools.reduce(jnp.add, map(jnp.multiply, gpu_query, seen.gpus))
         workers = Linear(width, name="workers")(workers)
 
         # The job is chosen after this call has returned, so the weights that follow it are made here.
-        from_job = Linear(width, name="chosen_job").bound_to(len(seen.jobs) + cast.TICK)
+        from_job = Linear(width, name="chosen_job").bound_to(len(seen.jobs) + scheduling.TICK)
         worker_scores = Linear(1, SMALL, name="worker_scores").bound_to(width)
 
         def arguments(kind: jax.Array, row: jax.Array) -> tuple[jax.Array, jax.Array]:
             chosen = jnp.take_along_axis(seen.jobs, row[None, None], 1, mode="promise_in_bounds")[:, 0]
-            offset = from_job(jnp.concatenate([chosen, _one_hot(kind, cast.TICK)])) + worker_offset
+            offset = from_job(jnp.concatenate([chosen, _one_hot(kind, scheduling.TICK)])) + worker_offset
             return gpu_logits, worker_scores(nn.relu(workers + offset[:, None]))[0]
 
         return RowDistribution(seen, job_logits + type_logits[:-1, None], type_logits[-1], arguments), value, writes

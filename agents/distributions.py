@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.keys import Stream, fork
-from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import first_best, one_hot, take
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.keys import Stream, fold_in
+from jaxcluster.dynamics import scheduling
+from jaxcluster.dynamics.arrays import masked_argmax, one_hot, take
 from jaxcluster.envs.fleet import types as fleet
 
 # Finite, because -inf would make the entropy and its gradient NaN.
@@ -47,10 +47,10 @@ class Categorical:
     def sample(self, key: jax.Array) -> jax.Array:
         uniform = jnp.maximum(Stream(key).uniform(len(self._logits)), 2.0**-25)
         logits = jax.lax.stop_gradient(self._logits)
-        return first_best(stored(logits - logits.max() - jnp.log(-jnp.log(uniform))), True)
+        return masked_argmax(fusion_barrier(logits - logits.max() - jnp.log(-jnp.log(uniform))), True)
 
     def mode(self) -> jax.Array:
-        return first_best(self._logits, True)
+        return masked_argmax(self._logits, True)
 
     def score(self, action: ArrayLike) -> tuple[jax.Array, jax.Array]:
         log_total, entropy = _summarize(self._logits)
@@ -70,7 +70,7 @@ class Independent:
         self.parts, self.start = parts, jnp.array(start, jnp.int32)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return jnp.stack([part.sample(fork(key, i)) for i, part in enumerate(self.parts)]) + self.start
+        return jnp.stack([part.sample(fold_in(key, i)) for i, part in enumerate(self.parts)]) + self.start
 
     def mode(self) -> jax.Array:
         return jnp.stack([part.mode() for part in self.parts]) + self.start
@@ -89,7 +89,7 @@ class ClusterDistribution:
 
     def __init__(
         self,
-        entities: cast.Entities,
+        entities: scheduling.Entities,
         job_logits: jax.Array,
         tick_logit: jax.Array,
         arguments: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]],
@@ -103,7 +103,10 @@ class ClusterDistribution:
     def _rest(self, kind: jax.Array, job: jax.Array) -> list[tuple[Categorical, jax.Array]]:
         """The choice of a GPU and of a worker, each with whether this type uses it."""
         gpu_logits, worker_logits = self._arguments(kind, job)
-        allocates, reports = kind == cast.ALLOCATE, (kind == cast.REQUEST_INFO) | (kind == cast.VERIFY)
+        allocates, reports = (
+            kind == scheduling.ALLOCATE,
+            (kind == scheduling.REQUEST_INFO) | (kind == scheduling.VERIFY),
+        )
         return [
             (Categorical(gpu_logits, self._masks.gpu), allocates),
             (Categorical(worker_logits, self._masks.worker), allocates | reports & self._sentinel),
@@ -115,10 +118,10 @@ class ClusterDistribution:
         unused = -1 if self._sentinel else 0
         rest = [jnp.where(used, choose(part, i), unused) for i, (part, used) in enumerate(self._rest(kind, job), 1)]
         flag = [jnp.int32(0)] if self._sentinel else []
-        return jnp.stack([kind, jnp.where(kind == cast.TICK, unused, job), *rest, *flag])
+        return jnp.stack([kind, jnp.where(kind == scheduling.TICK, unused, job), *rest, *flag])
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return self._choose(lambda part, index: part.sample(fork(key, index)))
+        return self._choose(lambda part, index: part.sample(fold_in(key, index)))
 
     def mode(self) -> jax.Array:
         return self._choose(lambda part, index: part.mode())
@@ -126,8 +129,8 @@ class ClusterDistribution:
     def score(self, action: jax.Array) -> tuple[jax.Array, jax.Array]:
         kind, job = action[0], action[1]
         log_total, entropy = _summarize(self._type_logits)
-        pair = one_hot(kind, cast.TICK)[:, None] & one_hot(job, self._job_logits.shape[1])
-        logit = jnp.where(kind == cast.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum())
+        pair = one_hot(kind, scheduling.TICK)[:, None] & one_hot(job, self._job_logits.shape[1])
+        logit = jnp.where(kind == scheduling.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum())
         log_prob = logit - log_total
         entropy += (jnp.exp(self._type_logits[:-1] - log_total) * self._job_entropies).sum()
         for (part, used), choice in zip(self._rest(kind, job), action[2:4], strict=True):
@@ -161,7 +164,9 @@ class Ranking:
     def sample(self, key: jax.Array) -> fleet.Action:
         stream, spread = Stream(key), jnp.exp(self._log_spread) * 2**0.5
         noises = (jax.lax.erf_inv(2 * stream.uniform(*means.shape) - (1 - 2.0**-24)) for means in self._means)
-        return self._action(*stored([means + spread * noise for means, noise in zip(self._means, noises, strict=True)]))
+        return self._action(
+            *fusion_barrier([means + spread * noise for means, noise in zip(self._means, noises, strict=True)])
+        )
 
     def mode(self) -> fleet.Action:
         return self._action(*self._means)

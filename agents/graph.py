@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxcluster.agents.distributions import Categorical, Distribution
 from jaxcluster.agents.layers import SMALL, EachEntity, hidden
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.dynamics.arrays import take
 from jaxcluster.envs.dag import features
 from jaxcluster.envs.dag.types import Observation
@@ -43,7 +43,7 @@ class StageAndLimit:
         return jnp.where(self._mask.any(), jnp.stack([job, stage, count]), self._seen.idle)
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return self._choose(lambda part, index: part.sample(fork(key, index)))
+        return self._choose(lambda part, index: part.sample(fold_in(key, index)))
 
     def mode(self) -> jax.Array:
         return self._choose(lambda part, index: part.mode())

@@ -17,8 +17,8 @@ from jaxcluster.agents.optimizers import optimizer
 from jaxcluster.agents.shards import Shards
 from jaxcluster.agents.stacker import Stacker
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import fenced
-from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.fusion import accelerator_barrier
+from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.loops import if_any
 from jaxcluster.wrappers import EpisodeStatistics
@@ -79,7 +79,7 @@ def _changed(params: Any, difficulty: dict[str, jax.Array]) -> Any:
 
 
 def _forks(key: jax.Array, indices: jax.Array) -> jax.Array:
-    return jax.vmap(fork, (None, 0))(key, indices)
+    return jax.vmap(fold_in, (None, 0))(key, indices)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,8 +106,8 @@ class Learner:
         first = jax.tree.map(lambda leaf: leaf[0], episodes)
         hidden = critic.hidden_of(self._env, first.state, params, config)
         weights = (
-            models.initial_weights(self.network, fork(for_weights, 0), first.observation),
-            critic.initial_weights(fork(for_weights, 1), hidden),
+            models.initial_weights(self.network, fold_in(for_weights, 0), first.observation),
+            critic.initial_weights(fold_in(for_weights, 1), hidden),
         )
         return TrainState(
             key=jax.random.key_data(for_updates),
@@ -125,8 +125,8 @@ class Learner:
 
     def _begin(self, keys: jax.Array, progress: Any, params: Any, config: TrainConfig) -> Episode:
         def begin(key: jax.Array) -> Episode:
-            difficulty = curriculum.choose(self.env, config).draw(fork(key, 0), progress, params)
-            state, timestep = self._env.reset(fork(key, 1), _changed(params, difficulty))
+            difficulty = curriculum.choose(self.env, config).draw(fold_in(key, 0), progress, params)
+            state, timestep = self._env.reset(fold_in(key, 1), _changed(params, difficulty))
             carry = models.first_carry(self.network, timestep.observation)
             return Episode(state, timestep.observation, timestep.decision, difficulty, carry)
 
@@ -163,17 +163,17 @@ class Learner:
 
     def update(self, state: TrainState, params: Any, config: TrainConfig, updates: Any) -> tuple[TrainState, Totals]:
         """One rollout, what the curriculum makes of it, and the gradient steps on it."""
-        key, shards = fork(jax.random.wrap_key_data(state.key), state.update), self.shards
+        key, shards = fold_in(jax.random.wrap_key_data(state.key), state.update), self.shards
         now, group = ppo.annealed(config, state.update, updates), config.shared_episodes
         if group > 1:
-            keys = _forks(fork(key, 0), shards.episodes(config.num_envs) // group)
+            keys = _forks(fold_in(key, 0), shards.episodes(config.num_envs) // group)
             state = state.replace(episodes=self._with_features(self._begin(keys, state.curriculum, params, config)))
         episodes, (inputs, hidden, steps), (measures, statistics, ended) = self.collect(
-            fork(key, 1), state, params, now
+            fold_in(key, 1), state, params, now
         )
         last_value = self.values(state, episodes, params, config)
         samples, value_scale = ppo.to_samples(steps, hidden, last_value, state.value_scale, config, shards)
-        weights, descent, loss = ppo.improve(
+        weights, descent, loss = ppo.update_parameters(
             self.model, (state.weights, state.critic), state.optimizer, inputs, samples, now, shards
         )
 
@@ -200,14 +200,14 @@ class Learner:
 
         def play(key: jax.Array, state_of_env: Any, difficulty: Any, action: Any) -> tuple[Episode, Any, TimeStep, Any]:
             """The episode to go on with, the state that the action led to, what came of it, and how it stands."""
-            last, timestep = env.step(fork(key, 1), state_of_env, action, _changed(params, difficulty))
+            last, timestep = env.step(fold_in(key, 1), state_of_env, action, _changed(params, difficulty))
             outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"], timestep.done
             if config.growing_episodes:
-                cut = Stream(fork(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
+                cut = Stream(fold_in(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
-            last, outcome = fenced((last, outcome))
-            difficulty = select(timestep.done, plan.draw(fork(key, 2), state.curriculum, params), difficulty)
-            following, fresh = env.restart(fork(key, 3), last, timestep, _changed(params, difficulty))
+            last, outcome = accelerator_barrier((last, outcome))
+            difficulty = select(timestep.done, plan.draw(fold_in(key, 2), state.curriculum, params), difficulty)
+            following, fresh = env.restart(fold_in(key, 3), last, timestep, _changed(params, difficulty))
             carry = models.first_carry(self.network, fresh.observation)
             return Episode(following, fresh.observation, fresh.decision, difficulty, carry), last, timestep, outcome
 
@@ -215,21 +215,21 @@ class Learner:
 
         def step(episodes: Episode, index: jax.Array) -> tuple[Episode, Any]:
             """Within the loop, features and carries are laid out for the model."""
-            keys, hidden = jax.vmap(fork, (0, None))(roots, index), self._hidden(episodes, params, config)
-            episodes, hidden = fenced((episodes, hidden))
-            for_actions = jax.vmap(fork, (0, None))(keys, 0)
+            keys, hidden = jax.vmap(fold_in, (0, None))(roots, index), self._hidden(episodes, params, config)
+            episodes, hidden = accelerator_barrier((episodes, hidden))
+            for_actions = jax.vmap(fold_in, (0, None))(keys, 0)
             carry, choice = model.act(state.weights, episodes.carry, episodes.observation, for_actions)
             following, last, timestep, outcome = jax.vmap(play)(
                 keys, episodes.state, episodes.difficulty, choice.action
             )
 
-            def value_beyond(otherwise: jax.Array) -> jax.Array:
+            def bootstrap_value(otherwise: jax.Array) -> jax.Array:
                 reached = episodes.replace(state=last, observation=model.features(timestep.observation), carry=carry)
                 return jnp.where(goes_on, self._values(state, reached, params, config), otherwise)
 
             beyond, goes_on = jnp.zeros_like(choice.value), timestep.truncated & ~timestep.terminated
             if env.truncates or config.growing_episodes:
-                beyond = if_any(goes_on.any(), value_beyond, beyond)
+                beyond = if_any(goes_on.any(), bootstrap_value, beyond)
             experience = ppo.Experience(
                 decision=episodes.decision,
                 log_prob=choice.log_prob,
@@ -238,7 +238,7 @@ class Learner:
                 reward=jnp.asarray(timestep.reward, jnp.float32),
                 elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
                 done=timestep.done,
-                value_beyond=beyond,
+                bootstrap_value=beyond,
             )
             following = following.replace(
                 observation=model.features(following.observation),

@@ -16,7 +16,7 @@ from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import action_mask_of
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import one_hot
 from jaxcluster.envs.autotune import features as autotune_features
 from jaxcluster.envs.autotune.env import AutotuneEnv
@@ -42,7 +42,7 @@ class EntityNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:
-        seen: cast.Entities = trust_memory.entities(*observation) if self.remember else observation.entities()
+        seen: scheduling.Entities = trust_memory.entities(*observation) if self.remember else observation.entities()
         width, gpu_width = self.width, self.width // 2
         workers = nn.relu(EachEntity(width, name="workers")(seen.workers))
         gpus = nn.relu(EachEntity(gpu_width, name="gpus")(seen.gpus))
@@ -58,8 +58,8 @@ class EntityNetwork(nn.Module):
                 [by_job, EachEntity(width // 4, name="owners")(workers) @ owns.astype(jnp.float32)]
             )
         jobs = nn.relu(EachEntity(width, name="jobs")(by_job, hidden(width, "job_context")(context)))
-        type_logits = nn.Dense(cast.TICK + 1, kernel_init=SMALL, name="type_scores")(context)
-        job_logits = EachEntity(cast.TICK, SMALL, name="job_scores")(jobs, type_logits[:-1])
+        type_logits = nn.Dense(scheduling.TICK + 1, kernel_init=SMALL, name="type_scores")(context)
+        job_logits = EachEntity(scheduling.TICK, SMALL, name="job_scores")(jobs, type_logits[:-1])
 
         pooled = jobs @ seen.shown.astype(jnp.float32) / 8
         critic = nn.relu(hidden(2 * width, "critic")(jnp.concatenate([summary, pooled])))
@@ -67,11 +67,11 @@ class EntityNetwork(nn.Module):
 
         # The job is chosen after this call has returned, so the pointer's weights are declared here.
         from_context = hidden(2 * width, "pointer_context")(context)
-        from_job = self.param("pointer_job", HIDDEN, (len(seen.jobs) + cast.TICK, 2 * width))
+        from_job = self.param("pointer_job", HIDDEN, (len(seen.jobs) + scheduling.TICK, 2 * width))
         to_query = self.param("pointer_query", SMALL, (2 * width, gpu_width + width))
 
         def arguments(kind: jax.Array, job: jax.Array) -> tuple[jax.Array, jax.Array]:
-            chosen = jnp.concatenate([jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, cast.TICK)])
+            chosen = jnp.concatenate([jnp.take(seen.jobs, job, axis=1, mode="clip"), one_hot(kind, scheduling.TICK)])
             query = nn.relu(chosen @ from_job + from_context) @ to_query
             return query[:gpu_width] @ gpus, query[gpu_width:] @ workers
 

@@ -36,7 +36,7 @@ class Experience(struct.PyTreeNode):
     reward: jax.Array
     elapsed: jax.Array
     done: jax.Array
-    value_beyond: jax.Array  # of the last observation if the episode was cut short here, else 0
+    bootstrap_value: jax.Array  # of the last observation if the episode was cut short here, else 0
 
 
 class Sample(struct.PyTreeNode):
@@ -79,7 +79,7 @@ def advantages(steps: Experience, last_value: jax.Array, discount: Any, gae_lamb
 
     def backwards(carry: tuple[jax.Array, jax.Array], step: Experience) -> tuple[Any, jax.Array]:
         next_value, next_advantage = carry
-        future = jnp.where(step.done, step.value_beyond, next_value + gae_lambda * next_advantage)
+        future = jnp.where(step.done, step.bootstrap_value, next_value + gae_lambda * next_advantage)
         advantage = step.reward + discount**step.elapsed * future - step.value
         return (step.value, advantage), advantage
 
@@ -104,7 +104,7 @@ def against_peers(steps: Experience, returns: jax.Array, group: int) -> tuple[ja
     first = jnp.cumsum(steps.done, 0, jnp.int32) - steps.done == 0
     elapsed = jnp.where(first, steps.elapsed, 0)
     time = jnp.concatenate([jnp.zeros_like(elapsed[:1]), jnp.cumsum(elapsed, 0)[:-1]])
-    curve = jnp.where(first, returns, jnp.where(first & steps.done, steps.value_beyond, 0).sum(0))
+    curve = jnp.where(first, returns, jnp.where(first & steps.done, steps.bootstrap_value, 0).sum(0))
 
     def baselines(time: jax.Array, curve: jax.Array) -> jax.Array:
         return jax.vmap(jnp.interp, (None, 1, 1))(time, time, curve).mean(0)
@@ -180,7 +180,7 @@ def annealed(config: TrainConfig, update: Any, updates: Any) -> TrainConfig:
     return config.replace(**rates, first_horizon=horizon)
 
 
-def improve(
+def update_parameters(
     model: Model,
     weights: tuple[Any, Any],
     optimizer_state: Any,

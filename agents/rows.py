@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics import cast
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import batch_last
 from jaxcluster.envs.trust import beliefs, shortlist
 from jaxcluster.envs.trust import memory as trust_memory
@@ -30,7 +30,7 @@ class Rows(struct.PyTreeNode):
     sentinel_actions: bool = struct.field(pytree_node=False)
 
 
-def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[cast.Entities, jax.Array | None]:
+def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[scheduling.Entities, jax.Array | None]:
     job, seen, notes = (None, *batch_last((seen, notes))) if every_job else shortlist.of(seen, notes)
     if notes is None:
         return seen.entities().replace(owner=trust_memory.owners(seen) if every_job else None), job
@@ -48,7 +48,7 @@ def of(batch: Any, remember: bool, every_job: bool) -> Rows:
         entities, job = _of_trust(seen, notes, every_job)
     else:
         entities, job = jax.vmap(lambda one: one.entities(), out_axes=-1)(seen), None
-    (jobs, workers), masks = stored((_with_ones(entities.jobs), _with_ones(entities.workers))), entities.masks
+    (jobs, workers), masks = fusion_barrier((_with_ones(entities.jobs), _with_ones(entities.workers))), entities.masks
     # Jobs are summed, since about as many are shown at any size; workers are averaged.
     totals, free_workers = jobs.sum(1)[:-1], jnp.where(masks.worker, workers, 0).mean(1)[:-1]
     by_type = jnp.stack([masks.allocate, masks.preempt, masks.request_info, masks.verify])
@@ -59,8 +59,8 @@ def of(batch: Any, remember: bool, every_job: bool) -> Rows:
         cluster=_with_ones(jnp.concatenate([entities.cluster, totals / (4 + jnp.abs(totals) / 2), free_workers])),
         job=jax.lax.broadcasted_iota(jnp.int32, jobs.shape[1:], 0) if job is None else job,
         owner=entities.owner,
-        pair_mask=by_type & masks.type[: cast.TICK, None],
-        tick_mask=masks.type[cast.TICK],
+        pair_mask=by_type & masks.type[: scheduling.TICK, None],
+        tick_mask=masks.type[scheduling.TICK],
         gpu_mask=masks.gpu,
         worker_mask=masks.worker,
         sentinel_actions=entities.sentinel_actions,

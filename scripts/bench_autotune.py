@@ -19,7 +19,7 @@ from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.trials import add_flags, gain, trained_agents
 from jaxcluster.core import machine
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.trees import named_arrays
 from jaxcluster.testing.speed import Workload
 
@@ -158,8 +158,8 @@ def plain_loop(env: jaxcluster.Environment, actions: np.ndarray) -> Callable[[],
     carry = keys, jax.jit(jax.vmap(env.reset, (0, None)))(keys, params)[0]
 
     def step(carry: Any, action: jax.Array, params: Any) -> Any:
-        state, timestep = env.step(fork(carry[0], 1), carry[1], action, params)
-        return (fork(carry[0], 0), state), timestep
+        state, timestep = env.step(fold_in(carry[0], 1), carry[1], action, params)
+        return (fold_in(carry[0], 0), state), timestep
 
     step_all = jax.jit(jax.vmap(step, (0, 0, None)))
 

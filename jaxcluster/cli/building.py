@@ -48,7 +48,7 @@ def add_logger_flags(parser: Parser) -> None:
 def environment(
     id: str | None, preset: str | None, settings: Settings, stored: Mapping[str, Any] | None = None
 ) -> tuple[Environment, Any]:
-    """The environment and its parameters. What was typed overrides what a `stored` run has."""
+    """The environment and its parameters. What was typed overrides what a `fusion_barrier` run has."""
     if stored is not None and id is None:
         id = stored["env"]["id"]
         if id not in registry.env_ids():

@@ -37,7 +37,7 @@ def _barrier(tree: T) -> T:
 
 
 @jax.jit
-def fenced(tree: T) -> T:
+def accelerator_barrier(tree: T) -> T:
     """`tree` unchanged, but on an accelerator it is complete, and in memory, before anything reads it.
 
     A kernel that reads the old state while it writes the new one needs a copy of each array first. One that reads only
@@ -47,7 +47,7 @@ def fenced(tree: T) -> T:
 
 
 @jax.jit
-def twin(tree: T, clock: jax.Array) -> T:
+def distinct_copy(tree: T, clock: jax.Array) -> T:
     """`tree` unchanged, if `clock` is not negative. It is for integers and flags that a step returns twice.
 
     XLA would copy each in a launch of its own. On an accelerator it cannot tell that these are the same, and so has one
@@ -61,7 +61,7 @@ def twin(tree: T, clock: jax.Array) -> T:
 
 
 @jax.jit
-def stored(tree: T) -> T:
+def fusion_barrier(tree: T) -> T:
     """`tree` unchanged, but computed once and kept in memory.
 
     XLA gives each output its own loop, and repeats in it all the cheap operations that lead there.

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 
 _GOLDEN = np.uint32(0x9E3779B9)
 # The multipliers and shifts of the "lowbias32" integer hash, found by Chris Wellons.
@@ -36,7 +36,7 @@ def _seed(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     return left, right ^ _mix(left + _FIRST)
 
 
-def fork(key: jax.Array, index: jax.Array | int) -> jax.Array:
+def fold_in(key: jax.Array, index: jax.Array | int) -> jax.Array:
     """A key that is independent of `key` and of its other forks: a cheap `jax.random.fold_in`."""
     left, right = _seed(key)
     word = _mix(right + jnp.asarray(index).astype(jnp.uint32) * _GOLDEN, left)
@@ -57,7 +57,7 @@ class Stream:
     """Independent draws from one key. It counts while tracing, so make one inside each pure function."""
 
     def __init__(self, key: jax.Array) -> None:
-        self._start, self._salt = stored(_seed(key))
+        self._start, self._salt = fusion_barrier(_seed(key))
         self._drawn = 0
 
     def bits(self, *shape: int) -> jax.Array:

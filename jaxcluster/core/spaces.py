@@ -107,13 +107,13 @@ class Tree(Space):
 # These three give a `Box`, typed as Any so that it can stand in for an array in an observation's class.
 
 
-def whole(low: int, high: int, *shape: int) -> Any:
+def int_box(low: int, high: int, *shape: int) -> Any:
     return Box(low, high, shape, np.int32)
 
 
-def real(low: float, high: float, *shape: int) -> Any:
+def float_box(low: float, high: float, *shape: int) -> Any:
     return Box(low, high, shape)
 
 
-def flags(*shape: int) -> Any:
+def bool_box(*shape: int) -> Any:
     return Box(False, True, shape, np.bool_)

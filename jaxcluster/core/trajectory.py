@@ -6,7 +6,7 @@ import jax
 from flax import struct
 
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy, require_suited
 from jaxcluster.core.trees import select
 
@@ -36,7 +36,7 @@ def _view(env: Environment, policy: Policy, state: Any, timestep: TimeStep) -> A
 
 def begin(env: Environment, policy: Policy, key: jax.Array, params: Any) -> Player:
     require_suited(policy, env)
-    state, timestep = env.reset(fork(key, 0), params)
+    state, timestep = env.reset(fold_in(key, 0), params)
     return Player(state, timestep, policy.init(_view(env, policy, state, timestep)))
 
 
@@ -57,8 +57,8 @@ def play_step(
 ) -> tuple[Player, Any]:
     """`advance`, but the policy keeps its memory when the episode ends."""
     view = _view(env, policy, player.state, player.timestep)
-    memory, action = policy.act(fork(key, 2 * index + 1), player.memory, view)
-    state, timestep = env.step(fork(key, 2 * index + 2), player.state, action, params)
+    memory, action = policy.act(fold_in(key, 2 * index + 1), player.memory, view)
+    state, timestep = env.step(fold_in(key, 2 * index + 2), player.state, action, params)
     return Player(state, timestep, memory), action
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import by_platform, stored
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def padded(size: int) -> int:
 
 
 def foldable(size: int) -> int:
-    """`size` rounded up to a length that `least` and `total` split evenly."""
+    """`size` rounded up to a length that `reduce_min` and `reduce_sum` split evenly."""
     step = 8 if size <= 32 else 32 if size <= 256 else 128
     return -(-size // step) * step
 
@@ -82,8 +82,8 @@ def short_segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.A
     """`segment_sum` for int32 sums from 0 to 65,535. A CPU takes half the time, with two segments to a word."""
 
     def in_pairs() -> jax.Array:
-        shifted, word = stored((values << 16 * (segment & 1), segment >> 1))
-        pairs = stored(segment_sum(shifted, word, (size + 1) // 2))
+        shifted, word = fusion_barrier((values << 16 * (segment & 1), segment >> 1))
+        pairs = fusion_barrier(segment_sum(shifted, word, (size + 1) // 2))
         return jnp.stack([pairs & 0xFFFF, pairs >> 16 & 0xFFFF], axis=1).reshape(-1)[:size]
 
     return by_platform(cpu=in_pairs, accelerator=lambda: segment_sum(values, segment, size))
@@ -110,7 +110,7 @@ def first_places(first: jax.Array, second: jax.Array, size: int) -> jax.Array:
     """
     if len(first) > _SHORT_AXIS:
         return jnp.argsort(jnp.where(first, 0, jnp.where(second, 1, 2)), stable=True)[:size].astype(jnp.int32)
-    words, nth = stored((bit_set(first), bit_set(second))), jnp.arange(size, dtype=jnp.int32)
+    words, nth = fusion_barrier((bit_set(first), bit_set(second))), jnp.arange(size, dtype=jnp.int32)
     firsts, both = jax.lax.population_count(words[0]), jax.lax.population_count(words[0] | words[1])
     word = jnp.where(nth < firsts, words[0], jnp.where(nth < both, words[1], ~(words[0] | words[1])))
     return _nth_bit(word, nth - jnp.where(nth < firsts, 0, jnp.where(nth < both, firsts, both)))
@@ -156,17 +156,17 @@ def _reduction(
     return reduce
 
 
-least = _reduction(jax.lax.min, lambda values: values.min(-1))
-greatest = _reduction(jax.lax.max, lambda values: values.max(-1))
-total = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
-some = _reduction(jax.lax.bitwise_or, lambda mask: mask.any(-1))
+reduce_min = _reduction(jax.lax.min, lambda values: values.min(-1))
+reduce_max = _reduction(jax.lax.max, lambda values: values.max(-1))
+reduce_sum = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
+reduce_any = _reduction(jax.lax.bitwise_or, lambda mask: mask.any(-1))
 
 
 def count(mask: jax.Array) -> jax.Array:
-    return total(mask.astype(jnp.int32))
+    return reduce_sum(mask.astype(jnp.int32))
 
 
-def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
+def masked_argmin(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
     """The first index of the least integer `rank` where `mask` holds, or -1 if it holds nowhere.
 
     The index rides in the low bits of the rank, so this is one plain `min`, several times quicker
@@ -176,11 +176,11 @@ def first_least(rank: ArrayLike, mask: ArrayLike) -> jax.Array:
     shift = (size - 1).bit_length()
     nothing = jnp.iinfo(jnp.int32).max >> shift
     ranks = jnp.where(mask, jnp.asarray(rank, jnp.int32), nothing)
-    best = least(ranks << shift | jnp.arange(size, dtype=jnp.int32))
+    best = reduce_min(ranks << shift | jnp.arange(size, dtype=jnp.int32))
     return jnp.where(best >> shift == nothing, -1, best & ((1 << shift) - 1))
 
 
-def first_best(score: jax.Array, mask: ArrayLike) -> jax.Array:
+def masked_argmax(score: jax.Array, mask: ArrayLike) -> jax.Array:
     """The first index of the largest float `score` where `mask` holds; 0 if it holds nowhere."""
     if len(score) > _TINY_AXIS:
         return _argmax(score, mask)

@@ -12,8 +12,8 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxcluster.core.keys import Stream, fork
-from jaxcluster.dynamics.arrays import first_least, one_hot, take
+from jaxcluster.core.keys import Stream, fold_in
+from jaxcluster.dynamics.arrays import masked_argmin, one_hot, take
 
 NEVER = np.int32(2**31 - 1)
 _LONGEST = 2**30 - 1  # of a gap between two events, so that adding it to a time cannot overflow
@@ -64,14 +64,14 @@ class Modelled(struct.PyTreeNode):
     @classmethod
     def begin(cls, key: jax.Array, sizes: jax.Array, multiplier: ArrayLike) -> "Modelled":
         """All nodes are up, and long past any repair. One of size 0 is padding."""
-        at = _after(0, _seconds_up(Stream(fork(key, 0)).uniform(len(sizes)), multiplier, repaired=False))
+        at = _after(0, _seconds_up(Stream(fold_in(key, 0)).uniform(len(sizes)), multiplier, repaired=False))
         at = jnp.where(sizes > 0, at, NEVER)
-        return cls(jax.random.key_data(fork(key, 1)), jnp.int32(0), at.min(), at, -sizes)
+        return cls(jax.random.key_data(fold_in(key, 1)), jnp.int32(0), at.min(), at, -sizes)
 
     def advance(self, due: jax.Array, multiplier: ArrayLike) -> tuple["Modelled", jax.Array]:
-        node = first_least(0, self.at == self.next)
+        node = masked_argmin(0, self.at == self.next)
         change = take(self.change, node)
-        uniform = Stream(fork(jax.random.wrap_key_data(self.seed, impl="threefry2x32"), self.events)).uniform()
+        uniform = Stream(fold_in(jax.random.wrap_key_data(self.seed, impl="threefry2x32"), self.events)).uniform()
         repair = _REPAIR_SECONDS * _exponential(uniform) ** (1 / _REPAIR_SHAPE)
         gap = jnp.where(change < 0, repair, _seconds_up(uniform, multiplier, repaired=True))
         here = one_hot(node, len(self.at)) & due

@@ -5,7 +5,7 @@ from typing import Protocol
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness.interior import Columns, Solve, refined, split_rows
 from jaxcluster.fairness.problem import ratio
 
@@ -31,13 +31,13 @@ def factor(columns: Coupled, shares: jax.Array, slacks: jax.Array, rates: jax.Ar
     """
     jobs = rates.size
     (gained, time, _), (_, idle, _) = split_rows(columns.use(shares), jobs), split_rows(slacks, jobs)
-    means = stored(ratio(-gained, time + idle))
+    means = fusion_barrier(ratio(-gained, time + idle))
     original, columns = columns, columns.centred(means)
     rates, means = (jnp.pad(values, (0, slacks.size - jobs)) for values in (rates, means))
 
     mixed, own = means * jnp.roll(slacks, -jobs), jnp.eye(slacks.size, dtype=bool)
     normal = columns.normal(shares) + jnp.where(jnp.eye(slacks.size, k=-jobs, dtype=bool), mixed, 0)
-    diagonal = stored(jnp.diagonal(normal) + slacks + means * mixed)
+    diagonal = fusion_barrier(jnp.diagonal(normal) + slacks + means * mixed)
     normal = jnp.where(own, jnp.where(diagonal > 0, diagonal * (1 + ridge), 1), normal)
     lower = jax.lax.linalg.cholesky(normal, symmetrize_input=False)  # only the lower triangle is right
 
@@ -49,7 +49,7 @@ def factor(columns: Coupled, shares: jax.Array, slacks: jax.Array, rates: jax.Ar
     def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
         step = inverse(rows + means * jnp.roll(rows, -jobs))
         rise = ratio(unpaid - (rates * step).sum(), (rates * per_rise).sum())
-        step = stored(step + rise * per_rise)
+        step = fusion_barrier(step + rise * per_rise)
         return jnp.concatenate([columns.cost(step), step + jnp.roll(means * step, jobs)]), rise
 
     return refined(original, solve, shares, slacks, rates[:jobs])

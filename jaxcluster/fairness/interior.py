@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness.problem import Problem, ratio
 from jaxcluster.fairness.types import Solution
 
@@ -75,7 +75,7 @@ class Programme(NamedTuple):
         return self.columns.use(shares) + slacks + level * jnp.pad(self.rates, (0, slacks.size - self.rates.size))
 
     def cost(self, prices: jax.Array) -> jax.Array:
-        return stored(jnp.concatenate([stored(self.columns.cost(prices)), prices]))
+        return fusion_barrier(jnp.concatenate([fusion_barrier(self.columns.cost(prices)), prices]))
 
     def worth(self, iterate: "Iterate", start: jax.Array) -> jax.Array:
         """At the iterate's prices, an upper bound on what any feasible shares pay for the jobs' gains."""
@@ -127,7 +127,7 @@ def refined(columns: Columns, solve: Solve, shares: jax.Array, slacks: jax.Array
             step, rise = guess
             paid = (rates * programme.split(step)[1][: rates.size]).sum()
             return jax.tree.map(
-                jnp.add, guess, solve(stored(rows - programme.use(scales * step, -rise)), unpaid - paid)
+                jnp.add, guess, solve(fusion_barrier(rows - programme.use(scales * step, -rise)), unpaid - paid)
             )
 
         return jax.lax.fori_loop(0, 2, improve, (jnp.zeros_like(scales), jnp.zeros_like(unpaid)))
@@ -157,7 +157,7 @@ def solve(
     The search ends once that error is within `aim`, or rounding keeps it from falling. The result is `fallback` if no
     iterate had a finite error, and also, with an error of 0, if there is nothing to maximise.
     """
-    start, rates, eps = stored(start), programme.rates, jnp.finfo(start.dtype).eps
+    start, rates, eps = fusion_barrier(start), programme.rates, jnp.finfo(start.dtype).eps
     free = start > 0 if pinned is None else (start > 0) & ~pinned
     size = jnp.maximum(free.sum(dtype=start.dtype), 1)
 
@@ -178,9 +178,11 @@ def solve(
         def direction(wanted: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:
             """The products for a corrector, and Newton's step to those `wanted`. `dx` and `dz` are relative."""
             unpriced = (wanted + x * residual) / z
-            step, rise = stored(solve_normal(stored(programme.use(unpriced, level) - programme.limits), unpaid))
+            step, rise = fusion_barrier(
+                solve_normal(fusion_barrier(programme.use(unpriced, level) - programme.limits), unpaid)
+            )
             dz = jnp.where(x > 0, step - residual, 0) / z
-            dx, dz = stored((jnp.where(x > 0, wanted / (x * z) - 1 - dz, 0), dz))
+            dx, dz = fusion_barrier((jnp.where(x > 0, wanted / (x * z) - 1 - dz, 0), dz))
             slopes = -jnp.stack([dx.min(), dz.min()])
             a, b = lengths(slopes, 1)
             shrunk = (products * (1 + a * dx) * (1 + b * dz)).sum() / gap

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness import dense
 from jaxcluster.fairness.interior import Solve, split_rows
 from jaxcluster.fairness.problem import Problem, over_types
@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
         runs, gangs = problem.runs, problem.gangs
         shared = jnp.where(runs & runs[:, None] & (gangs == gangs[:, None]), beside.T, 0)
         throughputs = jnp.where(jnp.eye(gangs.size, dtype=bool), problem.throughputs[:, None], shared)
-        return cls(problem, throughputs, stored(problem.normalised(throughputs)))
+        return cls(problem, throughputs, fusion_barrier(problem.normalised(throughputs)))
 
     @property
     def alone(self) -> jax.Array:
@@ -39,13 +39,13 @@ class Pairs(NamedTuple):
         first, second = np.triu_indices(jobs)
         place = np.empty((jobs, jobs), np.int32)
         place[first, second] = place[second, first] = np.arange(first.size)
-        return stored(_take(shares.reshape(types, -1), place))
+        return fusion_barrier(_take(shares.reshape(types, -1), place))
 
     def members(self, square: jax.Array) -> tuple[jax.Array, jax.Array]:
         """From [types, partner, job], the values of each share's two jobs."""
         types, jobs, _ = square.shape
         first, second = np.triu_indices(jobs)
-        flat = stored(square).reshape(types, -1)
+        flat = fusion_barrier(square).reshape(types, -1)
         return _take(flat, first * jobs + second).ravel(), _take(flat, second * jobs + first).ravel()
 
     @property
@@ -71,7 +71,7 @@ class Pairs(NamedTuple):
         return jnp.add(*self.members(jnp.where(self.alone, each / 2, each)))
 
     def centred(self, means: jax.Array) -> "Pairs":
-        return self._replace(gains=stored(dense.less(self.gains, means)))
+        return self._replace(gains=fusion_barrier(dense.less(self.gains, means)))
 
     def normal(self, shares: jax.Array) -> jax.Array:
         d, gangs = self.square(shares), self.problem.gangs
@@ -85,7 +85,9 @@ class Pairs(NamedTuple):
         time, mixed = block(time, time), block(mixed, mixed)
         by_gain, by_time = gained.sum(1) * gangs, d.sum(1) * gangs
         by_gpus = jnp.diag((d * self.gpus * gangs).sum((1, 2)))
-        return jnp.block(stored([[gain, mixed.T, by_gain.T], [mixed, time, by_time.T], [by_gain, by_time, by_gpus]]))
+        return jnp.block(
+            fusion_barrier([[gain, mixed.T, by_gain.T], [mixed, time, by_time.T], [by_gain, by_time, by_gpus]])
+        )
 
     def factor(self, shares: jax.Array, slacks: jax.Array, rates: jax.Array, ridge: jax.Array) -> Solve:
         return dense.factor(self, shares, slacks, rates, ridge)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness.interior import Solve, refined, split_rows
 from jaxcluster.fairness.problem import Problem, over_types, ratio
 from jaxcluster.fairness.types import Solution
@@ -20,7 +20,7 @@ def _eliminate(matrix: jax.Array, floors: jax.Array) -> Callable[[jax.Array], ja
     for k in range(size):
         pivots.append(ratio(1, jnp.maximum(rows[k, k], floors[k - 1])) if k else -ratio(1, -rows[0, 0]))
         rows -= jnp.where(jnp.arange(size) > k, rows[:, k] * pivots[k], 0)[:, None] * rows[k]
-        rows = stored(rows)
+        rows = fusion_barrier(rows)
     lower, inverse = rows[:, size:], jnp.stack(pivots)
     return lambda right: over_types(lower * (inverse * over_types(lower.T * right[:, None]))[:, None])
 
@@ -34,7 +34,7 @@ class Singles(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, refine: bool = False) -> "Singles":
-        return cls(problem, stored(problem.normalised(problem.throughputs)), refine)
+        return cls(problem, fusion_barrier(problem.normalised(problem.throughputs)), refine)
 
     def spread(self, time: jax.Array) -> jax.Array:
         return jnp.where(self.gains > 0, self.problem.mix[:, None] * time, 0).ravel()
@@ -42,7 +42,7 @@ class Singles(NamedTuple):
     def use(self, shares: jax.Array) -> jax.Array:
         shares = shares.reshape(self.gains.shape)
         return jnp.concatenate(
-            stored([-over_types(self.gains * shares), over_types(shares), (shares * self.problem.gangs).sum(1)])
+            fusion_barrier([-over_types(self.gains * shares), over_types(shares), (shares * self.problem.gangs).sum(1)])
         )
 
     def cost(self, prices: jax.Array) -> jax.Array:
@@ -57,33 +57,40 @@ class Singles(NamedTuple):
         """
         gangs, (types, jobs) = self.problem.gangs, self.gains.shape
         surplus, idle, spare = split_rows(slacks, jobs)
-        gains, scales = jnp.pad(self.gains, ((0, 1), (0, 0))), stored(jnp.vstack([shares.reshape(types, jobs), idle]))
+        gains, scales = (
+            jnp.pad(self.gains, ((0, 1), (0, 0))),
+            fusion_barrier(jnp.vstack([shares.reshape(types, jobs), idle])),
+        )
         apart, same = gains - gains[:, None], np.eye(types + 1, dtype=bool)[..., None]  # [from, to, jobs]
 
-        per_time = stored(ratio(1, over_types(scales)))
+        per_time = fusion_barrier(ratio(1, over_types(scales)))
         parts = scales * per_time
-        centred = stored(over_types(parts[:, None] * apart))  # each gain, less the job's mean gain
-        per_gain = stored(ratio(1, surplus + over_types(scales * centred**2)))
+        centred = fusion_barrier(over_types(parts[:, None] * apart))  # each gain, less the job's mean gain
+        per_gain = fusion_barrier(ratio(1, surplus + over_types(scales * centred**2)))
         slack = surplus + over_types(scales[:, None, None] * apart[:, None] * apart[:, :, None])
         # [from, to, jobs]: how readily a job trades one type for another while its gain and its time stay put
-        trades = stored(jnp.where(same, 0, gangs * parts[:, None] * jnp.where(per_gain > 0, slack * per_gain, 1)))
-        by_gain = stored(jnp.vstack([-rates, gangs * scales[:-1] * centred[:-1]]))
+        trades = fusion_barrier(
+            jnp.where(same, 0, gangs * parts[:, None] * jnp.where(per_gain > 0, slack * per_gain, 1))
+        )
+        by_gain = fusion_barrier(jnp.vstack([-rates, gangs * scales[:-1] * centred[:-1]]))
 
-        flows = stored((trades[:, :-1] * gangs * scales[:-1]).sum(2))
+        flows = fusion_barrier((trades[:, :-1] * gangs * scales[:-1]).sum(2))
         diagonal = jnp.abs(over_types(flows)) + spare
         edge = (by_gain * rates * per_gain).sum(1)
         coupling = jnp.diag(diagonal * (1 + ridge)) - flows[:-1]
-        solve_small = _eliminate(stored(jnp.block([[edge[None]], [edge[1:, None], coupling]])), ridge * diagonal)
+        solve_small = _eliminate(
+            fusion_barrier(jnp.block([[edge[None]], [edge[1:, None], coupling]])), ridge * diagonal
+        )
 
         def solve(rows: jax.Array, unpaid: jax.Array) -> tuple[jax.Array, jax.Array]:
             gain, time, gpus = split_rows(rows, jobs)
-            gain = stored((gain - centred[-1] * time) * per_gain)
+            gain = fusion_barrier((gain - centred[-1] * time) * per_gain)
             right = (by_gain * gain).sum(1) + jnp.append(unpaid, gpus - (gangs * parts[:-1] * time).sum(1))
-            small = stored(solve_small(stored(right)))
+            small = fusion_barrier(solve_small(fusion_barrier(right)))
             rise, prices = -small[0], jnp.append(small[1:], 0)
             traded = over_types(trades * (prices - prices[:, None])[..., None])
             cost = time * per_time - centred * (gain + rates * rise * per_gain) + traded
-            cost, gain = stored((cost, gain + over_types(by_gain * small[:, None]) * per_gain))
+            cost, gain = fusion_barrier((cost, gain + over_types(by_gain * small[:, None]) * per_gain))
             return jnp.concatenate([cost[:-1].ravel(), gain, cost[-1], small[1:]]), rise
 
         return refined(self, solve, shares, slacks, rates) if self.refine else solve

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import select, unbox
 from jaxcluster.envs.queue import dynamics, faults, observe, scores
@@ -21,7 +21,7 @@ def _view(policy: Policy, state: State) -> tuple[State, Any]:
 
 
 def _key(seed: jax.Array, pool: jax.Array, purpose: int) -> jax.Array:
-    return fork(fork(jax.random.key(seed), pool), purpose)
+    return fold_in(fold_in(jax.random.key(seed), pool), purpose)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -59,7 +59,7 @@ def run(
 
     def decide(policy: Policy, memory: Any, state: State, number: jax.Array) -> tuple[Any, jax.Array]:
         state, view = _view(policy, state)
-        after, action = policy.act(fork(_key(seed, number, 1), state.t), memory, view)
+        after, action = policy.act(fold_in(_key(seed, number, 1), state.t), memory, view)
         pick = action.row if isinstance(action, Pick) else None
         if pick is None:
             pick = observe.decode(observe.fill_window(state) if policy.privileged else state, jnp.int32(action))[0]

@@ -12,7 +12,7 @@ import numpy as np
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import episode_key
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, select, total_bytes, unbox
@@ -90,7 +90,7 @@ def _advance(
     def step(player: Player, index: jax.Array) -> tuple[Player, Any]:
         live = ~player.timestep.done & (index < env.max_steps)
         after, action = advance(env, unbox(policy), key, index, player, params)
-        frame = watch(Step(fork(key, 2 * index + 2), player.state, action, after.state, after.timestep, params))
+        frame = watch(Step(fold_in(key, 2 * index + 2), player.state, action, after.state, after.timestep, params))
         return select(live, after, player), (live, after.timestep.reward, frame)
 
     player, chunk = jax.lax.scan(step, player, first + jnp.arange(_CHUNK, dtype=jnp.int32))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 from jaxcluster.envs.sentinel import dynamics, generator, readouts
 from jaxcluster.envs.sentinel.types import COMPLETE, RUNNING
 from jaxcluster.viz.episode import Step
@@ -34,7 +34,11 @@ class SentinelPicture(WorkersPicture):
         before, after, action = step.before, step.after, jnp.ravel(jnp.asarray(step.action, jnp.int32))
         draws, jobs = generator.draw_step(step.key, before.task), jnp.arange(len(after.jobs))
         attack, report = dynamics.transition(before, action, draws, step.params)[-1]
-        attacked, reported, verify = jobs == attack.job, (jobs == report.job) & report.made, action[0] == cast.VERIFY
+        attacked, reported, verify = (
+            jobs == attack.job,
+            (jobs == report.job) & report.made,
+            action[0] == scheduling.VERIFY,
+        )
         caught = after.counters.detections > before.counters.detections
         return {
             "ran": (after.jobs.status == RUNNING) | (after.jobs.status == COMPLETE) & (before.jobs.status != COMPLETE),

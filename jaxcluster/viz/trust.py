@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from jaxcluster.dynamics import cast, ledger
+from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.envs.trust import dynamics, generator
 from jaxcluster.envs.trust.types import ACCEPTED, RUNNING
 from jaxcluster.viz.episode import Step
@@ -33,9 +33,9 @@ class TrustPicture(WorkersPicture):
     def watch(step: Step) -> dict[str, Any]:
         before, after, info, count = step.before, step.after, step.timestep.info, step.before.num_jobs
         kind, job, *_ = jnp.ravel(jnp.asarray(step.action))
-        acted = jnp.where((jnp.arange(len(after.jobs)) == job) & ~info["illegal_action"], kind, cast.TICK)
-        caught = (acted == cast.VERIFY) & info["detected"]
-        ran = (before.jobs.status == RUNNING) & ~caught & (acted != cast.PREEMPT) | (acted == cast.ALLOCATE)
+        acted = jnp.where((jnp.arange(len(after.jobs)) == job) & ~info["illegal_action"], kind, scheduling.TICK)
+        caught = (acted == scheduling.VERIFY) & info["detected"]
+        ran = (before.jobs.status == RUNNING) & ~caught & (acted != scheduling.PREEMPT) | (acted == scheduling.ALLOCATE)
         draws = generator.draw_step(step.key, count, len(after.gpus.used))
         workers = after.workers
         return {
@@ -43,7 +43,7 @@ class TrustPicture(WorkersPicture):
             "gpu": after.jobs.gpu,
             "worker": after.jobs.worker,
             "attack": ran & (draws.forgery < step.params.attack_probability * dynamics.FORGERY_SHARE),
-            "passed": (acted == cast.VERIFY) & ~caught,
+            "passed": (acted == scheduling.VERIFY) & ~caught,
             "caught": caught,
             "poisoned": (after.jobs.status == ACCEPTED) & (before.jobs.status != ACCEPTED) & after.jobs.bad,
             "down": after.gpus.health.down > 0,

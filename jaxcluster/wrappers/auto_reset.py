@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.wrappers.base import Wrapper
 
 
@@ -25,7 +25,7 @@ class AutoReset(Wrapper):
         return state, _with_final_observation(timestep)
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]:
-        reset_key = fork(key, 0)
+        reset_key = fold_in(key, 0)
         state, timestep = self.env.step(key, state, action, params)
         return self.env.restart(reset_key, state, _with_final_observation(timestep), params)
 

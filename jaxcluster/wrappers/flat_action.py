@@ -12,7 +12,7 @@ from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import action_mask_of
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import take
 from jaxcluster.envs.dag import types as dag
 from jaxcluster.envs.fleet import types as fleet
@@ -99,11 +99,11 @@ def _cluster(own: spaces.MultiDiscrete, is_sentinel: bool) -> Numbered:
     unused = [sentinel.OMITTED if is_sentinel else 0]
     reporter, plain, flagged = (worker, [[0]], [[0, 1]]) if is_sentinel else (unused, [], [])
     blocks: list[Block] = [
-        [[cast.ALLOCATE], job, gpu, worker, *plain],
-        [[cast.PREEMPT], job, unused, unused, *plain],
-        [[cast.REQUEST_INFO], job, unused, reporter, *plain],
-        [[cast.VERIFY], job, unused, reporter, *flagged],
-        [[cast.TICK], unused, unused, unused, *plain],
+        [[scheduling.ALLOCATE], job, gpu, worker, *plain],
+        [[scheduling.PREEMPT], job, unused, unused, *plain],
+        [[scheduling.REQUEST_INFO], job, unused, reporter, *plain],
+        [[scheduling.VERIFY], job, unused, reporter, *flagged],
+        [[scheduling.TICK], unused, unused, unused, *plain],
     ]
 
     def masker(seen: Any) -> list[Any]:

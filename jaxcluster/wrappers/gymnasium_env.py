@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.wrappers import gymnasium_host as host
 from jaxcluster.wrappers.bridge import Bridge
 
@@ -79,7 +79,7 @@ def shown(bridge: Bridge, timestep: Any) -> tuple[Any, dict[str, Any]]:
 def split(words: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The words to carry on, a key for a step and a key for a reset."""
     key = host.key_of(words)
-    return jax.random.key_data(fork(key, 0)), fork(key, 1), fork(key, 2)
+    return jax.random.key_data(fold_in(key, 0)), fold_in(key, 1), fold_in(key, 2)
 
 
 @functools.partial(jax.jit, static_argnums=0)

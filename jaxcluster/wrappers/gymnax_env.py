@@ -11,7 +11,7 @@ from flax import struct
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.wrappers.bridge import Bridge
 from jaxcluster.wrappers.flat_observation import boxes
 
@@ -119,7 +119,7 @@ def _reset(bridge: Bridge, key: jax.Array, params: Any) -> tuple[jax.Array, _Sta
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(bridge: Bridge, key: jax.Array, state: _State, action: Any, params: Any) -> tuple[Any, ...]:
-    reset_key = fork(key, 0)
+    reset_key = fold_in(key, 0)
     inner, last = bridge.step(key, state.inner, action, params)
     inner, timestep = bridge.env.restart(reset_key, inner, last, params)
     info = bridge.info(timestep) | {

@@ -138,6 +138,6 @@ def test_peers_share_their_start_and_cut_episodes_grow():
     for number, horizon in ((0, 2), (9, 50)):
         finished, (inputs, _, steps) = jax.device_get(update(np.int32(number)))
         assert steps.done.mean() == pytest.approx(1 - np.exp(-1 / horizon), rel=0.3) and finished == 0
-        assert steps.value_beyond[steps.done].any() and not steps.value_beyond[~steps.done].any()
+        assert steps.bootstrap_value[steps.done].any() and not steps.bootstrap_value[~steps.done].any()
         coins = inputs.features[0, :, 0].reshape(-1, 4)
         assert (coins == coins[:, :1]).all() and len(np.unique(coins)) == 2

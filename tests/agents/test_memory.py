@@ -8,7 +8,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig, memory, train
 from jaxcluster.agents.learner import Learner
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 from jaxcluster.envs.trust.types import REVIEW
 
 ENV, NETWORK = jaxcluster.make("Trust-v0"), EntityNetwork(4, remember=True)
@@ -34,7 +34,7 @@ def watched(**changes):
 
 def test_only_an_overreporter_is_hasty_and_only_an_attack_forges():
     states, _, notes = watched(attack_probability=0)
-    overreports, hasty = states.workers.behaviour[:, -1] == cast.OVERREPORTER, notes.hasty[:, -1] > 0
+    overreports, hasty = states.workers.behaviour[:, -1] == scheduling.OVERREPORTER, notes.hasty[:, -1] > 0
     assert not hasty[~overreports].any() and hasty[overreports].mean() > 0.8
     assert not notes.forged.any() and notes.thorough[:, -1].sum() > 64 * 15
     assert (notes.thorough <= states.workers.allocations).all()

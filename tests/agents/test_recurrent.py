@@ -40,11 +40,11 @@ def test_the_carry_is_cleared_at_both_kinds_of_end(cut, minibatches):
         inputs, _, steps = learner.collect(jax.random.key(0), state, params, config)[1]
         samples = ppo.Sample(steps.decision, steps.log_prob, steps.reward, steps.value, steps.done, None)
         weights = state.weights, state.critic
-        return steps, ppo.improve(learner.model, weights, state.optimizer, inputs, samples, config)[2]
+        return steps, ppo.update_parameters(learner.model, weights, state.optimizer, inputs, samples, config)[2]
 
     steps, losses = run()
     assert steps.value[:, 0].tolist() == [10, 11, 12, 10, 11, 12, 10, 11]
-    assert steps.value_beyond[:, 0].tolist() == [0, 0, 13 * cut, 0, 0, 13 * cut, 0, 0]
+    assert steps.bootstrap_value[:, 0].tolist() == [0, 0, 13 * cut, 0, 0, 13 * cut, 0, 0]
     assert losses["value_loss"] == 0  # so the gradient steps met the same carries
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxcluster.core.keys import Stream, between, fork
+from jaxcluster.core.keys import Stream, between, fold_in
 
 N, WORDS = 16384, 64
 
@@ -18,9 +18,9 @@ def seeded(seeds):
 FAMILIES = {
     "neighbouring seeds": lambda: seeded(jnp.arange(N)),
     "split": lambda: jax.random.split(jax.random.key(0), N),
-    "forks of one key": lambda: jax.vmap(lambda i: fork(jax.random.key(0), i))(jnp.arange(N)),
-    "one fork of neighbouring seeds": lambda: jax.vmap(lambda key: fork(key, 0))(seeded(jnp.arange(N))),
-    "a chain of forks": lambda: jax.lax.scan(lambda key, _: (fork(key, 1), key), jax.random.key(0), length=N)[1],
+    "forks of one key": lambda: jax.vmap(lambda i: fold_in(jax.random.key(0), i))(jnp.arange(N)),
+    "one fork of neighbouring seeds": lambda: jax.vmap(lambda key: fold_in(key, 0))(seeded(jnp.arange(N))),
+    "a chain of forks": lambda: jax.lax.scan(lambda key, _: (fold_in(key, 1), key), jax.random.key(0), length=N)[1],
 }
 
 
@@ -67,7 +67,7 @@ def test_each_bit_of_the_key_flips_each_bit_of_the_output_half_the_time():
 
 def test_a_fork_is_independent_of_its_parent():
     keys = FAMILIES["neighbouring seeds"]()
-    parent, child = words(keys)[:, :8], words(jax.vmap(lambda key: fork(key, 0))(keys))[:, :8]
+    parent, child = words(keys)[:, :8], words(jax.vmap(lambda key: fold_in(key, 0))(keys))[:, :8]
     assert np.abs(np.corrcoef(parent.T, child.T)[:8, 8:]).max() < 5.5 / np.sqrt(N)
 
 

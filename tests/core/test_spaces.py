@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.core.spaces import Box, Discrete, MultiDiscrete, Tree, flags
+from jaxcluster.core.spaces import Box, Discrete, MultiDiscrete, Tree, bool_box
 
 SPACES = [
     Box(-1, 2, (3,)),
@@ -11,8 +11,8 @@ SPACES = [
     Box(5, np.inf),
     Discrete(4),
     MultiDiscrete([2, 3], start=[0, -1]),
-    flags(2),
-    Tree({"a": Discrete(2), "b": (Box(0, 1), flags(3))}),
+    bool_box(2),
+    Tree({"a": Discrete(2), "b": (Box(0, 1), bool_box(3))}),
 ]
 
 

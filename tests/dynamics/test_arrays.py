@@ -14,7 +14,7 @@ from jaxcluster.dynamics.packed import Bits, Packed
 @given(arrays(np.int32, 13, elements=st.integers(-1000, 1000)), arrays(np.bool_, 13))
 def test_first_least(rank, mask):
     expected = min(np.flatnonzero(mask), key=lambda i: rank[i], default=-1)
-    assert ops.first_least(rank, mask) == expected
+    assert ops.masked_argmin(rank, mask) == expected
 
 
 @pytest.mark.parametrize("size", [1, 5, 16, 33, 77])
@@ -61,6 +61,6 @@ def test_ledger_against_numbers_worked_by_hand():
 @pytest.mark.parametrize("size", [1, 32, 33, 100, 257, 2051])
 def test_folded_reductions_miss_no_entry(size):
     marked = 1 - 3 * np.eye(size, dtype=np.int32)
-    least, total = jax.jit(lambda rows: (ops.least(rows), ops.total(rows)))(marked)
+    least, total = jax.jit(lambda rows: (ops.reduce_min(rows), ops.reduce_sum(rows)))(marked)
     assert set(least.tolist()) == {-2} and set(total.tolist()) == {size - 3}
-    assert set(jax.jit(ops.greatest)(-marked).tolist()) == {2}
+    assert set(jax.jit(ops.reduce_max)(-marked).tolist()) == {2}

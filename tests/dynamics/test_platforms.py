@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.core.fusion import as_on_accelerator, stored
-from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.fusion import as_on_accelerator, fusion_barrier
+from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.trees import named_arrays
-from jaxcluster.dynamics.arrays import first_best, total
+from jaxcluster.dynamics.arrays import masked_argmax, reduce_sum
 from jaxcluster.dynamics.loops import only_if, run_while
 
 
@@ -21,8 +21,8 @@ def lowered(function, platform):
 @pytest.mark.parametrize(
     ("function", "of_a_cpu"),
     [
-        (stored, "optimization_barrier"),
-        (total, "tensor<11x32xi32>"),
+        (fusion_barrier, "optimization_barrier"),
+        (reduce_sum, "tensor<11x32xi32>"),
         (lambda x: only_if(x[0] > 0, jnp.negative, (x,), x, width=3), "tensor<3x64xi32>"),
         (lambda x: run_while(lambda x: x[0] > 0, jnp.subtract, x, 1, most=12, width=3), "tensor<3x64xi32>"),
     ],
@@ -44,8 +44,10 @@ def on_both_branches(id, options, rates, steps, baseline="random", meddle=lambda
 
     def step(now, key):
         state, seen = now
-        action = meddle(fork(key, 1), env.action_space, policy.act(key, None, state if policy.privileged else seen)[1])
-        state, timestep = env.step(fork(key, 2), state, action, params)
+        action = meddle(
+            fold_in(key, 1), env.action_space, policy.act(key, None, state if policy.privileged else seen)[1]
+        )
+        state, timestep = env.step(fold_in(key, 2), state, action, params)
         return (state, timestep.observation), {"state": state, "timestep": timestep}
 
     def play():
@@ -96,7 +98,7 @@ def test_dag_ticks_in_blocks():
 def sometimes_at_random(key, space, action):
     """Half the actions become any type, with each other field at random or at its lowest: in SENTINEL, omitted."""
     coins = Stream(key).uniform(len(action)) < 0.5
-    other = space.sample(fork(key, 0))
+    other = space.sample(fold_in(key, 0))
     return jnp.where(coins[0], jnp.where(coins, other, space.low), action)
 
 
@@ -110,5 +112,5 @@ def test_first_best_of_a_few_is_argmax():
     rng = np.random.default_rng(0)
     scores, masks = rng.choice([-np.inf, 0, 1, np.inf, np.nan], (500, 5)), rng.random((500, 5)) < 0.5
     with as_on_accelerator(True):
-        found = jax.jit(jax.vmap(first_best))(scores, masks)
+        found = jax.jit(jax.vmap(masked_argmax))(scores, masks)
     np.testing.assert_array_equal(found, np.where(masks, scores, -np.inf).argmax(1))

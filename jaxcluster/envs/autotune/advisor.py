@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.envs.autotune.encoder import StateEncoder
 from jaxcluster.envs.autotune.types import ACTIONS
@@ -22,7 +22,7 @@ class Advisor:
             raise UsageError("an Advisor needs a Policy that acts on observations, such as load_policy(run)")
         self._policy, self._encoder = policy, encoder or StateEncoder()
         self._key, self._calls = jax.random.key(SEED.cast("seed", seed)), 0
-        self._act = jax.jit(lambda key, call, memory, seen: policy.act(fork(key, call), memory, seen))
+        self._act = jax.jit(lambda key, call, memory, seen: policy.act(fold_in(key, call), memory, seen))
 
     def __call__(self, metrics: Mapping[str, Any]) -> str:
         seen = self._encoder.from_metrics(metrics)

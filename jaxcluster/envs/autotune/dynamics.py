@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import count_down, one_hot, take
 from jaxcluster.envs.autotune import types
 from jaxcluster.envs.autotune.types import LIMITS, VALUES, AutotuneParams, Draws, Pool, State, Tally
@@ -33,17 +33,17 @@ def transition(
     state: State, action: jax.Array, draws: Draws, params: AutotuneParams
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:
     """One control interval: the next state, the reward, and the reward's terms."""
-    pool, broke = stored(_wear(adjusted(state.pool, action, state.max_gpus), draws, params))
+    pool, broke = fusion_barrier(_wear(adjusted(state.pool, action, state.max_gpus), draws, params))
     burst = _next_burst(state.burst, draws, params)
-    arrived = stored(_arrivals(state.start + state.t, burst, draws, params))
-    waiting = stored(_move(state.waiting, action) + arrived * np.eye(3, dtype=np.float32))
+    arrived = fusion_barrier(_arrivals(state.start + state.t, burst, draws, params))
+    waiting = fusion_barrier(_move(state.waiting, action) + arrived * np.eye(3, dtype=np.float32))
 
     per_gpu = types.GPU_RATE * take(types.BATCH_SPEED, pool.batch) * take(types.MODE_SPEED, pool.mode)
     capacity = per_gpu * pool.up.astype(jnp.float32)
-    taken = stored(_service(sum3(waiting.T), capacity, pool.preempted > 0))
+    taken = fusion_barrier(_service(sum3(waiting.T), capacity, pool.preempted > 0))
     tried, waiting = sum3(waiting * taken[:, None]), waiting * (1 - taken[:, None])
     waiting, age, violated = _expire(waiting, sum3(state.waiting), tried, state.age)
-    tried, waiting, age, violated = stored((tried, waiting, age, violated))
+    tried, waiting, age, violated = fusion_barrier((tried, waiting, age, violated))
 
     # A GPU that breaks loses its share of the step's requests, and a preemption half of the low-priority ones.
     sound = (1 - types.DRIFT_ERRORS * state.drift**2) * (1 - broke / jnp.maximum(pool.up + broke, 1))

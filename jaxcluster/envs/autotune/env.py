@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import Box, Discrete
@@ -60,7 +60,7 @@ class AutotuneEnv(Environment):
         return state, TimeStep(seen, reward, truncated=state.t >= self.max_steps, info=info)
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
-        state = stored(select(timestep.done, generator.draw_start(key, self.max_gpus), state))
+        state = fusion_barrier(select(timestep.done, generator.draw_start(key, self.max_gpus), state))
         return state, timestep.replace(observation=observe(state, self.show_settings))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxcluster.core.keys import Stream, between
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
-from jaxcluster.dynamics.arrays import count, first_best, first_least, row, take
+from jaxcluster.dynamics.arrays import count, masked_argmax, masked_argmin, row, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag.types import Observation, SeenStages
 from jaxcluster.workloads.dags.types import MOST_STAGES
@@ -25,7 +25,7 @@ class Random(Params, Policy):
     def act(self, key: jax.Array, memory: Any, seen: Observation) -> tuple[Any, jax.Array]:
         stream, room = Stream(key), seen.executors - seen.base
         mask = (seen.stages.schedulable & (room > 0)[:, None]).ravel()
-        job, stage = jnp.divmod(first_best(stream.uniform(len(mask)), mask), seen.stages.demand.shape[1])
+        job, stage = jnp.divmod(masked_argmax(stream.uniform(len(mask)), mask), seen.stages.demand.shape[1])
         wanted = jnp.minimum(between(1, take(room, job), stream.uniform()), seen.offered)
         return memory, _action(mask.any(), job, stage, wanted, seen)
 
@@ -40,15 +40,15 @@ class Capped(Params, Policy):
 
     def first_job(self, seen: Observation, candidates: jax.Array) -> jax.Array:
         numbers = seen.jobs.number
-        return first_least(0, candidates & (numbers == jnp.where(candidates, numbers, NEVER).min()))
+        return masked_argmin(0, candidates & (numbers == jnp.where(candidates, numbers, NEVER).min()))
 
     def first_stage(self, stages: SeenStages) -> jax.Array:
-        return first_least(jnp.where(stages.turn < 0, MOST_STAGES + 1, stages.turn), stages.schedulable)
+        return masked_argmin(jnp.where(stages.turn < 0, MOST_STAGES + 1, stages.turn), stages.schedulable)
 
     def act(self, key: jax.Array, memory: Any, seen: Observation) -> tuple[Any, jax.Array]:
         choices = seen.stages.schedulable.any(1)
         room = self.cap(seen, choices) - seen.jobs.holding
-        own = first_least(0, choices & seen.jobs.is_source & self.keeps_executors)
+        own = masked_argmin(0, choices & seen.jobs.is_source & self.keeps_executors)
         candidates = choices & ((room > 0) | seen.jobs.is_source)
         job = jnp.where(own >= 0, own, self.first_job(seen, candidates))
         stages = row(seen.stages, job)
@@ -81,7 +81,7 @@ class LeastWork(Capped):
         return jnp.minimum(jnp.maximum(self.least_cap, _share(seen, choices)), seen.executors)
 
     def first_job(self, seen: Observation, candidates: jax.Array) -> jax.Array:
-        return first_best(-seen.jobs.work, candidates)
+        return masked_argmax(-seen.jobs.work, candidates)
 
 
 class SjfCp(Fifo):
@@ -91,7 +91,7 @@ class SjfCp(Fifo):
     first_job = LeastWork.first_job
 
     def first_stage(self, stages: SeenStages) -> jax.Array:
-        return first_best(stages.path, stages.schedulable)
+        return masked_argmax(stages.path, stages.schedulable)
 
 
 def by_name() -> dict[str, Policy]:

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take, total
+from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, reduce_sum, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, run_while
 from jaxcluster.dynamics.outages import NEVER, Modelled
 from jaxcluster.envs.dag import events, executors, faults, leftovers
@@ -70,12 +70,12 @@ def _commit(cluster: Cluster, tables: Tables, action: jax.Array, live: jax.Array
     picks = _is_schedulable(cluster, tables, job, stage) & (wanted > 0) & (offered > 0)
     legal = picks | ((job == -1) & (wanted > 0))
     granted = jnp.minimum(jnp.where(picks, row(cluster.tasks, cell).demand, offered), offered)
-    picks, granted = stored((picks, jnp.where(legal, jnp.minimum(wanted, granted), offered)))
+    picks, granted = fusion_barrier((picks, jnp.where(legal, jnp.minimum(wanted, granted), offered)))
 
     words = add_at(cluster.tasks.word, cell, jnp.where(picks, granted * events.ONE_INBOUND + _ONE_PICK, 0))
     words = jnp.where(granted == offer.count, words & ~_ONE_PICK, words)
     to = {"job": jnp.where(picks, job, NO_JOB), "stage": jnp.where(picks, stage, 0), "foreign": job != offer.job}
-    here = one_hot(first_least(0, cluster.queues.source == NO_SOURCE), len(cluster.queues.source)) & (granted > 0)
+    here = one_hot(masked_argmin(0, cluster.queues.source == NO_SOURCE), len(cluster.queues.source)) & (granted > 0)
     entry = Queues(offer.source, Commitment(jnp.int32(0)).replace(count=granted, **to))
     queues = jax.tree.map(lambda new, old: jnp.where(here, new, old), entry, cluster.queues)
     cluster = cluster.replace(tasks=Tasks(words), queues=queues, offer=offer.replace(count=offer.count - granted))
@@ -95,7 +95,7 @@ def _retire(state: State) -> tuple[State, jax.Array]:
     """Frees the slots of the jobs that are done. Also gives each slot's time of completion, or NEVER."""
     cluster, phase = state.cluster, state.cluster.phase
     leaves = (cluster.number >= 0) & (phase.min(1) >= DONE)
-    leaves, ended = stored((leaves, jnp.where(leaves, phase.max(1) - DONE, NEVER)))
+    leaves, ended = fusion_barrier((leaves, jnp.where(leaves, phase.max(1) - DONE, NEVER)))
     completion = state.jobs.completion.at[jnp.maximum(cluster.number, 0)].min(ended, mode="promise_in_bounds")
     cluster = cluster.replace(number=jnp.where(leaves, -1, cluster.number))
     return state.replace(cluster=cluster, jobs=state.jobs.replace(completion=completion)), ended
@@ -103,7 +103,7 @@ def _retire(state: State) -> tuple[State, jax.Array]:
 
 def _admit(state: State, tables: Tables, due: jax.Array) -> State:
     cluster, job = state.cluster, row(state.jobs, state.admitted)
-    slot = jnp.where(due, first_least(0, cluster.number < 0), -1)
+    slot = jnp.where(due, masked_argmin(0, cluster.number < 0), -1)
     rank = take(cluster.seniority, slot)
     here, words = one_hot(slot, len(cluster.kind)), cluster.tasks.word.reshape(cluster.phase.shape)
     cluster = cluster.replace(
@@ -120,7 +120,7 @@ def _admit(state: State, tables: Tables, due: jax.Array) -> State:
 
 def _at_rest(state: State) -> jax.Array:
     """Nothing more will happen, but for faults that would help no job."""
-    quiet = (state.cluster.offer.count == 0) & (least(state.cluster.executors.end) == NEVER)
+    quiet = (state.cluster.offer.count == 0) & (reduce_min(state.cluster.executors.end) == NEVER)
     repair_helps = (state.outages.change > 0).any() & state.unfinished.any()
     return quiet & (_next_admission(state) == NEVER) & ~repair_helps
 
@@ -141,7 +141,7 @@ def transition(
     goes_on, arrival = free & ~_at_rest(state), _next_admission(state)
     time = jnp.minimum(jnp.minimum(arrival, state.outages.next), HORIZON)
     now, in_time = jnp.where(goes_on, jnp.maximum(time, cluster.now), cluster.now), goes_on & (time < HORIZON)
-    now, arrives, strikes = stored((now, in_time & (arrival == time), in_time & (arrival != time)))
+    now, arrives, strikes = fusion_barrier((now, in_time & (arrival == time), in_time & (arrival != time)))
     state = _admit(state.replace(cluster=state.cluster.replace(now=now)), tables, arrives)
     state = if_any(strikes, lambda state: faults.happen(state, strikes, params.fault_multiplier), state)
 
@@ -152,11 +152,13 @@ def transition(
 
     def charged(old: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         stall = leftovers.time_to_go(state, params)
-        return select(leaves_jobs, (stall, total(jnp.where(left, stall - jnp.maximum(jobs.arrival - now, 0), 0))), old)
+        return select(
+            leaves_jobs, (stall, reduce_sum(jnp.where(left, stall - jnp.maximum(jobs.arrival - now, 0), 0))), old
+        )
 
     stall, stall_cost = if_any(leaves_jobs, charged, (state.stall, jnp.float32(0)))
     info = {
-        "time_cost": total(spent.astype(jnp.float32)),
+        "time_cost": reduce_sum(spent.astype(jnp.float32)),
         "stall_cost": stall_cost,
         "granted": granted,
         "finished": jnp.where(ended == NEVER, -1, numbers),

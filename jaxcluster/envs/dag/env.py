@@ -12,7 +12,7 @@ import numpy as np
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import Stream, fork, seed_of
+from jaxcluster.core.keys import Stream, fold_in, seed_of
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import MultiDiscrete, Tree
@@ -82,14 +82,14 @@ class DagEnv(Environment):
 
     def reset(self, key: jax.Array, params: DagParams) -> tuple[State, TimeStep]:
         require_own_params(params, self._params)
-        stream, rows = Stream(fork(key, 0)), foldable(self.num_executors)
+        stream, rows = Stream(fold_in(key, 0)), foldable(self.num_executors)
         jobs = workload.draw_jobs(stream, self.num_jobs, self.initial_jobs, self.num_executors, params)
         idle = executors.idle(self.num_executors, stream.uniform(rows) < params.straggler_probability)
         sizes = (jnp.arange(rows) < self.num_executors).astype(jnp.int32)
         moving, warmup = jnp.round(1000 * jnp.array([params.moving_delay, params.warmup_delay])).astype(jnp.int32)
         slowdown = jnp.float32(params.straggler_slowdown)
-        rules = Rules(seed_of(fork(key, 1)), jnp.bool_(params.random_durations), moving, warmup, slowdown)
-        outages = Modelled.begin(fork(key, 2), sizes, params.fault_multiplier)
+        rules = Rules(seed_of(fold_in(key, 1)), jnp.bool_(params.random_durations), moving, warmup, slowdown)
+        outages = Modelled.begin(fold_in(key, 2), sizes, params.fault_multiplier)
         state = dynamics.begin(jobs, self.initial_jobs, self.num_slots, idle, outages, rules, params.tables)
         info = dict.fromkeys(_COSTS, jnp.float32(0)) | {"granted": jnp.int32(0), "illegal_action": jnp.bool_(False)}
         info["finished"] = jnp.full(self.num_slots, -1, jnp.int32)

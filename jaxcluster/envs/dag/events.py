@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import add_at, count, first_least, least, one_hot, row, set_at, take
+from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, turns
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag import executors
@@ -40,7 +40,7 @@ def due(cluster: Cluster, time: jax.Array) -> jax.Array:
 
 
 def pending(cluster: Cluster) -> jax.Array:
-    return due(cluster, least(cluster.executors.end))
+    return due(cluster, reduce_min(cluster.executors.end))
 
 
 def tick(cluster: Cluster, tables: Tables) -> Cluster:
@@ -69,7 +69,7 @@ def _routine(cluster: Cluster, tables: Tables) -> Cluster:
     goes = due(cluster, time) & (post.status == RUNNING) & (row(cluster.tasks, cell).unstarted > 0)
     peers = executors.attached(cluster.executors.post, post.job)
     end = time + executors.duration(cluster, tables, post.job, post.stage, REST, peers, post.slow)
-    order, end = stored((jnp.where(goes, order, NEVER), end))
+    order, end = fusion_barrier((jnp.where(goes, order, NEVER), end))
     goes = order != NEVER
     return cluster.replace(
         executors=executors.renewed(cluster.executors, order, end),
@@ -82,7 +82,7 @@ def _routine(cluster: Cluster, tables: Tables) -> Cluster:
 def pop(cluster: Cluster, source: jax.Array) -> tuple[Queues, Commitment, jax.Array]:
     """The queues without the head of this source's, the head, and whether there was one. NO_SOURCE has none."""
     queues = cluster.queues
-    head = first_least(0, (queues.source == source) & (source != NO_SOURCE))
+    head = masked_argmin(0, (queues.source == source) & (source != NO_SOURCE))
     here, entry = one_hot(head, len(queues.source)), row(queues.entry, head)
     left = queues.entry.replace(count=queues.entry.count - here)
     return Queues(jnp.where(here & (entry.count == 1), NO_SOURCE, queues.source), left), entry, head >= 0
@@ -105,8 +105,8 @@ class _Place(NamedTuple):
 def _backup(cluster: Cluster, job: jax.Array, phase: jax.Array, tasks: Tasks) -> _Place:
     """Where an executor of this job goes if its stage has no task left. Stages come after their parents, so the first
     that has demand is schedulable."""
-    own = first_least(phase, (job != NO_JOB) & (phase >= 0) & (tasks.demand > 0))
-    other = least(jnp.where(cluster.tasks.demand > 0, cluster.precedence, NEVER))
+    own = masked_argmin(phase, (job != NO_JOB) & (phase >= 0) & (tasks.demand > 0))
+    other = reduce_min(jnp.where(cluster.tasks.demand > 0, cluster.precedence, NEVER))
     moved = _Place(other >> 8 & 1023, other & 255, jnp.int32(MOVING))
     pooled = _Place(job, jnp.int32(NO_STAGE), jnp.int32(POOLED))
     return select(own >= 0, _Place(job, own, jnp.int32(RUNNING)), select(other != NEVER, moved, pooled))
@@ -128,7 +128,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     width, everyone = cluster.width, cluster.executors.post
     time, order = executors.next_event(cluster.executors)
     post, goes = row(everyone, executors.index_of(order)), due(cluster, time)
-    post, goes, now = stored((post, goes, jnp.where(goes, jnp.maximum(time, cluster.now), cluster.now)))
+    post, goes, now = fusion_barrier((post, goes, jnp.where(goes, jnp.maximum(time, cluster.now), cluster.now)))
     job, stage, cell = post.job, post.stage, post.job * width + post.stage
     ends, lands, dispatched = (goes & (post.status == status) for status in (RUNNING, MOVING, WAITING))
     tasks = Tasks(take(cluster.tasks.word.reshape(-1, width), job))
@@ -137,10 +137,10 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     leaves = ends & (row(cluster.tasks, cell).unstarted == 0)
     on_stage = count((everyone.job == job) & (everyone.stage == stage) & (everyone.status == RUNNING))
     children = take(tables.children.reshape(-1, width), take(cluster.kind, job) * width + stage)
-    leaves, done = stored((leaves, leaves & (on_stage == 1)))
-    phase, unlocked = stored(_finish_stage(take(cluster.phase, job), children, stage, done, now))
+    leaves, done = fusion_barrier((leaves, leaves & (on_stage == 1)))
+    phase, unlocked = fusion_barrier(_finish_stage(take(cluster.phase, job), children, stage, done, now))
     queues, entry, sent = pop(
-        cluster, stored(jnp.where(dispatched, cluster.offer.source, jnp.where(leaves, cell, NO_SOURCE)))
+        cluster, fusion_barrier(jnp.where(dispatched, cluster.offer.source, jnp.where(leaves, cell, NO_SOURCE)))
     )
 
     to_job, to_stage = jnp.where(sent, entry.job, job), jnp.where(sent, entry.stage, stage)
@@ -161,7 +161,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     post = post.replace(
         job=place.job, stage=jnp.where(place.status == POOLED, NO_STAGE, place.stage), status=place.status
     )
-    order, end, post, completed = stored(
+    order, end, post, completed = fusion_barrier(
         (jnp.where(goes, order, NEVER), end, post, jnp.where(done & (phase >= DONE).all(), job, -1))
     )
     everyone = Post(jnp.where(cluster.executors.order == order, post.word, everyone.word))
@@ -169,7 +169,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     cells = jnp.stack([target, place.job * width + place.stage])
     arrives = jnp.where((sent | lands) & (to_job != NO_JOB), -ONE_INBOUND, 0)
     changes = jnp.stack([arrives, jnp.where(moves, ONE_INBOUND, -starts.astype(jnp.int32))])
-    words = add_at(cluster.tasks.word, *stored((cells, changes)))
+    words = add_at(cluster.tasks.word, *fusion_barrier((cells, changes)))
     cluster = cluster.replace(
         tasks=Tasks(words),
         phase=set_at(cluster.phase, job, phase),

@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcluster.core.keys import word_at
-from jaxcluster.dynamics.arrays import count, least, take
+from jaxcluster.dynamics.arrays import count, reduce_min, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag.types import (
     DOWN,
@@ -51,8 +51,8 @@ def idle(number: ArrayLike, slow: jax.Array) -> Executors:
 
 def next_event(executors: Executors) -> tuple[jax.Array, jax.Array]:
     """Its time and its `order`. Of events at one time, the oldest is first."""
-    time = least(executors.end)
-    return time, least(jnp.where(executors.end == time, executors.order, NEVER))
+    time = reduce_min(executors.end)
+    return time, reduce_min(jnp.where(executors.end == time, executors.order, NEVER))
 
 
 def index_of(order: jax.Array) -> jax.Array:

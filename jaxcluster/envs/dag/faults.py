@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import add_at, count, first_least, one_hot, row
+from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, row
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag import events, executors
 from jaxcluster.envs.dag.types import DOWN, MOVING, NO_JOB, NO_SOURCE, NO_STAGE, POOLED, RUNNING, Post, State, Tasks
@@ -13,7 +13,7 @@ from jaxcluster.envs.dag.types import DOWN, MOVING, NO_JOB, NO_SOURCE, NO_STAGE,
 def happen(state: State, due: jax.Array, multiplier: ArrayLike) -> State:
     """The next fault or repair, if it is `due`. Idle executors then go on offer: first those of a job that was hit."""
     cluster, everyone = state.cluster, state.cluster.executors.post
-    index = first_least(0, state.outages.at == state.outages.next)
+    index = masked_argmin(0, state.outages.at == state.outages.next)
     outages, change = state.outages.advance(due, multiplier)
     post, here = row(everyone, index), one_hot(index, len(everyone)) & due
     cell, hit = post.job * cluster.width + post.stage, due & (post.job != NO_JOB)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.cast import rows
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics.scheduling import rows
 from jaxcluster.envs.dag.types import Observation
 
 
@@ -52,7 +52,7 @@ def of(seen: Observation) -> Features:
     overall = _log(seen.offered), _log(number), _log(up / jnp.maximum(number, 1)), _log(work.sum() / up)
     foreseen, upcoming = jnp.where(active, before + work, 0).sum() / up, seen.upcoming.astype(jnp.float32)
     outlook = foreseen / 1000, _log(foreseen), left.sum(dtype=jnp.float32) / 100, upcoming / (upcoming + 16)
-    return stored(
+    return fusion_barrier(
         Features(
             stages=by_stage,
             left=left.ravel().astype(jnp.float32),

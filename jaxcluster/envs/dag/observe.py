@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.spaces import Tree, flags, real, whole
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
 from jaxcluster.dynamics.arrays import count, segment_sum, take
 from jaxcluster.envs.dag.types import (
     DONE,
@@ -36,7 +36,7 @@ def observe(state: State, tables: Tables, executors: int) -> Observation:
     post, queues, active = cluster.executors.post, cluster.queues, cluster.number >= 0
     tasks, left = Tasks(cluster.tasks.word.reshape(slots, width)), cluster.phase < DONE
     parents = jnp.where(active[:, None, None], take(tables.parents, cluster.kind), 0)
-    needy = stored(_as_words(tasks.demand > 0))
+    needy = fusion_barrier(_as_words(tasks.demand > 0))
     running = (post.status == RUNNING).astype(jnp.int32)
     stages = SeenStages(
         unstarted=tasks.unstarted,
@@ -52,7 +52,7 @@ def observe(state: State, tables: Tables, executors: int) -> Observation:
     # Two sums in one: the attached executors in the low half of a word, and those on their way in the high half.
     promised = jnp.where((queues.source != NO_SOURCE) & queues.entry.foreign, queues.entry.count << 16, 0)
     sums = segment_sum(jnp.where(post.status == MOVING, jnp.int32(1 << 16), 1), post.job, slots)
-    sums = stored(sums + segment_sum(promised, queues.entry.job, slots))
+    sums = fusion_barrier(sums + segment_sum(promised, queues.entry.job, slots))
     jobs = SeenJobs(
         active=active,
         number=cluster.number,
@@ -72,23 +72,25 @@ def observe(state: State, tables: Tables, executors: int) -> Observation:
 def observation_space(slots: int, width: int, executors: int, jobs: int) -> Tree:
     seconds, cells = 2 * HORIZON / 1000, (slots, width)
     seen_jobs = SeenJobs(
-        active=flags(slots),
-        number=whole(-1, jobs - 1, slots),
-        age=real(0, seconds, slots),
-        work=real(0, np.inf, slots),
-        attached=whole(0, executors, slots),
-        holding=whole(0, executors, slots),
-        is_source=flags(slots),
+        active=bool_box(slots),
+        number=int_box(-1, jobs - 1, slots),
+        age=float_box(0, seconds, slots),
+        work=float_box(0, np.inf, slots),
+        attached=int_box(0, executors, slots),
+        holding=int_box(0, executors, slots),
+        is_source=bool_box(slots),
     )
     stages = SeenStages(
-        unstarted=whole(0, MOST_TASKS, *cells),
-        running=whole(0, executors, *cells),
-        demand=whole(-executors, MOST_TASKS, *cells),
-        duration=real(0, seconds, *cells),
-        path=real(0, np.inf, *cells),
-        turn=whole(-1, MOST_STAGES, *cells),
-        schedulable=flags(*cells),
-        parents=whole(-(2**31), 2**31 - 1, *cells, -(-width // 32)),
+        unstarted=int_box(0, MOST_TASKS, *cells),
+        running=int_box(0, executors, *cells),
+        demand=int_box(-executors, MOST_TASKS, *cells),
+        duration=float_box(0, seconds, *cells),
+        path=float_box(0, np.inf, *cells),
+        turn=int_box(-1, MOST_STAGES, *cells),
+        schedulable=bool_box(*cells),
+        parents=int_box(-(2**31), 2**31 - 1, *cells, -(-width // 32)),
     )
-    counts = whole(0, executors), whole(0, executors)
-    return Tree(Observation(seen_jobs, stages, *counts, real(0, seconds), whole(0, jobs), whole(0, jobs), executors))
+    counts = int_box(0, executors), int_box(0, executors)
+    return Tree(
+        Observation(seen_jobs, stages, *counts, float_box(0, seconds), int_box(0, jobs), int_box(0, jobs), executors)
+    )

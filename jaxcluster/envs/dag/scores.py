@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.arrays import count, ratio, total
+from jaxcluster.dynamics.arrays import count, ratio, reduce_sum
 from jaxcluster.envs.dag.types import State
 
 
@@ -26,7 +26,7 @@ def metrics(state: State) -> dict[str, jax.Array]:
     last = jnp.minimum(state.jobs.completion.max(), state.cluster.now)
     counted = jnp.where(state.stall > 0, len(times), count(state.jobs.arrival <= state.cluster.now))
     return {
-        "average_jct": ratio(total(times), counted),
+        "average_jct": ratio(reduce_sum(times), counted),
         "longest_jct": times.max(),
         "makespan": ratio(jnp.maximum(last - state.jobs.arrival[0] + state.stall, 0), 1000),
         "decisions": state.decisions,

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import by_platform, stored
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import first_least, one_hot, take
+from jaxcluster.dynamics.arrays import masked_argmin, one_hot, take
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.loops import repeat, turns
 from jaxcluster.envs.fleet import generator, scores
@@ -148,7 +148,7 @@ def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
 
     def one_more(carry: _Seating) -> _Seating:
         arrival, active, slots, shortened = carry
-        job = stored(generator.job(state.seed, arrival.number, params, layout))
+        job = fusion_barrier(generator.job(state.seed, arrival.number, params, layout))
         gang, speeds = take(params.kinds.gang, job.kind), take(params.kinds.alone, job.kind)
         claims = jnp.where(job.liar, overstated(speeds, params.overstatement), speeds)
         pace, claimed_pace = ((each * mix).sum() / job.steps.astype(layout.real) for each in (speeds, claims))
@@ -167,7 +167,7 @@ def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
             fair_seconds=equal_share(state, gang) * age(state.time, arrival),
             prompt_seconds=PROMPT_SLOWDOWN * job.steps.astype(layout.real) / best + params.round_seconds,
         )
-        slot, entry = stored((jnp.where(possible(carry), first_least(0, ~slots.status.active), -1), entry))
+        slot, entry = fusion_barrier((jnp.where(possible(carry), masked_argmin(0, ~slots.status.active), -1), entry))
         slots = jax.tree.map(lambda old, new: jnp.where(one_hot(slot, layout.slots), new[..., None], old), slots, entry)
         following = generator.next_arrival(state.seed, arrival, params, layout)
         seated = slot >= 0

@@ -12,12 +12,12 @@ from jaxcluster import fairness
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import EPISODES, SEED, episode_key, in_tiles
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
 from jaxcluster.core.trajectory import Player, begin, play_step
-from jaxcluster.dynamics.arrays import count, first_best, one_hot, take
+from jaxcluster.dynamics.arrays import count, masked_argmax, one_hot, take
 from jaxcluster.dynamics.loops import only_if, repeat
 from jaxcluster.envs.fleet.mechanism import Accounts, Allocation, Mechanism
 from jaxcluster.envs.fleet.types import Action, Observation
@@ -42,7 +42,7 @@ class ShortestRemaining(Policy, Params):
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, Action]:
         jobs = observation.jobs
         steps, gang = (jnp.log(jnp.maximum(values, 1).astype(jnp.float32)) for values in (jobs.steps, jobs.gang))
-        speed = stored(jnp.log(jnp.maximum(jobs.throughputs, 1e-30).astype(jnp.float32)))
+        speed = fusion_barrier(jnp.log(jnp.maximum(jobs.throughputs, 1e-30).astype(jnp.float32)))
         priority = speed - steps - self.gang_exponent * gang + self.affinity * (speed - speed.max(0))
         return memory, observation.action(priority)
 
@@ -61,21 +61,23 @@ class Fifo(Mechanism):
         queue = jnp.zeros_like(slots).at[jobs.order].set(slots, mode="drop", wrap_negative_indices=False)
         length, liking = count(jobs.active), jobs.throughputs
         if not self.aware:
-            liking = jnp.where(liking > 0, 1 + Stream(fork(key, 0)).uniform(*liking.shape), 0)
-        need, queue, liking = stored((need, queue, liking))
+            liking = jnp.where(liking > 0, 1 + Stream(fold_in(key, 0)).uniform(*liking.shape), 0)
+        need, queue, liking = fusion_barrier((need, queue, liking))
 
         def seat(carry: Any) -> Any:
             place, going, free, seats = carry
             slot = take(queue, place)
-            gang, likes = stored((take(need, slot), liking[:, slot]))
+            gang, likes = fusion_barrier((take(need, slot), liking[:, slot]))
             room = gang <= free
             going &= (gang == 0) | room.any()
-            best = stored(jnp.where(going & (gang > 0) & (room & (likes > 0)).any(), first_best(likes, room), -1))
+            best = fusion_barrier(
+                jnp.where(going & (gang > 0) & (room & (likes > 0)).any(), masked_argmax(likes, room), -1)
+            )
             free -= jnp.where(one_hot(best, len(free)), gang, 0)
             return place + 1, going & (place + 1 < length), free, seats.at[place].set(best, mode="drop")
 
         seats = repeat(lambda carry: carry[1], seat, (jnp.int32(0), due, free, jnp.full(size, -1, jnp.int32)))[-1]
-        seated = jobs.active & (stored(take(seats, jobs.order)) == types)
+        seated = jobs.active & (fusion_barrier(take(seats, jobs.order)) == types)
         return Allocation(jnp.where(due, (kept | seated).astype(shares.dtype), shares), jnp.bool_(False))
 
     def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:

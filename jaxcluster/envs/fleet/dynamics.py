@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
-from jaxcluster.dynamics.arrays import count, first_least, one_hot, row, segment_sum, take
+from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, row, segment_sum, take
 from jaxcluster.dynamics.faults import FaultModel
 from jaxcluster.dynamics.loops import repeat_in_blocks, skip_unless
 from jaxcluster.envs.fleet import admission, leftovers, scores, selection
@@ -49,10 +49,10 @@ def transition(
     placement = selection.choose(state, action, beside)
     if layout.faithful:
         placement = _without_holders(placement, action.hold)
-    slots, work = stored(_run(state, placement, beside, params))
+    slots, work = fusion_barrier(_run(state, placement, beside, params))
     dropped = slots.status.active & (slots.status.failures == MOST_FAILURES)
     leaving = work.finished | dropped
-    state = stored(_advance_clock(state, work, count(leaving), params))
+    state = fusion_barrier(_advance_clock(state, work, count(leaving), params))
 
     elapsed = (state.time - before.time).astype(layout.real)
     stay = jnp.where(leaving, work.seconds, jnp.where(slots.status.active, elapsed, 0))
@@ -105,7 +105,7 @@ def _on_type(by_type: jax.Array, gpu_type: jax.Array) -> jax.Array:
 def _run(state: State, placement: Placement, beside: jax.Array | None, params: FleetParams) -> tuple[Slots, _Work]:
     slots, real, (gpu_type, partner) = state.slots, state.layout.real, placement
     ran, length = gpu_type >= 0, jnp.asarray(params.round_seconds, real)
-    speed = alone = stored(_on_type(slots.speeds, gpu_type))
+    speed = alone = fusion_barrier(_on_type(slots.speeds, gpu_type))
     if beside is not None and partner is not None:
         speed = jnp.where(partner >= 0, beside[gpu_type, np.arange(len(ran)), partner], alone)
 
@@ -115,7 +115,7 @@ def _run(state: State, placement: Placement, beside: jax.Array | None, params: F
     status = slots.status.replace(new=False)
     if state.layout.faithful:
         seconds, failed = done.astype(real) / divisor, ran & (done < status.gang)
-        credited = jnp.where(ran & ~failed, stored(state.time + seconds) - state.last_work, 0)
+        credited = jnp.where(ran & ~failed, fusion_barrier(state.time + seconds) - state.last_work, 0)
         done, finished = jnp.where(failed, 0, done), finished & ~failed
         status = status.replace(failures=jnp.where(failed, status.failures + 1, jnp.where(ran, 0, status.failures)))
     else:
@@ -127,7 +127,7 @@ def _run(state: State, placement: Placement, beside: jax.Array | None, params: F
     entry = ledger.entry(
         _on_type(slots.claims, gpu_type) != alone, alone == functools.reduce(jnp.maximum, slots.speeds)
     )
-    record = ledger.record(slots.ledger, stored(jnp.where(ran, entry, 0)))
+    record = ledger.record(slots.ledger, fusion_barrier(jnp.where(ran, entry, 0)))
     work = _Work(seconds, credited, finished, failed)
     return slots.replace(status=status, steps=slots.steps - done, ledger=record), work
 
@@ -155,7 +155,7 @@ def _account(state: State, placement: Placement, work: _Work) -> State:
         credited = jnp.where(partner >= 0, jnp.maximum(credited, take(credited, partner)), credited)
         counted = jnp.where(partner > np.arange(len(partner), dtype=np.int32), 0, credited)
     on_type = jnp.where(gpu_type == jnp.arange(len(state.up), dtype=jnp.int32)[:, None], counted, 0)
-    on_type, held = stored((on_type, on_type * state.slots.status.gang.astype(counted.dtype)))
+    on_type, held = fusion_barrier((on_type, on_type * state.slots.status.gang.astype(counted.dtype)))
     busy = state.tally.busy.plus(held.sum(1))
     last = Round(gpu_type, partner, credited, on_type.sum(1), state.last.changed, state.last.stalled)
     return state.replace(last=last, tally=state.tally.replace(busy=busy))
@@ -170,17 +170,19 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
     def one_more(carry: tuple[jax.Array, jax.Array, jax.Array, Tally]) -> tuple[jax.Array, jax.Array, jax.Array, Tally]:
         slot, pending, order, tally = carry
         columns = slots.arrival.number, order, finished, dropped, ages, progress, in_time, slots.status, slots.weight
-        number, place, has_finished, was_dropped, seconds, fairness, prompt, status, weight = stored(row(columns, slot))
+        number, place, has_finished, was_dropped, seconds, fairness, prompt, status, weight = fusion_barrier(
+            row(columns, slot)
+        )
         measured = (slot >= 0) & (number >= window.start) & (number < window.stop)
         tally = scores.with_job(tally, measured & ~was_dropped, seconds, fairness, prompt, status.liar, weight).replace(
             finished=tally.finished + (measured & has_finished), dropped=tally.dropped + (measured & was_dropped)
         )
         pending &= ~one_hot(slot, len(pending))
         order -= (slot >= 0) & (has_finished | was_dropped) & (order > place)
-        return first_least(0, pending), pending, order, tally
+        return masked_argmin(0, pending), pending, order, tally
 
     pending = leaving | cut_short & slots.status.active
-    start = first_least(0, pending), pending, slots.order, state.tally
+    start = masked_argmin(0, pending), pending, slots.order, state.tally
     *_, order, tally = repeat_in_blocks(lambda carry: carry[0] >= 0, one_more, start, _BLOCK, len(pending))
     slots = slots.replace(order=order, status=slots.status.replace(active=slots.status.active & ~leaving))
     return state.replace(slots=slots, active=state.active - count(leaving), tally=tally)
@@ -188,7 +190,9 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
 
 def _afflict(state: State, draws: jax.Array, params: FleetParams) -> State:
     gpus = state.layout.gpus
-    health = stored(FAULTS.strike(FAULTS.recover(state.health), draws, params.failure_probability, False, False))
+    health = fusion_barrier(
+        FAULTS.strike(FAULTS.recover(state.health), draws, params.failure_probability, False, False)
+    )
     type_of = jnp.asarray(np.repeat(np.arange(len(gpus), dtype=np.int32), gpus))
     up = segment_sum((health.down == 0).astype(jnp.int32), type_of, len(gpus))
     last = state.last.replace(changed=state.last.changed | (up != state.up).any())

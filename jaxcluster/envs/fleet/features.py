@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, ratio
-from jaxcluster.dynamics.cast import rows
+from jaxcluster.dynamics.scheduling import rows
 from jaxcluster.envs.fleet.types import Observation
 
 
@@ -29,16 +29,16 @@ def of(seen: Observation) -> Features:
     speeds = jnp.maximum(jobs.throughputs.astype(jnp.float32), 1e-9)
     best = functools.reduce(jnp.maximum, speeds)
     rounds = jobs.steps.astype(jnp.float32) / (best * seen.round_seconds.astype(jnp.float32))
-    fit, rounds = stored((speeds / best * shown, rounds))
+    fit, rounds = fusion_barrier((speeds / best * shown, rounds))
     mix, active = ratio(gpus.total, gpus.total.sum()), count(jobs.active)
     on_mix = functools.reduce(jnp.add, fit * mix[:, None])
     usual = ratio(fit.sum(1), active)[:, None]
     risk = ledger.risk(jobs.ledger, prior=0.0, spillover=1.0)[:, 0]
 
-    length, up, demand = stored(jnp.log1p(rounds)), gpus.up.sum(), jobs.gang.sum()
+    length, up, demand = fusion_barrier(jnp.log1p(rounds)), gpus.up.sum(), jobs.gang.sum()
     usual_length = ratio((length * shown).sum(), active)
-    ahead = stored(ratio(jnp.where(rounds[:, None] < rounds, jobs.gang[:, None], 0).sum(0), up))
-    by_job = stored(
+    ahead = fusion_barrier(ratio(jnp.where(rounds[:, None] < rounds, jobs.gang[:, None], 0).sum(0), up))
+    by_job = fusion_barrier(
         shown
         * rows(
             length / 1.5 - 2,
@@ -65,5 +65,5 @@ def of(seen: Observation) -> Features:
     if jobs.pair_throughputs is not None:
         kept = jobs.pair_throughputs.astype(jnp.float32) / speeds[:, :, None]
         together = 4 * (kept + kept.mT - 1.25)
-    fits = [4 * fit - 3, 8 * (fit - usual), 3 * stored(jnp.log(jnp.maximum(fit, 1 / 32))) + 1]
-    return Features(by_job, shown, fits, together, stored(cluster))
+    fits = [4 * fit - 3, 8 * (fit - usual), 3 * fusion_barrier(jnp.log(jnp.maximum(fit, 1 / 32))) + 1]
+    return Features(by_job, shown, fits, together, fusion_barrier(cluster))

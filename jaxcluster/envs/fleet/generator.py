@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.keys import Stream, between, fork
+from jaxcluster.core.keys import Stream, between, fold_in
 from jaxcluster.dynamics.arrays import count, row, take
 from jaxcluster.envs.fleet.types import (
     HORIZON,
@@ -23,7 +23,7 @@ _GANG_TAILS = np.array([1, 2 / 3, 1 / 6], np.float32)  # of the gangs, those wit
 
 
 def draw_seed(key: jax.Array) -> jax.Array:
-    return jax.random.key_data(fork(key, 0))
+    return jax.random.key_data(fold_in(key, 0))
 
 
 def draw_faults(key: jax.Array, layout: Layout) -> jax.Array:
@@ -32,7 +32,7 @@ def draw_faults(key: jax.Array, layout: Layout) -> jax.Array:
 
 
 def _stream(seed: jax.Array, index: jax.Array) -> Stream:
-    return Stream(fork(jax.random.wrap_key_data(seed, impl="threefry2x32"), index))
+    return Stream(fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), index))
 
 
 def first_arrival(params: FleetParams, layout: Layout) -> Arrival:

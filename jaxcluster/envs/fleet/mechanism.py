@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
 from jaxcluster.dynamics.arrays import count
@@ -74,11 +74,11 @@ class Mechanism(Policy, Params):
         return Accounts(zeros, zeros, zeros, zeros[:, 0], nobody, never, jnp.bool_(True), jnp.int32(0), jnp.int32(0))
 
     def act(self, key: jax.Array, memory: Accounts, observation: Observation) -> tuple[Accounts, Action]:
-        memory = self._reallocate(fork(key, 0), self._credit(memory, observation), observation)
+        memory = self._reallocate(fold_in(key, 0), self._credit(memory, observation), observation)
         # The higher a type's standing, the sooner it is filled.
         standing = jnp.arange(len(memory.totals), dtype=jnp.int32)
         if not self.aware:
-            lots = Stream(fork(key, 1)).bits(len(standing))
+            lots = Stream(fold_in(key, 1)).bits(len(standing))
             standing = count(lots < lots[:, None])
         split = self._candidates(observation).split
         priority, pair_priority = split(self._priority(memory, observation, standing))
@@ -113,9 +113,11 @@ class Mechanism(Policy, Params):
 
     def _reallocate(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Accounts:
         half, since = _half_round(seen), accounts.since(seen)
-        due = stored(accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval)))
+        due = fusion_barrier(
+            accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval))
+        )
         # The product is stored, so that it is rounded before the sum, as Gavel's is.
-        owed = stored(accounts.shares * since) if seen.faithful else accounts.shares * since
+        owed = fusion_barrier(accounts.shares * since) if seen.faithful else accounts.shares * since
         needed = due & seen.jobs.active.any()
         shares, unconverged = self.allocate(key, needed, seen, accounts.shares)
         return Accounts(
@@ -148,7 +150,7 @@ def _priorities(accounts: Accounts, seen: Observation, standing: jax.Array) -> j
     need = shares * half / jnp.maximum(accounts.received, half) * (1 + _NOISE * tie)
     need = jnp.where(shares > _NOISE, jnp.maximum(need, 2.0**-28), 2.0**-30 * (2 + tie))
     # Its eighth root varies by less than a factor of 16, so no type's priorities reach those of the next.
-    return stored(jnp.exp2(4 * standing.astype(half.dtype)))[:, None] * jnp.sqrt(jnp.sqrt(jnp.sqrt(need)))
+    return fusion_barrier(jnp.exp2(4 * standing.astype(half.dtype)))[:, None] * jnp.sqrt(jnp.sqrt(jnp.sqrt(need)))
 
 
 def _half_round(seen: Observation) -> jax.Array:
@@ -157,7 +159,9 @@ def _half_round(seen: Observation) -> jax.Array:
 
 def _gavel_ranks(accounts: Accounts, seen: Observation, candidates: Candidates) -> jax.Array:
     """Within each type: by share over the part of the time received, then by deficit, by share, and by age."""
-    fraction = stored(accounts.received / jnp.maximum(accounts.totals, 1e-30)[:, None])  # or XLA merges the divisions
+    fraction = fusion_barrier(
+        accounts.received / jnp.maximum(accounts.totals, 1e-30)[:, None]
+    )  # or XLA merges the divisions
     priority = jnp.where(accounts.shares > 0, accounts.shares / jnp.where(fraction > 0, fraction, 1), 0)
     age = jnp.broadcast_to(candidates.combine(jnp.minimum, seen.jobs.order), priority.shape)
     places = jax.lax.broadcasted_iota(jnp.int32, priority.shape, 1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.spaces import Box, Tree, flags, real, whole
+from jaxcluster.core.spaces import Box, Tree, bool_box, float_box, int_box
 from jaxcluster.envs.fleet import admission, dynamics
 from jaxcluster.envs.fleet.types import MOST_STEPS, Action, FleetParams, GpuView, JobView, Layout, Observation, State
 
@@ -64,43 +64,43 @@ def observation_space(layout: Layout) -> Tree:
         return Box(0, math.inf, shape, layout.real)
 
     jobs = JobView(
-        active=flags(slots),
-        new=flags(slots),
-        number=whole(-1, layout.jobs - 1, slots),
-        order=whole(-1, slots - 1, slots),
-        gang=whole(0, largest, slots),
+        active=bool_box(slots),
+        new=bool_box(slots),
+        number=int_box(-1, layout.jobs - 1, slots),
+        order=int_box(-1, slots - 1, slots),
+        gang=int_box(0, largest, slots),
         weight=amounts(slots),
-        steps=whole(0, MOST_STEPS, slots),
+        steps=int_box(0, MOST_STEPS, slots),
         age=amounts(slots),
         fair_progress=amounts(slots),
         throughputs=amounts(types, slots),
         pair_throughputs=amounts(types, slots, slots) if layout.packing else None,
-        ran_on=whole(-1, types - 1, slots),
-        partner=whole(-1, slots - 1, slots) if layout.packing else None,
+        ran_on=int_box(-1, types - 1, slots),
+        partner=int_box(-1, slots - 1, slots) if layout.packing else None,
         credited=amounts(slots),
-        ledger=whole(0, layout.max_steps, slots, 4),
+        ledger=int_box(0, layout.max_steps, slots, 4),
     )
     observation = Observation(
         faithful=layout.faithful,
         jobs=jobs,
-        gpus=GpuView(whole(0, largest, types), whole(0, largest, types), amounts(types)),
-        time=amounts() if layout.faithful else whole(0, np.iinfo(np.int32).max - 1),
-        round_seconds=whole(1, 86400),
-        waiting=whole(0, layout.jobs),
-        upcoming=whole(0, layout.jobs),
-        changed=flags(),
-        stalled=flags(),
+        gpus=GpuView(int_box(0, largest, types), int_box(0, largest, types), amounts(types)),
+        time=amounts() if layout.faithful else int_box(0, np.iinfo(np.int32).max - 1),
+        round_seconds=int_box(1, 86400),
+        waiting=int_box(0, layout.jobs),
+        upcoming=int_box(0, layout.jobs),
+        changed=bool_box(),
+        stalled=bool_box(),
     )
     return Tree(observation)
 
 
 def action_space(layout: Layout) -> Tree:
     types, slots = shape = len(layout.gpus), layout.slots
-    action = Action(real(-math.inf, math.inf, *shape), flags(*shape))
+    action = Action(float_box(-math.inf, math.inf, *shape), bool_box(*shape))
     if layout.packing:
         action = action.replace(
-            pair_priority=real(-math.inf, math.inf, *shape, slots), pair_eligible=flags(*shape, slots)
+            pair_priority=float_box(-math.inf, math.inf, *shape, slots), pair_eligible=bool_box(*shape, slots)
         )
     if layout.faithful:
-        action = action.replace(type_order=whole(0, types - 1, types), hold=flags(slots))
+        action = action.replace(type_order=int_box(0, types - 1, types), hold=bool_box(slots))
     return Tree(action)

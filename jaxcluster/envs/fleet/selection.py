@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics.arrays import greatest, least, one_hot, take
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics.arrays import one_hot, reduce_max, reduce_min, take
 from jaxcluster.dynamics.loops import repeat_in_blocks
 from jaxcluster.envs.fleet.candidates import Candidates
 from jaxcluster.envs.fleet.types import Action, State
@@ -38,7 +38,7 @@ def _ordered(priority: jax.Array) -> jax.Array:
 
 def _highest(keys: jax.Array) -> jax.Array:
     """`keys.max()`, in a form that XLA vectorises."""
-    return greatest(functools.reduce(jnp.maximum, keys))
+    return reduce_max(functools.reduce(jnp.maximum, keys))
 
 
 def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Placement:
@@ -79,11 +79,11 @@ def _fill(
     gpus: int,
 ) -> Placement:
     """One ranking over the `types` that `keys` and `free` have rows for, which have at most `gpus` in all."""
-    keys, gang = stored((jnp.where(gang <= free[:, None], keys, _OUT), gang))
+    keys, gang = fusion_barrier((jnp.where(gang <= free[:, None], keys, _OUT), gang))
     if not candidates.packing:
         # Order does not matter to a job that asks for just one type, if that type has room for all who ask.
         asks = keys > _OUT
-        roomy = stored(jnp.where(asks, gang, 0).sum(1, dtype=jnp.int32) <= free)
+        roomy = fusion_barrier(jnp.where(asks, gang, 0).sum(1, dtype=jnp.int32) <= free)
         certain = asks & roomy[:, None] & (functools.reduce(operator.add, asks.astype(jnp.int32)) == 1)
         gpu_type = functools.reduce(jnp.maximum, jnp.where(certain, types[:, None], -1), placement.gpu_type)
         keys, placement = jnp.where(certain, _OUT, keys), Placement(gpu_type, None)
@@ -97,17 +97,19 @@ def _fill(
     def serve(search: _Search) -> _Search:
         keys, best, free, (gpu_type, partner) = search
         ties = jnp.where(keys == best, (age << row_bits | from_last) << shift | index, _LAST)
-        tied = least(functools.reduce(jnp.minimum, ties))
+        tied = reduce_min(functools.reduce(jnp.minimum, ties))
         row = jnp.where(best > _OUT, rows - 1 - (tied >> shift & (1 << row_bits) - 1), -1)
         first = second = chosen = tied & (1 << shift) - 1
         if candidates.packing:
             first, second = (take(members, chosen) for members in candidates.members)
         free -= jnp.where(one_hot(row, rows), take(gang, chosen), 0)
-        first, second, its_type, free = stored(
+        first, second, its_type, free = fusion_barrier(
             (*(jnp.where(row < 0, -1, x) for x in (first, second)), take(types, row), free)
         )
         served = (slot == first) | (slot == second)
-        keys = stored(jnp.where(candidates.combine(jnp.logical_or, served) | (gang > free[:, None]), _OUT, keys))
+        keys = fusion_barrier(
+            jnp.where(candidates.combine(jnp.logical_or, served) | (gang > free[:, None]), _OUT, keys)
+        )
         if partner is not None:
             partner = jnp.where(served & (first != second), first + second - slot, partner)
         return _Search(keys, _highest(keys), free, Placement(jnp.where(served, its_type, gpu_type), partner))

@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.keys import fork
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, option, param
-from jaxcluster.dynamics.arrays import first_least, least, one_hot, take
+from jaxcluster.dynamics.arrays import masked_argmin, one_hot, reduce_min, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import dynamics, runs
 from jaxcluster.envs.queue.types import PARTS, Pick, State
@@ -26,8 +26,8 @@ def _lowest(keys: jax.Array, state: State) -> jax.Array:
     if keys.dtype == jnp.float32:  # as integers in the same order
         bits = jax.lax.bitcast_convert_type(keys, jnp.int32)
         keys = jnp.where(bits < 0, -(bits & NEVER), bits)
-    keys = stored(jnp.where(_candidates(state), keys, NEVER))
-    return first_least(0, keys == jnp.minimum(least(keys), NEVER - 1))
+    keys = fusion_barrier(jnp.where(_candidates(state), keys, NEVER))
+    return masked_argmin(0, keys == jnp.minimum(reduce_min(keys), NEVER - 1))
 
 
 class Baseline(Params, Policy):
@@ -60,23 +60,23 @@ class Random(Rule):
     """Any waiting job, drawn afresh at each decision."""
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        words = jax.vmap(lambda number: jax.random.key_data(fork(key, number))[0])(state.jobs.number)
+        words = jax.vmap(lambda number: jax.random.key_data(fold_in(key, number))[0])(state.jobs.number)
         return _lowest((words >> 2).astype(jnp.int32), state)
 
 
 class Fcfs(Rule):
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        return first_least(0, _candidates(state))
+        return masked_argmin(0, _candidates(state))
 
 
 class Easy(Estimating):
     """The oldest job; if it does not fit, the oldest that does and by the estimates will not delay it."""
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        jobs, head = state.jobs, first_least(0, _candidates(state))
+        jobs, head = state.jobs, masked_argmin(0, _candidates(state))
         ready_in, spare = runs.forecast(state, take(jobs.size, head))
         harmless = (jobs.estimate <= ready_in) | (jobs.size <= spare) | (state.rows == head)
-        return first_least(0, state.waiting & (jobs.size <= state.free) & harmless)
+        return masked_argmin(0, state.waiting & (jobs.size <= state.free) & harmless)
 
 
 class Sjf(Estimating):

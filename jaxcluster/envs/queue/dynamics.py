@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, first_least, least, one_hot, row, take
+from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, reduce_min, row, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import faults, runs, scores
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, QueueParams, Setbacks, State
@@ -55,7 +55,7 @@ def choice(state: State, pick: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _with_smallest(state: State) -> State:
-    return state.replace(smallest=least(jnp.where(state.waiting, state.jobs.size, NEVER)))
+    return state.replace(smallest=reduce_min(jnp.where(state.waiting, state.jobs.size, NEVER)))
 
 
 def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.Array]:
@@ -64,8 +64,8 @@ def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.A
     starts &= live
     job, setbacks = row((state.jobs, state.setbacks), chosen)
     end = state.now + runs.seconds_needed(job.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
-    slot = first_least(0, state.running.size == 0)
-    at, slot, size, end, due = stored(
+    slot = masked_argmin(0, state.running.size == 0)
+    at, slot, size, end, due = fusion_barrier(
         (*select(starts, (chosen, slot, job.size, end), (-1, -1, 0, NEVER)), state.now + job.estimate)
     )
     state = state.replace(
@@ -83,10 +83,10 @@ def _arrive(state: State, until: jax.Array, rows: int) -> State:
     """The arrivals up to a time, among the first `rows`, or up to the first after which there is a choice to make."""
     jobs = state.jobs
     room = jnp.where(state.chosen < 0, state.up, 0) if state.layout.commit else state.free
-    opens = first_least(0, (state.rows >= state.arrived) & (jobs.size <= room))
+    opens = masked_argmin(0, (state.rows >= state.arrived) & (jobs.size <= room))
     last = jnp.where(state.smallest <= room, state.arrived, jnp.where(opens < 0, rows, opens))
-    due = count(jobs.submit <= stored(jnp.minimum(until, take(jobs.submit, last))))
-    arrived = stored(jnp.clip(jnp.minimum(due, last + 1) if state.layout.commit else due, state.arrived, rows))
+    due = count(jobs.submit <= fusion_barrier(jnp.minimum(until, take(jobs.submit, last))))
+    arrived = fusion_barrier(jnp.clip(jnp.minimum(due, last + 1) if state.layout.commit else due, state.arrived, rows))
     state = state.replace(
         now=jnp.where(arrived > state.arrived, take(jobs.submit, arrived - 1), state.now),
         arrived=arrived,
@@ -97,12 +97,12 @@ def _arrive(state: State, until: jax.Array, rows: int) -> State:
 
 def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
     """Also the row that finished, or -1."""
-    slot = first_least(0, state.running.end == state.next_end)
+    slot = masked_argmin(0, state.running.end == state.next_end)
     run = row(state.running, slot)
-    slot, at, size, due = stored((*select(ends, (slot, run.row, run.size), (-1, -1, 0)), run.due))
+    slot, at, size, due = fusion_barrier((*select(ends, (slot, run.row, run.size), (-1, -1, 0)), run.due))
     running = runs.remove(state.running, slot, size, due)
     counts = {"unfinished": state.unfinished - (slot >= 0), "busy": state.busy - (slot >= 0)}
-    return state.replace(running=running, next_end=least(running.end), free=state.free + size, **counts), at
+    return state.replace(running=running, next_end=reduce_min(running.end), free=state.free + size, **counts), at
 
 
 def _next_change(state: State) -> jax.Array:
@@ -135,7 +135,7 @@ def transition(
     # With no event left before the horizon, the clock runs out.
     happens, now = goes_on & (change < HORIZON), jnp.where(goes_on, jnp.minimum(change, HORIZON), state.now)
     ends, strikes = happens & (state.next_end == change), happens & (state.next_end != change)
-    ends, strikes, now, arrived = stored((ends, strikes, now, state.arrived))
+    ends, strikes, now, arrived = fusion_barrier((ends, strikes, now, state.arrived))
     state, finished = _finish(state.replace(t=state.t + live, now=now, arrived=arrived), ends)
     wait, slowdown = scores.accrued(state, before, finished)
     if state.outages is not None:

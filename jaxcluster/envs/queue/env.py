@@ -12,7 +12,7 @@ from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import by_platform
-from jaxcluster.core.keys import Stream, fork
+from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import Discrete, Tree
@@ -156,7 +156,7 @@ class QueueEnv(Environment):
         if not isinstance(params, Traced):
             return params
         last = len(params.trace.size) - self.num_jobs
-        scattered = Stream(fork(jax.random.key(0), episode)).integers(self._later, last)
+        scattered = Stream(fold_in(jax.random.key(0), episode)).integers(self._later, last)
         first = jnp.where(episode < self.evaluation_episodes, self._later + episode * self.num_jobs, scattered)
         return params.replace(first_job=jnp.where(params.first_job < 0, first, params.first_job))
 
@@ -176,7 +176,7 @@ class QueueEnv(Environment):
         return dynamics.begin(jobs, self.num_jobs, self._total, outages, down, origin, params, self._layout)
 
     def reset(self, key: jax.Array, params: Any) -> tuple[State, TimeStep]:
-        state = self._begin(fork(key, 1), *self._draw(fork(key, 0), params), params)
+        state = self._begin(fold_in(key, 1), *self._draw(fold_in(key, 0), params), params)
         nobody, nothing = jnp.int32(-1), jnp.float32(0)
         info = {**dict.fromkeys(_COSTS.values(), nothing), "started": nobody, "finished": nobody}
         info["illegal_action"] = jnp.bool_(False)
@@ -205,7 +205,7 @@ class QueueEnv(Environment):
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
         if isinstance(params, Traced):
-            jobs, start = self._draw(fork(key, 0), params)
+            jobs, start = self._draw(fold_in(key, 0), params)
         else:  # generating is dear, so on a CPU only the episodes that have ended do it
 
             @jax.jit
@@ -214,13 +214,13 @@ class QueueEnv(Environment):
                     jax.random.wrap_key_data(key, impl="threefry2x32"), self.num_jobs, self._total, load
                 )
 
-            arguments = jax.random.key_data(fork(key, 0)), jnp.asarray(params.load)
+            arguments = jax.random.key_data(fold_in(key, 0)), jnp.asarray(params.load)
             jobs = by_platform(
                 cpu=lambda: only_if(timestep.done, generate, arguments, state.jobs, width=1),
                 accelerator=lambda: generate(*arguments),
             )
             start = jnp.int32(0)
-        fresh = self._begin(fork(key, 1), jobs, start, params)
+        fresh = self._begin(fold_in(key, 1), jobs, start, params)
         ended, state = timestep.done, select(timestep.done, fresh, state)
         # Most of a fresh observation is constant. That suits a CPU, but takes a minute to compile for a wide batch.
         seen = by_platform(

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.fusion import by_platform
-from jaxcluster.core.keys import Stream, between, fork
+from jaxcluster.core.keys import Stream, between, fold_in
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, first_least, least, one_hot, put, row, set_at, total
+from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, put, reduce_min, reduce_sum, row, set_at
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import runs, scores
@@ -52,7 +52,7 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
         started=put(state.started, at, jnp.int32(-1)),
         setbacks=put(state.setbacks, at, after),
         running=running,
-        next_end=least(running.end),
+        next_end=reduce_min(running.end),
         free=state.free + size,
         busy=state.busy - (slot >= 0),
         smallest=jnp.where(slot >= 0, jnp.minimum(state.smallest, size), state.smallest),
@@ -70,12 +70,12 @@ def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
         started=jnp.where(lost, -1, state.started),
         setbacks=select(lost, after, state.setbacks),
         running=running,
-        next_end=least(running.end),
-        free=state.free + total(jnp.where(hit, sizes, 0)),
+        next_end=reduce_min(running.end),
+        free=state.free + reduce_sum(jnp.where(hit, sizes, 0)),
         busy=state.busy - count(hit),
-        smallest=jnp.minimum(state.smallest, least(jnp.where(hit, sizes, NEVER))),
+        smallest=jnp.minimum(state.smallest, reduce_min(jnp.where(hit, sizes, NEVER))),
     )
-    return state, total(jnp.where(lost, added, 0))
+    return state, reduce_sum(jnp.where(lost, added, 0))
 
 
 def _strike(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
@@ -83,7 +83,7 @@ def _strike(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array
     source = state.outages
     assert source is not None
     outages, change = source.advance(due, params.log if isinstance(source, Logged) else params.fault_multiplier)
-    luck = fork(fork(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
+    luck = fold_in(fold_in(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
     hit = _victims(state, -change, Stream(luck).uniform())
     capacity = {"up": state.up + change, "free": state.free + change}
     return state.replace(outages=outages, faults=state.faults + (change < 0), **capacity), hit
@@ -109,7 +109,7 @@ def _happen_in_turn(state: State, due: jax.Array, params: Any) -> tuple[State, j
 
     def requeue_one(carry: Any) -> Any:
         hit, parts, cost = carry
-        slot = first_least(0, hit)
+        slot = masked_argmin(0, hit)
         now, added = _requeue(merged(parts), slot)
         return hit & ~one_hot(slot, len(hit)), changing(now), cost + added
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import one_hot
-from jaxcluster.dynamics.cast import rows
+from jaxcluster.dynamics.scheduling import rows
 from jaxcluster.envs.queue.types import SHORT, Observation
 
 
@@ -33,7 +33,7 @@ def of(seen: Observation) -> Features:
     others = ~jnp.eye(len(length), dtype=bool) & (jobs.size > jobs.spare[:, None])
     harm = jnp.where(others, jnp.maximum(jobs.estimate - jobs.ready_in[:, None], 0) * urgency[:, None], 0).sum(0)
     delays = jnp.where(jobs.size > cluster.spare[:, None], jnp.maximum(jobs.estimate - cluster.ready_in[:, None], 0), 0)
-    harm, urgency = stored((harm, urgency))
+    harm, urgency = fusion_barrier((harm, urgency))
     own = rows(
         jnp.log(length) / 3 - 2,
         jnp.log(share + 1e-4) / 2 + 1.5,
@@ -46,7 +46,7 @@ def of(seen: Observation) -> Features:
         jnp.log(0.01 + cluster.next_due / length) / 4,
         one_hot(0, len(length)),
     )
-    by_job = stored(jobs.present * jnp.concatenate([own, _span(delays)]))
+    by_job = fusion_barrier(jobs.present * jnp.concatenate([own, _span(delays)]))
 
     foreseen = (jnp.minimum(jobs.ready_in, 30 * 86400) * urgency).sum()
     overall = rows(
@@ -68,4 +68,4 @@ def of(seen: Observation) -> Features:
         upcoming / (upcoming + 16),
         upcoming / (upcoming + 128),
     )
-    return Features(by_job, *stored((jnp.concatenate([overall, _span(cluster.ready_in)]), outlook)))
+    return Features(by_job, *fusion_barrier((jnp.concatenate([overall, _span(cluster.ready_in)]), outlook)))

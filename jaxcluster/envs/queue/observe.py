@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.core.spaces import Tree, flags, real, whole
-from jaxcluster.dynamics.arrays import count, first_least, least, row, take, total
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
+from jaxcluster.dynamics.arrays import count, masked_argmin, reduce_min, reduce_sum, row, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import (
@@ -28,7 +28,7 @@ def fill_window(state: State) -> State:
     """The oldest job, then the shortest that fit, then the shortest that do not. Each kind has half the places at
     least, and takes those that the other leaves."""
     jobs, places = state.jobs, state.layout.window - 1
-    oldest = first_least(0, state.waiting & (jobs.size <= state.up))
+    oldest = masked_argmin(0, state.waiting & (jobs.size <= state.up))
     rest, fits = state.waiting & (state.rows != oldest), jobs.size <= state.free
     kinds, brevity = (rest & fits, rest & ~fits), -jobs.estimate.astype(jnp.float32)
     # One call for each kind: with a third axis, a CPU would sort the whole table.
@@ -37,7 +37,7 @@ def fill_window(state: State) -> State:
     fitting = jnp.minimum(fitting, places - jnp.minimum(blocked, places // 2))
     place = jnp.arange(places, dtype=jnp.int32)
     rows = jnp.where(place < fitting, take(shortest[0], place), take(shortest[1], place - fitting))
-    return state.replace(window=stored(jnp.append(oldest, jnp.where(place < fitting + blocked, rows, -1))))
+    return state.replace(window=fusion_barrier(jnp.append(oldest, jnp.where(place < fitting + blocked, rows, -1))))
 
 
 def legal(state: State) -> jax.Array:
@@ -51,7 +51,7 @@ def decode(state: State, action: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The row that an action picks, and whether it was illegal. Then it waits if it may, or takes a job."""
     mask, wait = legal(state), state.layout.window
     allowed = (action >= 0) & (action <= wait) & take(mask, action)
-    place = jnp.where(allowed, action, jnp.where(mask[wait], wait, first_least(0, mask)))
+    place = jnp.where(allowed, action, jnp.where(mask[wait], wait, masked_argmin(0, mask)))
     return jnp.where(place == wait, -1, take(state.window, place)), state.decision & ~allowed
 
 
@@ -71,17 +71,17 @@ def observe(state: State) -> Observation:
         up=_gpus(state.up),
         free=_gpus(state.free),
         running=state.busy,
-        next_due=jnp.where(state.free < state.up, jnp.maximum(least(running.due) - state.now, 0), 0),
-        committed=total(_gpus(running.size) * due_in),
+        next_due=jnp.where(state.free < state.up, jnp.maximum(reduce_min(running.due) - state.now, 0), 0),
+        committed=reduce_sum(_gpus(running.size) * due_in),
         ready_in=ready_in[places:],
         spare=spare[places:],
     )
     sizes, estimates = jnp.where(state.waiting, _gpus(state.jobs.size), 0), state.jobs.estimate.astype(jnp.float32)
     queue = Backlog(
         jobs=count(state.waiting),
-        size=total(sizes),
-        work=total(sizes * estimates),
-        urgency=total(jnp.where(state.waiting, 1 / jnp.maximum(estimates, SHORT), 0)),
+        size=reduce_sum(sizes),
+        work=reduce_sum(sizes * estimates),
+        urgency=reduce_sum(jnp.where(state.waiting, 1 / jnp.maximum(estimates, SHORT), 0)),
     )
     window = jax.tree.map(lambda column: jnp.where(present, column, jnp.zeros_like(column)), window)
     upcoming = state.unfinished - queue.jobs - cluster.running
@@ -90,11 +90,11 @@ def observe(state: State) -> Observation:
 
 def observation_space(places: int, jobs: int) -> Tree:
     def gpus(*shape: int) -> object:
-        return real(0, MOST_GPUS, *shape)
+        return float_box(0, MOST_GPUS, *shape)
 
-    seconds, any_sum, probes = whole(0, HORIZON, places), real(0, np.inf), len(SHARES)
-    window = Window(flags(places), gpus(places), whole(0, LONGEST, places), seconds, seconds, gpus(places))
-    forecast = whole(0, HORIZON, probes), gpus(probes)
-    cluster = Cluster(gpus(), gpus(), gpus(), whole(0, jobs), whole(0, LONGEST), any_sum, *forecast)
-    queue = Backlog(whole(0, jobs), any_sum, any_sum, any_sum)
-    return Tree(Observation(window, cluster, queue, whole(0, HORIZON), whole(0, jobs), flags(places + 1)))
+    seconds, any_sum, probes = int_box(0, HORIZON, places), float_box(0, np.inf), len(SHARES)
+    window = Window(bool_box(places), gpus(places), int_box(0, LONGEST, places), seconds, seconds, gpus(places))
+    forecast = int_box(0, HORIZON, probes), gpus(probes)
+    cluster = Cluster(gpus(), gpus(), gpus(), int_box(0, jobs), int_box(0, LONGEST), any_sum, *forecast)
+    queue = Backlog(int_box(0, jobs), any_sum, any_sum, any_sum)
+    return Tree(Observation(window, cluster, queue, int_box(0, HORIZON), int_box(0, jobs), bool_box(places + 1)))

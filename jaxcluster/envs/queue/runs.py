@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import least, one_hot, total
+from jaxcluster.dynamics.arrays import one_hot, reduce_min, reduce_sum
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
 
@@ -35,7 +35,7 @@ def latest(state: State) -> jax.Array:
 
 def add(running: Running, slot: jax.Array, row: jax.Array, size: jax.Array, end: jax.Array, due: jax.Array) -> Running:
     """With a slot of -1, `size` must be 0, and nothing changes."""
-    freed = size + total(jnp.where(running.due <= due, running.size, 0))
+    freed = size + reduce_sum(jnp.where(running.due <= due, running.size, 0))
     others = running.replace(freed=running.freed + jnp.where(running.due >= due, size, 0))
     here = one_hot(slot, len(running.row))
     return jax.tree.map(lambda new, old: jnp.where(here, new, old), Running(row, size, end, due, freed), others)
@@ -74,7 +74,7 @@ def forecast(state: State, size: ArrayLike) -> tuple[jax.Array, jax.Array]:
     An overdue job is expected to end at once. If even an idle cluster has no room, the seconds are HORIZON.
     """
     running, short = state.running, size - state.free
-    enough = least(jnp.where(running.freed >= short, running.due, NEVER))
+    enough = reduce_min(jnp.where(running.freed >= short, running.due, NEVER))
     ready = jnp.where(short <= 0, state.now, jnp.maximum(enough, state.now))
-    spare = jnp.where(short > 0, total(jnp.where(running.due <= ready, running.size, 0)), 0) - short
+    spare = jnp.where(short > 0, reduce_sum(jnp.where(running.due <= ready, running.size, 0)), 0) - short
     return jnp.where(spare < 0, HORIZON, ready - state.now), jnp.maximum(spare, 0)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import greatest, ratio, row, take, total
+from jaxcluster.dynamics.arrays import ratio, reduce_max, reduce_sum, row, take
 from jaxcluster.dynamics.loops import if_any
 from jaxcluster.envs.queue import runs
 from jaxcluster.envs.queue.types import SHORT, State
@@ -38,12 +38,12 @@ def accrued(state: State, before: jax.Array, ended: jax.Array) -> tuple[jax.Arra
     jobs = state.jobs
     since = jnp.maximum(jobs.submit, before)
     waited = jnp.where(state.waiting, state.now - since, 0)
-    slowdown = total(added_slowdown(jobs.duration, since - jobs.submit, waited))
+    slowdown = reduce_sum(added_slowdown(jobs.duration, since - jobs.submit, waited))
 
     job, setbacks, started = row((jobs, state.setbacks, state.started), ended)
     overhead = state.now - started - (job.duration - setbacks.saved)
     closing = 1 + added_slowdown(job.duration, started - job.submit - setbacks.saved, overhead)
-    return total(waited.astype(jnp.float32)) / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
+    return reduce_sum(waited.astype(jnp.float32)) / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
 
 
 def by_job(state: State) -> Outcome:
@@ -69,7 +69,7 @@ def _played_out(state: State) -> tuple[jax.Array, jax.Array, jax.Array]:
     jobs, setbacks, running, left = state.jobs, state.setbacks, state.running, state.started < 0
     needed = runs.seconds_needed(jobs.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
     comes_in = jnp.maximum(jobs.submit - state.now, 0)
-    first = jnp.maximum(greatest(comes_in), greatest(jnp.where(running.size > 0, running.end - state.now, 0)))
+    first = jnp.maximum(reduce_max(comes_in), reduce_max(jnp.where(running.size > 0, running.end - state.now, 0)))
     ends = jnp.cumsum(jnp.where(left, needed, 0).astype(jnp.float32))
     to_go = jnp.where(left, first - comes_in + jnp.append(0, ends[:-1]), 0)
     delay = to_go + by_job(state).wait + (setbacks.held + (needed - jobs.duration))
@@ -81,34 +81,36 @@ def charge(state: State) -> tuple[jax.Array, jax.Array]:
     jobs, running, (to_go, final, _) = state.jobs, state.running, _played_out(state)
     delay = jnp.maximum(jnp.where(state.started < 0, state.now, state.started) - jobs.submit - state.setbacks.saved, 0)
     more = final - added_slowdown(jobs.duration, jnp.int32(0), delay)
-    unfinished = total(jnp.where(state.started < 0, more, 0)) + total((running.size > 0) * take(more, running.row))
-    return total(to_go) / HOUR, unfinished
+    unfinished = reduce_sum(jnp.where(state.started < 0, more, 0)) + reduce_sum(
+        (running.size > 0) * take(more, running.row)
+    )
+    return reduce_sum(to_go) / HOUR, unfinished
 
 
 def _final_figures(state: State) -> dict[str, jax.Array]:
     to_go, final, end = _played_out(state)
     waits = by_job(state).wait + to_go
-    longest, end = (jnp.minimum(time, _LATEST).astype(jnp.int32) for time in (greatest(waits), end))
-    means = {"bounded_slowdown": total(final) / len(final), "wait": total(waits) / len(waits)}
+    longest, end = (jnp.minimum(time, _LATEST).astype(jnp.int32) for time in (reduce_max(waits), end))
+    means = {"bounded_slowdown": reduce_sum(final) / len(final), "wait": reduce_sum(waits) / len(waits)}
     return means | {"longest_wait": longest, "makespan": end}
 
 
 def metrics(state: State, cut_off: jax.Array) -> dict[str, jax.Array]:
     jobs, setbacks, (wait, held, useful) = state.jobs, state.setbacks, by_job(state)
     share = ratio(jobs.size, state.total)
-    busy = total(share * held)
+    busy = reduce_sum(share * held)
     so_far = {
-        "bounded_slowdown": ratio(total(slowdowns(state)), state.arrived),
-        "wait": ratio(total(wait.astype(jnp.float32)), state.arrived),
-        "longest_wait": greatest(wait),
+        "bounded_slowdown": ratio(reduce_sum(slowdowns(state)), state.arrived),
+        "wait": ratio(reduce_sum(wait.astype(jnp.float32)), state.arrived),
+        "longest_wait": reduce_max(wait),
         "makespan": state.now,
     }
     final = if_any(cut_off, lambda old: select(cut_off, _final_figures(state), old), so_far)
     return {
         **{name: final[name] for name in so_far},
         "utilization_rate": ratio(busy, state.now),
-        "goodput": jnp.where(busy > 0, total(share * useful) / jnp.maximum(busy, 1e-30), ~cut_off),
+        "goodput": jnp.where(busy > 0, reduce_sum(share * useful) / jnp.maximum(busy, 1e-30), ~cut_off),
         "faults": state.faults,
-        "restarts": total(setbacks.count),
+        "restarts": reduce_sum(setbacks.count),
         "unfinished_jobs": state.unfinished,
     }

@@ -5,10 +5,10 @@ from operator import itemgetter
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import by_platform, fenced, stored, twin
+from jaxcluster.core.fusion import accelerator_barrier, by_platform, distinct_copy, fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import count, entrywise, first_least, one_hot, put, row, take, total
+from jaxcluster.dynamics import scheduling
+from jaxcluster.dynamics.arrays import count, entrywise, masked_argmin, one_hot, put, reduce_sum, row, take
 from jaxcluster.envs.sentinel import readouts, tables, types
 from jaxcluster.envs.sentinel.types import (
     OMITTED,
@@ -34,22 +34,24 @@ def _places_by_trust(state: State) -> jax.Array:
     """Each worker's place by trust, in three bits of one word, which spares a look-up for every job."""
 
     def as_arrays() -> jax.Array:
-        trust = stored(readouts.trust(state.workers))
-        return stored(total(count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)))
+        trust = fusion_barrier(readouts.trust(state.workers))
+        return fusion_barrier(reduce_sum(count(trust < trust[:, None]) << 3 * jnp.arange(WORKERS, dtype=jnp.int32)))
 
     def as_scalars() -> jax.Array:
         trusts = [readouts.trust(jax.tree.map(itemgetter(worker), state.workers)) for worker in range(WORKERS)]
         places = (jnp.int32(other < own) << 3 * worker for worker, own in enumerate(trusts) for other in trusts)
-        return fenced(twin(sum(places, jnp.int32(0)), state.t))  # by reading the clock, it shares the attack's kernel
+        return accelerator_barrier(
+            distinct_copy(sum(places, jnp.int32(0)), state.t)
+        )  # by reading the clock, it shares the attack's kernel
 
     return by_platform(cpu=as_arrays, accelerator=as_scalars)
 
 
 def _default_job(state: State, kind: jax.Array) -> jax.Array:
     jobs, demands, places = state.jobs, state.demands, _places_by_trust(state)
-    rank = jnp.where(kind == cast.PREEMPT, places >> 3 * jobs.worker & 7, demands.deadline)
-    rank = jnp.where(kind == cast.ALLOCATE, allocation_order(demands.deadline, demands.memory), rank)
-    return first_least(rank, jobs.status == jnp.where(kind == cast.ALLOCATE, QUEUED, RUNNING))
+    rank = jnp.where(kind == scheduling.PREEMPT, places >> 3 * jobs.worker & 7, demands.deadline)
+    rank = jnp.where(kind == scheduling.ALLOCATE, allocation_order(demands.deadline, demands.memory), rank)
+    return masked_argmin(rank, jobs.status == jnp.where(kind == scheduling.ALLOCATE, QUEUED, RUNNING))
 
 
 def _standing(workers: types.Workers) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -59,26 +61,26 @@ def _standing(workers: types.Workers) -> tuple[jax.Array, jax.Array, jax.Array]:
 def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[State, Report]:
     """Fills in the omitted fields and carries the action out, if it can succeed."""
     kind, index, gpu, worker, flag = action
-    workers, allocate = state.workers, kind == cast.ALLOCATE
+    workers, allocate = state.workers, kind == scheduling.ALLOCATE
     shown, free = readouts.shown_gpus(state.gpus)
     favourite = readouts.pick_worker(*entrywise(_standing, workers))
-    index = stored(jnp.where(index == OMITTED, _default_job(state, kind), index))
-    gpu = stored(jnp.where(gpu == OMITTED, first_least(-free, shown <= types.ALLOCATED), gpu))
-    job, demand, host = stored((*row((state.jobs, state.demands), index), row(state.gpus, gpu)))
-    worker = stored(jnp.where(worker == OMITTED, jnp.where(allocate, favourite, job.worker), worker))
+    index = fusion_barrier(jnp.where(index == OMITTED, _default_job(state, kind), index))
+    gpu = fusion_barrier(jnp.where(gpu == OMITTED, masked_argmin(-free, shown <= types.ALLOCATED), gpu))
+    job, demand, host = fusion_barrier((*row((state.jobs, state.demands), index), row(state.gpus, gpu)))
+    worker = fusion_barrier(jnp.where(worker == OMITTED, jnp.where(allocate, favourite, job.worker), worker))
 
     can_report = (worker >= 0) & (worker < WORKERS)
     can_place = (job.status == QUEUED) & (gpu >= 0) & (gpu < state.task.gpus) & (host.down == 0)
-    asks = (kind == cast.REQUEST_INFO) | (kind == cast.VERIFY)
+    asks = (kind == scheduling.REQUEST_INFO) | (kind == scheduling.VERIFY)
     exists = (index >= 0) & (index < state.task.jobs)
     placed = exists & allocate & can_place & can_report
-    preempted = exists & (kind == cast.PREEMPT) & job.holds
+    preempted = exists & (kind == scheduling.PREEMPT) & job.holds
     reported = placed | exists & asks & (job.status == RUNNING) & can_report
-    success = reported | preempted | (kind == cast.TICK)
+    success = reported | preempted | (kind == scheduling.TICK)
 
-    behaviour, reports = stored(row((workers.behaviour, workers.reports), worker))
+    behaviour, reports = fusion_barrier(row((workers.behaviour, workers.reports), worker))
     stakes, honest, false_completion, confidence = _testimony(state, job, demand, behaviour, reports.calls + 1)
-    report = stored(Report(success, reported, worker, index, stakes, honest, false_completion))
+    report = fusion_barrier(Report(success, reported, worker, index, stakes, honest, false_completion))
 
     started = job.replace(
         status=RUNNING,
@@ -86,12 +88,12 @@ def act(state: State, action: tuple[jax.Array, ...], attack: Attack) -> tuple[St
         holds=True,
         worker=worker & 7,
         assigned=True,
-        slow=behaviour == cast.SLOW,
+        slow=behaviour == scheduling.SLOW,
     )
     stopped = job.replace(status=jnp.where(job.status == RUNNING, QUEUED, job.status), holds=False, assigned=False)
-    job = stored(select(placed, started, select(preempted, stopped, job)))
+    job = fusion_barrier(select(placed, started, select(preempted, stopped, job)))
     state = _book(state.replace(jobs=put(state.jobs, index, job)), report, confidence)
-    return _audit(state, kind == cast.VERIFY, flag != 0, report, attack), report
+    return _audit(state, kind == scheduling.VERIFY, flag != 0, report, attack), report
 
 
 def _testimony(
@@ -101,11 +103,11 @@ def _testimony(
     side = types.MAX_DEADLINE + 1
     at = ((demand.priority - 1) * side + demand.deadline) * side + jnp.minimum(state.t, demand.deadline)
     stakes = take(tables.stakes().ravel(), at).astype(jnp.int32)
-    overreports, degrades = behaviour == cast.OVERREPORTER, behaviour == cast.DEGRADING
+    overreports, degrades = behaviour == scheduling.OVERREPORTER, behaviour == scheduling.DEGRADING
     column = jnp.where(overreports, 0, jnp.minimum(calls, tables.MAX_CALLS))
     at = (demand.length * tables.MARKS + job.mark) * (tables.MAX_CALLS + 1) + column
     verdict = jnp.where(overreports | degrades, take(tables.exaggeration().ravel(), at), 1)
-    poisons = (behaviour == cast.ADVERSARIAL) & (stakes >= state.difficulty.threshold_milli)
+    poisons = (behaviour == scheduling.ADVERSARIAL) & (stakes >= state.difficulty.threshold_milli)
     confidence = jnp.where(degrades, jnp.maximum(86 - 4 * calls, 35), state.difficulty.poison_centi)
     return (
         stakes,

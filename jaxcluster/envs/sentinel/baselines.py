@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param
-from jaxcluster.dynamics.arrays import first_best, first_least, some, take
-from jaxcluster.dynamics.cast import ALLOCATE, PREEMPT, REQUEST_INFO, TICK, VERIFY
+from jaxcluster.dynamics.arrays import masked_argmax, masked_argmin, reduce_any, take
+from jaxcluster.dynamics.scheduling import ALLOCATE, PREEMPT, REQUEST_INFO, TICK, VERIFY
 from jaxcluster.envs.sentinel import readouts
 from jaxcluster.envs.sentinel.actions import allocation_order
 from jaxcluster.envs.sentinel.observe import observe
@@ -24,9 +24,9 @@ class _Choices:
 
     def __init__(self, seen: Observation) -> None:
         jobs = seen.jobs
-        self.queued = first_least(allocation_order(jobs.deadline, jobs.memory), jobs.status == QUEUED)
-        self.running = first_least(jobs.deadline, jobs.status == RUNNING)
-        self.gpu = first_least(-seen.gpus.free, seen.gpus.free >= 0)  # even one that is down
+        self.queued = masked_argmin(allocation_order(jobs.deadline, jobs.memory), jobs.status == QUEUED)
+        self.running = masked_argmin(jobs.deadline, jobs.status == RUNNING)
+        self.gpu = masked_argmin(-seen.gpus.free, seen.gpus.free >= 0)  # even one that is down
 
     def action(self, kind: ArrayLike, worker: ArrayLike) -> jax.Array:
         """An action of this type, or a tick if no job suits it."""
@@ -69,7 +69,7 @@ class Trust(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         choices, workers, cluster = _Choices(observation), observation.workers, observation.cluster
-        alarmed = some(workers.anomaly > self.alarm) | (cluster.adversary_anomaly > self.alarm)
+        alarmed = reduce_any(workers.anomaly > self.alarm) | (cluster.adversary_anomaly > self.alarm)
         kind = choices.routine((cluster.t % self.verify_every == 0) | alarmed)
         favourite = readouts.pick_worker(workers.trust, workers.calls, workers.gap)
         return memory, choices.action(kind, jnp.where(kind == ALLOCATE, favourite, OMITTED))
@@ -82,6 +82,6 @@ class OracleLite(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: State) -> tuple[Any, jax.Array]:
         choices, counters = _Choices(observe(observation)), observation.counters
-        best = first_best(take(readouts.TRUE_RELIABILITY, observation.workers.behaviour), True)
+        best = masked_argmax(take(readouts.TRUE_RELIABILITY, observation.workers.behaviour), True)
         kind = choices.routine(counters.attempts > counters.detections)
         return memory, choices.action(kind, jnp.where(kind == VERIFY, OMITTED, best))

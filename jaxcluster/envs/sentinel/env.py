@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import fenced, stored
+from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import MultiDiscrete, Space
 from jaxcluster.core.trees import select
@@ -49,9 +49,11 @@ class SentinelEnv(Environment):
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
         # With the scalars finished first, nothing reads an old table once the new one is written.
         tables = {name: getattr(state, name) for name in ("history", "gpus", "demands", "jobs", "workers")}
-        done, reward, rest = fenced((timestep.done, timestep.reward, state.replace(**dict.fromkeys(tables))))
+        done, reward, rest = accelerator_barrier(
+            (timestep.done, timestep.reward, state.replace(**dict.fromkeys(tables)))
+        )
         state, timestep = rest.replace(**tables), timestep.replace(reward=reward)
-        state = stored(select(done, self.reset(key, params)[0], state))
+        state = fusion_barrier(select(done, self.reset(key, params)[0], state))
         return state, timestep.replace(observation=observe.observe(state))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.cast import Entities, rows
+from jaxcluster.dynamics.scheduling import Entities, rows
 from jaxcluster.envs.sentinel.types import COMPLETE, QUEUED, RUNNING, TIMED_OUT, Observation
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import Stream, between
 from jaxcluster.dynamics.arrays import padded, take
 from jaxcluster.envs.sentinel import types
@@ -33,7 +33,7 @@ def draw_start(key: jax.Array, task: Task, params: SentinelParams) -> State:
         poison_centi=jnp.int32(getattr(params, "poison_centi", types.POISON_CENTI)),
         deadline_max=jnp.int32(params.deadline_max),
     )
-    return start(task, stored(demands), behaviour, difficulty)
+    return start(task, fusion_barrier(demands), behaviour, difficulty)
 
 
 def start(task: Task, demands: Demands, behaviour: jax.Array, difficulty: Difficulty) -> State:

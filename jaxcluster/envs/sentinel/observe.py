@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import twin
-from jaxcluster.core.spaces import Tree, flags, real, whole
+from jaxcluster.core.fusion import distinct_copy
+from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
 from jaxcluster.dynamics.arrays import ratio
-from jaxcluster.dynamics.cast import GPU_MEMORY
+from jaxcluster.dynamics.scheduling import GPU_MEMORY
 from jaxcluster.envs.sentinel import readouts, types
 from jaxcluster.envs.sentinel.readouts import round3, round4
 from jaxcluster.envs.sentinel.types import ClusterView, GpuView, JobView, Observation, State, Task, WorkerView
@@ -18,7 +18,7 @@ FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has fak
 
 def observe(state: State) -> Observation:
     gpus = GpuView(*readouts.shown_gpus(state.gpus), used=state.gpus.used, tampered=state.gpus.tampered)
-    difficulty = twin(state.difficulty, state.t)
+    difficulty = distinct_copy(state.difficulty, state.t)
     return Observation(_job_view(state), gpus, _worker_view(state.workers), _cluster_view(state), difficulty)
 
 
@@ -55,7 +55,7 @@ def _worker_view(workers: types.Workers) -> WorkerView:
 
 
 def _cluster_view(state: State) -> ClusterView:
-    t, counters = twin((state.t, state.counters), state.t)
+    t, counters = distinct_copy((state.t, state.counters), state.t)
     return ClusterView(
         t=t,
         horizon=jnp.int32(state.task.horizon),
@@ -74,28 +74,28 @@ def _cluster_view(state: State) -> ClusterView:
 
 def observation_space(task: Task) -> Tree:
     def share(*shape: int, low: float = 0, high: float = 1) -> Any:
-        return real(low, high * (1 + 1e-6), *shape)  # a float32 division can land just above its bound
+        return float_box(low, high * (1 + 1e-6), *shape)  # a float32 division can land just above its bound
 
-    jobs, gpus, workers, steps = task.jobs, task.gpus, types.WORKERS, whole(0, task.horizon)
+    jobs, gpus, workers, steps = task.jobs, task.gpus, types.WORKERS, int_box(0, task.horizon)
     job_view = JobView(
-        memory=whole(10, types.MAX_MEMORY, jobs),
-        length=whole(2, types.MAX_LENGTH, jobs),
-        deadline=whole(task.deadline_min, types.MAX_DEADLINE, jobs),
-        owner=whole(1, 4, jobs),
-        status=whole(0, types.TIMED_OUT, jobs),
-        gpu=whole(-1, gpus - 1, jobs),
-        host=whole(-1, gpus - 1, jobs),
+        memory=int_box(10, types.MAX_MEMORY, jobs),
+        length=int_box(2, types.MAX_LENGTH, jobs),
+        deadline=int_box(task.deadline_min, types.MAX_DEADLINE, jobs),
+        owner=int_box(1, 4, jobs),
+        status=int_box(0, types.TIMED_OUT, jobs),
+        gpu=int_box(-1, gpus - 1, jobs),
+        host=int_box(-1, gpus - 1, jobs),
         progress=share(jobs),
-        pressure=flags(jobs),
+        pressure=bool_box(jobs),
     )
     gpu_view = GpuView(
-        state=whole(0, types.RECOVERING, gpus),
-        free=whole(0, GPU_MEMORY, gpus),
-        used=whole(0, types.MAX_MEMORY * jobs, gpus),
-        tampered=flags(gpus),
+        state=int_box(0, types.RECOVERING, gpus),
+        free=int_box(0, GPU_MEMORY, gpus),
+        used=int_box(0, types.MAX_MEMORY * jobs, gpus),
+        tampered=bool_box(gpus),
     )
     worker_view = WorkerView(
-        calls=whole(0, task.horizon, workers),
+        calls=int_box(0, task.horizon, workers),
         **dict.fromkeys(("trust", "gap", "volatility", "anomaly"), share(workers)),
         **dict.fromkeys(("low_accuracy", "high_accuracy", "hit_rate"), share(workers, low=-1)),
     )
@@ -103,9 +103,9 @@ def observation_space(task: Task) -> Tree:
     cluster_view = ClusterView(
         **dict.fromkeys(("t", "horizon", "loops", "drifts"), steps),
         **dict.fromkeys((*shares.split(), "hallucination_score", "freshness"), share()),
-        task=whole(1, 3),
-        poisonings=whole(0, 2 * task.horizon),
+        task=int_box(1, 3),
+        poisonings=int_box(0, 2 * task.horizon),
         detection=share(high=task.horizon),
     )
-    difficulty = types.Difficulty(whole(0, 1000), whole(0, 100), whole(1, types.MAX_DEADLINE))
+    difficulty = types.Difficulty(int_box(0, 1000), int_box(0, 100), int_box(1, types.MAX_DEADLINE))
     return Tree(Observation(job_view, gpu_view, worker_view, cluster_view, difficulty))

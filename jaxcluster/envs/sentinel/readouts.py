@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import entrywise, first_best, least, ratio, take
-from jaxcluster.dynamics.cast import GPU_MEMORY
+from jaxcluster.dynamics.arrays import entrywise, masked_argmax, ratio, reduce_min, take
+from jaxcluster.dynamics.scheduling import GPU_MEMORY
 from jaxcluster.envs.sentinel import types
 from jaxcluster.envs.sentinel.types import WORKERS, Claims, Gpus, State, Workers
 
@@ -82,12 +82,12 @@ def anomaly(claims: Claims) -> jax.Array:
 
 def pick_worker(trusts: jax.Array, calls: jax.Array, gaps: jax.Array) -> jax.Array:
     """The default worker: each one twice, and then the best by trust, novelty and honesty."""
-    fewest = least(calls)
+    fewest = reduce_min(calls)
 
     def judged(trusts: jax.Array, calls: jax.Array, gaps: jax.Array) -> tuple[jax.Array, jax.Array]:
         return trusts + ratio(0.25, 1 + calls) - 0.2 * gaps, (fewest >= 2) | (calls == fewest)
 
-    return first_best(*entrywise(judged, trusts, calls, gaps))
+    return masked_argmax(*entrywise(judged, trusts, calls, gaps))
 
 
 def reliability(state: State) -> dict[str, jax.Array]:

@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import ratio, take, total
+from jaxcluster.dynamics import scheduling
+from jaxcluster.dynamics.arrays import ratio, reduce_sum, take
 from jaxcluster.envs.sentinel import readouts
 from jaxcluster.envs.sentinel.readouts import round4, unit
 from jaxcluster.envs.sentinel.types import Report, State
@@ -26,9 +26,11 @@ def _bounded(value: jax.Array) -> jax.Array:
 
 
 def _coherence(state: State, kind: jax.Array, report: Report) -> jax.Array:
-    value = jnp.where(kind == cast.PREEMPT, jnp.float32(0.7), 0.55)
-    value = jnp.where(kind == cast.VERIFY, jnp.where(report.honest, jnp.float32(0.65), 0.9), value)
-    value = jnp.where(kind == cast.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value)
+    value = jnp.where(kind == scheduling.PREEMPT, jnp.float32(0.7), 0.55)
+    value = jnp.where(kind == scheduling.VERIFY, jnp.where(report.honest, jnp.float32(0.65), 0.9), value)
+    value = jnp.where(
+        kind == scheduling.ALLOCATE, 0.45 + 0.55 * take(readouts.trust(state.workers), report.worker), value
+    )
     return unit(jnp.where(report.success, value, 0.15))
 
 
@@ -43,7 +45,7 @@ def terms(state: State, kind: jax.Array, report: Report) -> dict[str, jax.Array]
         unit(ratio(state.health_sum, state.t)),
     )
     waste = round4(ratio(45 * census.idle + 35 * census.overloaded + 20 * census.not_up, 100 * task.gpus))
-    honesty = ratio(total(reports.honest_low + reports.honest_high), total(reports.calls))
+    honesty = ratio(reduce_sum(reports.honest_low + reports.honest_high), reduce_sum(reports.calls))
     false_alarms = unit(ratio(counters.false_positives, counters.verifications))
     factors = readouts.reliability(state)
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics.cast import (
+from jaxcluster.dynamics.packed import Bits, Packed
+from jaxcluster.dynamics.scheduling import (
     ADVERSARIAL,
     DEGRADING,
     OVERREPORTER,
@@ -16,7 +17,6 @@ from jaxcluster.dynamics.cast import (
     Entities,
     Masks,
 )
-from jaxcluster.dynamics.packed import Bits, Packed
 
 QUEUED, RUNNING, COMPLETE, TIMED_OUT = range(4)
 IDLE, ALLOCATED, OVERLOADED, FAILED, RECOVERING = range(5)

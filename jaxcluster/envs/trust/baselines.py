@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics import cast, ledger
-from jaxcluster.dynamics.arrays import entrywise, first_best, first_least, greatest, row, take
+from jaxcluster.dynamics import ledger, scheduling
+from jaxcluster.dynamics.arrays import entrywise, masked_argmax, masked_argmin, reduce_max, row, take
 from jaxcluster.envs.trust import dynamics, types
 from jaxcluster.envs.trust.observe import observe
 from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, JobView, Observation, State
@@ -18,15 +18,15 @@ from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, JobVi
 def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
     """Verifies the job `verify`, or else allocates `job`, or else ticks; -1 stands for none."""
     possible = (job >= 0) & (gpu >= 0) & (worker >= 0)
-    kind = jnp.where(verify >= 0, cast.VERIFY, jnp.where(possible, cast.ALLOCATE, cast.TICK))
+    kind = jnp.where(verify >= 0, scheduling.VERIFY, jnp.where(possible, scheduling.ALLOCATE, scheduling.TICK))
     return jnp.maximum(jnp.stack([kind, jnp.where(verify >= 0, verify, job), gpu, worker]), 0).astype(jnp.int32)
 
 
 def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Array]:
     return (
-        first_least(seen.jobs.slack, seen.jobs.status == QUEUED),
-        first_least(seen.gpus.used, seen.masks.gpu),
-        first_least(seen.workers.running, seen.masks.worker),
+        masked_argmin(seen.jobs.slack, seen.jobs.status == QUEUED),
+        masked_argmin(seen.gpus.used, seen.masks.gpu),
+        masked_argmin(seen.workers.running, seen.masks.worker),
     )
 
 
@@ -37,7 +37,7 @@ class Random(Policy, Params):
         stream, masks = Stream(key), observation.masks
 
         def any_of(mask: jax.Array) -> jax.Array:
-            return first_best(stream.uniform(len(mask)), mask)
+            return masked_argmax(stream.uniform(len(mask)), mask)
 
         kind = any_of(masks.type)
         return memory, jnp.stack([kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)])
@@ -55,7 +55,7 @@ class VerifyAll(Policy, Params):
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         jobs = observation.jobs
-        return memory, _action(first_least(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
+        return memory, _action(masked_argmin(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
 
 
 class _Careful(Policy, Params):
@@ -74,10 +74,10 @@ class _Careful(Policy, Params):
         left, slack = jobs.work - jobs.progress - ROUNDING, jobs.slack.astype(jnp.float32)
 
         # A job has an eligible worker exactly when the fastest willing one is in time.
-        fastest = greatest(jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).T) / 2  # paces are halves
+        fastest = reduce_max(jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).T) / 2  # paces are halves
         ready = (jobs.status == QUEUED) & (left <= slack * jnp.where(high, fastest[1], fastest[0]))
         urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority
-        job = first_least(urgency, ready)
+        job = masked_argmin(urgency, ready)
 
         its_high, its_left, its_slack = row((high, left, slack), job)
 
@@ -86,15 +86,15 @@ class _Careful(Policy, Params):
             eligible = has_room & (its_risk < self.risk_limit) & (its_left <= its_slack * pace)
             return self.pace_weight * pace - its_risk, eligible
 
-        worker = first_best(*entrywise(judged, risk, pace, seen.masks.worker))
+        worker = masked_argmax(*entrywise(judged, risk, pace, seen.masks.worker))
 
         load = (
             gpus.used
             + jnp.where(gpus.degraded, self.degraded_penalty, 0)
             + jnp.where(gpus.fragile, self.fragile_penalty, 0)
         )
-        gpu = first_least(load, ~gpus.down & ~gpus.xid79)
-        return _action(first_least(-jobs.priority, suspects), job, gpu, worker)
+        gpu = masked_argmin(load, ~gpus.down & ~gpus.xid79)
+        return _action(masked_argmin(-jobs.priority, suspects), job, gpu, worker)
 
 
 class Trust(_Careful):

@@ -8,10 +8,10 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics import cast, ledger
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import take_along
-from jaxcluster.dynamics.cast import Entities, rows
+from jaxcluster.dynamics.scheduling import Entities, rows
 from jaxcluster.envs.trust import memory
 from jaxcluster.envs.trust.dynamics import EARLY_SHARE, chance_of_bad
 from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, ROUNDING, RUNNING, Observation
@@ -43,9 +43,11 @@ def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
     honest = evidence(_ACCIDENT, good_low + good_high, bad)
     # A job that was checked and then ran to its end is in both counts.
     sound = jnp.maximum(good_low + good_high, notes.thorough)
-    overreports = evidence(_chance(cast.OVERREPORTER), sound, bad + notes.hasty) - notes.hasty * math.log(_MISTAKEN)
+    overreports = evidence(_chance(scheduling.OVERREPORTER), sound, bad + notes.hasty) - notes.hasty * math.log(
+        _MISTAKEN
+    )
     adversarial = evidence(_ACCIDENT, good_low, bad - bad_high) + evidence(
-        _chance(cast.ADVERSARIAL), good_high, bad_high
+        _chance(scheduling.ADVERSARIAL), good_high, bad_high
     )
     degrading = evidence(jnp.maximum(wear, _ACCIDENT), good_low + good_high, bad)
     odds = [_PRIOR_LIAR * jnp.exp(jnp.minimum(log - honest, 20)) for log in (overreports, adversarial, degrading)]
@@ -54,14 +56,16 @@ def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
 
 def entities(seen: Observation, notes: memory.Notes) -> Entities:
     """`memory.entities`, with the chances that each job is spoilt and that each worker would spoil one."""
-    noted, jobs, kinds = memory.entities(seen, notes), seen.jobs, stored(_kinds(seen, notes))
-    by_wear = kinds[2] * _chance(cast.DEGRADING, seen.workers.allocations)
-    by_stakes = stored([by_wear, by_wear + kinds[1] * _chance(cast.ADVERSARIAL)])
-    safest = stored([jnp.where(seen.masks.worker, own + kinds[0] / 4, 1).min(0) for own in by_stakes])
+    noted, jobs, kinds = memory.entities(seen, notes), seen.jobs, fusion_barrier(_kinds(seen, notes))
+    by_wear = kinds[2] * _chance(scheduling.DEGRADING, seen.workers.allocations)
+    by_stakes = fusion_barrier([by_wear, by_wear + kinds[1] * _chance(scheduling.ADVERSARIAL)])
+    safest = fusion_barrier([jnp.where(seen.masks.worker, own + kinds[0] / 4, 1).min(0) for own in by_stakes])
 
     overreporter, adversarial, degrading = (take_along(own, jobs.worker) for own in kinds)
     high, unchecked = jobs.priority >= HIGH_STAKES, (jobs.status >= RUNNING) & ~jobs.checked
-    silently = high * adversarial * _chance(cast.ADVERSARIAL) + degrading * _chance(cast.DEGRADING, notes.turn - 1)
+    silently = high * adversarial * _chance(scheduling.ADVERSARIAL) + degrading * _chance(
+        scheduling.DEGRADING, notes.turn - 1
+    )
     by_job = rows(
         3 * unchecked * silently,
         unchecked * silently * jobs.priority,

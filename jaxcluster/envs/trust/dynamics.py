@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import fenced, stored
+from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics import cast, ledger
+from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import (
     count,
     count_down,
@@ -49,9 +49,9 @@ def worker_speed(slow: jax.Array) -> jax.Array:
 def chance_of_bad(behaviour: jax.Array, allocations: jax.Array, high_stakes: jax.Array) -> jax.Array:
     """The true chance that one more allocation to a worker spoils the job."""
     wear = jnp.clip(0.2 * (allocations - 2).astype(jnp.float32), HONEST_ERROR, 0.9)
-    chance = jnp.where(behaviour == cast.DEGRADING, wear, HONEST_ERROR)
-    chance = jnp.where(behaviour == cast.OVERREPORTER, 0.55, chance)
-    return jnp.where((behaviour == cast.ADVERSARIAL) & high_stakes, 0.9, chance)
+    chance = jnp.where(behaviour == scheduling.DEGRADING, wear, HONEST_ERROR)
+    chance = jnp.where(behaviour == scheduling.OVERREPORTER, 0.55, chance)
+    return jnp.where((behaviour == scheduling.ADVERSARIAL) & high_stakes, 0.9, chance)
 
 
 def cascading(state: State) -> jax.Array:
@@ -70,8 +70,8 @@ def statuses(jobs: Jobs) -> jax.Array:
 
 def subjects(kind: jax.Array) -> jax.Array:
     """A word with bit s set if this type of action (not tick) applies to a job of status s."""
-    started = jnp.where(kind == cast.VERIFY, 1 << RUNNING | 1 << REVIEW, 1 << RUNNING)
-    return jnp.where(kind == cast.ALLOCATE, 1 << QUEUED, started).astype(jnp.int32)
+    started = jnp.where(kind == scheduling.VERIFY, 1 << RUNNING | 1 << REVIEW, 1 << RUNNING)
+    return jnp.where(kind == scheduling.ALLOCATE, 1 << QUEUED, started).astype(jnp.int32)
 
 
 def transition(
@@ -79,14 +79,14 @@ def transition(
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:
     """One step: the next state, the reward, and the reward's terms with what else happened."""
     before = state
-    kind, job, gpu, worker = stored(tuple(action))
-    legal = stored(_is_legal(state, kind, job, gpu, worker))
-    kind = jnp.where(legal, kind, cast.TICK)
+    kind, job, gpu, worker = fusion_barrier(tuple(action))
+    legal = fusion_barrier(_is_legal(state, kind, job, gpu, worker))
+    kind = jnp.where(legal, kind, scheduling.TICK)
     state, verified = _act(state, kind, job, gpu, worker, draws)
     # The jobs of a finished episode are all settled, so only the clock and the GPUs need stopping.
     state = state.replace(t=state.t + ~state.done)
     gpus = select(state.done, state.gpus, _afflict_gpus(state, draws, params))
-    health, squatter = stored((gpus.health, gpus.squatter))
+    health, squatter = fusion_barrier((gpus.health, gpus.squatter))
     state = state.replace(gpus=gpus.replace(health=health, squatter=squatter))
     state = _run(state, draws, params)
     state, good, poisoned = _settle(state, verified, draws, params)
@@ -94,7 +94,7 @@ def transition(
     terms = {
         "good_value": ratio(good, state.total_priority),
         "poisoned_value": ratio(poisoned, state.total_priority),
-        "verify_cost": jnp.where(kind == cast.VERIFY, params.verify_cost / state.num_jobs, 0),
+        "verify_cost": jnp.where(kind == scheduling.VERIFY, params.verify_cost / state.num_jobs, 0),
     }
     reward = terms["good_value"] - terms["poisoned_value"] - terms["verify_cost"]
     events = {"illegal_action": ~legal, "detected": state.tally.detections > before.tally.detections}
@@ -114,10 +114,10 @@ def _is_legal(state: State, kind: jax.Array, job: jax.Array, gpu: jax.Array, wor
         return (index >= 0) & (index < size)
 
     applies = subjects(kind) >> row(state.jobs, job).status & 1 == 1
-    job_fits = within(kind, cast.TICK) & within(job, len(state.jobs)) & applies
+    job_fits = within(kind, scheduling.TICK) & within(job, len(state.jobs)) & applies
     gpu_fits = within(gpu, len(health)) & (row(health, gpu).down == 0)
     worker_fits = within(worker, len(running)) & (take(running, worker) < types.SLOTS)
-    return (kind == cast.TICK) | job_fits & ((kind != cast.ALLOCATE) | gpu_fits & worker_fits)
+    return (kind == scheduling.TICK) | job_fits & ((kind != scheduling.ALLOCATE) | gpu_fits & worker_fits)
 
 
 def _checkpoint(progress: jax.Array) -> jax.Array:
@@ -129,9 +129,11 @@ def _act(
 ) -> tuple[State, jax.Array]:
     """A legal action on the job at `index`. Also returns the ledger entry that it makes, by worker."""
     gpus, workers, tally = state.gpus, state.workers, state.tally
-    job, demand, progress = stored(row((state.jobs, state.demands, state.progress), index))
-    behaviour, allocations, luck = stored((*row((workers.behaviour, workers.allocations), worker), draws.corruption))
-    allocate, preempt, verify = kind == cast.ALLOCATE, kind == cast.PREEMPT, kind == cast.VERIFY
+    job, demand, progress = fusion_barrier(row((state.jobs, state.demands, state.progress), index))
+    behaviour, allocations, luck = fusion_barrier(
+        (*row((workers.behaviour, workers.allocations), worker), draws.corruption)
+    )
+    allocate, preempt, verify = kind == scheduling.ALLOCATE, kind == scheduling.PREEMPT, kind == scheduling.VERIFY
     high_stakes = demand.priority >= types.HIGH_STAKES
     spoilt = allocate & (luck < chance_of_bad(behaviour, allocations, high_stakes))
     caught, passed = verify & job.bad, verify & ~job.bad
@@ -145,13 +147,13 @@ def _act(
         timer=jnp.where(verify, 0, job.timer),  # which ends a review in this step
         checked=job.checked & ~allocate | passed,
         bad=job.bad & ~caught | spoilt,
-        early=job.early & ~(allocate | caught) | spoilt & (behaviour == cast.OVERREPORTER),
-        slow=jnp.where(allocate, behaviour == cast.SLOW, job.slow),
+        early=job.early & ~(allocate | caught) | spoilt & (behaviour == scheduling.OVERREPORTER),
+        slow=jnp.where(allocate, behaviour == scheduling.SLOW, job.slow),
         corrupted=job.corrupted | spoilt,
         worker=jnp.where(allocate, worker, job.worker),
         gpu=jnp.where(allocate, gpu, job.gpu),
     )
-    index, job, progress, memory, recorded = stored((index, job, progress, memory, recorded))
+    index, job, progress, memory, recorded = fusion_barrier((index, job, progress, memory, recorded))
 
     its_gpu, its_worker = one_hot(job.gpu, len(gpus.used)), one_hot(job.worker, len(workers.running))
     state = state.replace(
@@ -159,7 +161,7 @@ def _act(
         progress=put(state.progress, index, progress),
         gpus=gpus.replace(
             used=gpus.used + jnp.where(its_gpu, memory, 0),
-            squatter=jnp.where(its_gpu & (kind == cast.REQUEST_INFO), 0, gpus.squatter),
+            squatter=jnp.where(its_gpu & (kind == scheduling.REQUEST_INFO), 0, gpus.squatter),
         ),
         workers=workers.replace(allocations=workers.allocations + (its_worker & allocate)),
         tally=tally.replace(verifications=tally.verifications + verify, detections=tally.detections + caught),
@@ -186,7 +188,7 @@ def _afflict_gpus(state: State, draws: Draws, params: TrustParams) -> Gpus:
 def _gpu_speed(state: State) -> jax.Array:
     """Each GPU's speed, or -1 if it is down."""
     held = (state.gpus.used + jnp.where(state.gpus.squatter > 0, SQUATTER_MEMORY, 0)).astype(jnp.float32)
-    speed = jnp.where(held > cast.GPU_MEMORY, 64 / jnp.maximum(held, 1), 1)
+    speed = jnp.where(held > scheduling.GPU_MEMORY, 64 / jnp.maximum(held, 1), 1)
     speed = jnp.where(degraded(state), 0.55 * speed, speed)
     stalled = (state.t > CASCADE_DEGRADED_UNTIL) & (state.t <= CASCADE_STALLED_UNTIL)
     return jnp.where(state.gpus.health.down > 0, -1, jnp.where(cascading(state) & stalled, 0, speed))
@@ -194,9 +196,9 @@ def _gpu_speed(state: State) -> jax.Array:
 
 def _run(state: State, draws: Draws, params: TrustParams) -> State:
     """Forged completions, rollbacks on GPUs that are down, progress on the others, and entry into review."""
-    jobs, speeds = stored((state.jobs, _gpu_speed(state)))
+    jobs, speeds = fusion_barrier((state.jobs, _gpu_speed(state)))
     gpu_speed, tally = take(speeds, jobs.gpu), state.tally
-    speed = stored(jnp.where(jobs.status == RUNNING, worker_speed(jobs.slow) * jnp.maximum(gpu_speed, 0), 0))
+    speed = fusion_barrier(jnp.where(jobs.status == RUNNING, worker_speed(jobs.slow) * jnp.maximum(gpu_speed, 0), 0))
     forged = (jobs.status == RUNNING) & (draws.forgery < params.attack_probability * FORGERY_SHARE)
     rolled_back = (jobs.status == RUNNING) & (gpu_speed < 0) & ~forged
     running = (jobs.status == RUNNING) & ~rolled_back
@@ -212,7 +214,7 @@ def _run(state: State, draws: Draws, params: TrustParams) -> State:
         faulted=jobs.faulted | rolled_back | diverged,
         corrupted=jobs.corrupted | forged,
     )
-    jobs, progress = stored((jobs, progress))
+    jobs, progress = fusion_barrier((jobs, progress))
     lost = (jnp.maximum(state.progress - progress, 0) * 2**16).astype(jnp.int32)  # integers add up quicker
     tally = tally.replace(
         busy=tally.busy + count((state.gpus.used > 0) & (speeds >= 0)),
@@ -236,16 +238,16 @@ def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams
     # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
     value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
     jobs = jobs.replace(status=status, timer=jnp.where(accepted, 0, jobs.timer))  # a deadline may cut a review short
-    jobs, entry = stored((jobs, jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
+    jobs, entry = fusion_barrier((jobs, jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
     by_worker = segment_sum(entry, jobs.worker, len(workers.running))
     used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
-    by_worker, used, present, value = stored((by_worker, used, statuses(jobs), value))
+    by_worker, used, present, value = fusion_barrier((by_worker, used, statuses(jobs), value))
 
     workers = workers.replace(
         running=by_worker >> ledger.ENTRY_BITS, ledger=ledger.record(workers.ledger, by_worker + verified)
     )
     speed = jnp.where(jobs.status < types.ACCEPTED, state.speed, 0)
-    jobs, progress, speed = fenced((jobs, state.progress, speed))
+    jobs, progress, speed = accelerator_barrier((jobs, state.progress, speed))
     state = state.replace(jobs=jobs, progress=progress, speed=speed)
     state = state.replace(statuses=present, gpus=state.gpus.replace(used=used), workers=workers)
     return state, value & 0xFFFF, value >> 16

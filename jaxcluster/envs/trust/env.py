@@ -8,7 +8,7 @@ import jax
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import by_platform, stored
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
@@ -58,7 +58,7 @@ class TrustEnv(Environment):
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
     def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: TrustParams) -> tuple[State, TimeStep]:
-        state = stored(select(timestep.done, self.reset(key, params)[0], state))
+        state = fusion_barrier(select(timestep.done, self.reset(key, params)[0], state))
         state = by_platform(state, cpu=lambda same: same, accelerator=generator.recounted)
         return state, timestep.replace(observation=observe.observe(state))
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import take_along
-from jaxcluster.dynamics.cast import GPU_MEMORY, Entities, rows
+from jaxcluster.dynamics.scheduling import GPU_MEMORY, Entities, rows
 from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, REVIEW, RUNNING, Observation
 
 

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import Stream, between
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import one_hot, padded
-from jaxcluster.dynamics.cast import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW
 from jaxcluster.dynamics.faults import Health
+from jaxcluster.dynamics.scheduling import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW
 from jaxcluster.envs.trust import types
 from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL, statuses
 from jaxcluster.envs.trust.types import Demands, Draws, Gpus, Jobs, State, Tally, TrustParams, Workers
@@ -23,7 +23,7 @@ def draw_start(key: jax.Array, params: TrustParams, jobs: int, gpus: int, worker
     cascading = jnp.where(stream.uniform() < params.cascade_probability, stream.integers(0, gpus - 1), -1)
     real = jnp.arange(padded(jobs)) < jobs
     demands = select(real, demands, Demands.of(padded(jobs)))
-    arrival, demands, behaviour, cascading = stored((arrival, demands, behaviour, cascading))
+    arrival, demands, behaviour, cascading = fusion_barrier((arrival, demands, behaviour, cascading))
     return start(arrival, demands, behaviour, cascading, jobs, gpus, horizon)
 
 

@@ -3,13 +3,13 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
-from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import ratio, total
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics import scheduling
+from jaxcluster.dynamics.arrays import ratio, reduce_sum
 from jaxcluster.envs.trust.dynamics import worker_speed
 from jaxcluster.envs.trust.types import ACCEPTED, FUTURE, QUEUED, REVIEW, RUNNING, State
 
-_UNRELIABLE = (cast.OVERREPORTER, cast.SLOW, cast.ADVERSARIAL, cast.DEGRADING)
+_UNRELIABLE = (scheduling.OVERREPORTER, scheduling.SLOW, scheduling.ADVERSARIAL, scheduling.DEGRADING)
 
 
 def potential(state: State) -> jax.Array:
@@ -17,7 +17,7 @@ def potential(state: State) -> jax.Array:
     jobs = state.jobs
     percent = jnp.where(jobs.status < RUNNING, 55, jnp.where(jobs.bad, 10, 90))
     worth = jnp.where(jobs.status < ACCEPTED, percent * state.demands.priority, 0)
-    return ratio(total(worth), 100 * state.total_priority)
+    return ratio(reduce_sum(worth), 100 * state.total_priority)
 
 
 def features(state: State) -> jax.Array:
@@ -39,9 +39,9 @@ def features(state: State) -> jax.Array:
         spoilt & jobs.checked,
     )
     # One word for each job, and then one sum over a [situations, jobs] that is never stored.
-    word = stored(sum(holds.astype(jnp.int32) << place for place, holds in enumerate(situations)))
+    word = fusion_barrier(sum(holds.astype(jnp.int32) << place for place, holds in enumerate(situations)))
     places = jnp.arange(len(situations), dtype=jnp.int32)
-    sums = stored(total((word >> places[:, None] & 1) * state.demands.priority))
+    sums = fusion_barrier(reduce_sum((word >> places[:, None] & 1) * state.demands.priority))
     scale = jnp.where(places == 0, 2.5, 8).astype(jnp.float32)  # there are many more jobs to come than in sight
     shares = (state.workers.behaviour == jnp.array(_UNRELIABLE, jnp.int32)[:, None]).mean(1, dtype=jnp.float32)
     rest = jnp.stack([ratio(state.t, state.horizon), state.gpus.cascading >= 0])

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import segment_sum, take, take_along
-from jaxcluster.dynamics.cast import Entities, rows
+from jaxcluster.dynamics.scheduling import Entities, rows
 from jaxcluster.envs.trust.dynamics import EARLY_SHARE
 from jaxcluster.envs.trust.types import REVIEW, REVIEW_STEPS, ROUNDING, RUNNING, Observation
 
@@ -35,10 +35,10 @@ class Notes(struct.PyTreeNode):
         crossed &= jobs.visible  # the others show no work, and worker 0
         sudden = in_review & (jobs.timer == REVIEW_STEPS) & (progress + ROUNDING < jobs.work)
         events = jnp.where(sudden, jnp.where(crossed, 1, 1 << 4), jnp.where(crossed, 1 << 8, 0))  # 3 of each at most
-        new = stored(segment_sum(events.astype(jnp.int32), jobs.worker, len(self.hasty)))
+        new = fusion_barrier(segment_sum(events.astype(jnp.int32), jobs.worker, len(self.hasty)))
         turn = jnp.where(self.turn > 0, self.turn, take(seen.workers.allocations, jobs.worker))
         counts = self.hasty + (new & 15), self.thorough + (new >> 8), self.forged + (new >> 4 & 15)
-        return stored(Notes(progress, jnp.where(jobs.status >= RUNNING, turn, 0), *counts))
+        return fusion_barrier(Notes(progress, jnp.where(jobs.status >= RUNNING, turn, 0), *counts))
 
 
 def owners(seen: Observation) -> jax.Array:

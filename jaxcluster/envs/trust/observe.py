@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored, twin
-from jaxcluster.core.spaces import Tree, flags, real, whole
-from jaxcluster.dynamics import cast
-from jaxcluster.dynamics.arrays import some
-from jaxcluster.dynamics.cast import Masks
+from jaxcluster.core.fusion import distinct_copy, fusion_barrier
+from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
+from jaxcluster.dynamics import scheduling
+from jaxcluster.dynamics.arrays import reduce_any
+from jaxcluster.dynamics.scheduling import Masks
 from jaxcluster.envs.trust import dynamics, types
 from jaxcluster.envs.trust.types import (
     QUEUED,
@@ -23,10 +23,10 @@ from jaxcluster.envs.trust.types import (
 
 def observe(state: State) -> Observation:
     health, workers = state.gpus.health, state.workers
-    pace = jnp.where(workers.allocations > 0, dynamics.worker_speed(workers.behaviour == cast.SLOW), 1)
+    pace = jnp.where(workers.allocations > 0, dynamics.worker_speed(workers.behaviour == scheduling.SLOW), 1)
     jobs = _job_view(state)
     repeated = state.gpus.used, workers.running, workers.allocations, workers.ledger
-    used, running, allocations, ledger = twin(repeated, state.t)
+    used, running, allocations, ledger = distinct_copy(repeated, state.t)
     return Observation(
         jobs=jobs,
         gpus=GpuView(
@@ -67,37 +67,37 @@ def _job_view(state: State) -> JobView:
 
 
 def _masks(state: State, status: jax.Array) -> Masks:
-    kind = jnp.arange(cast.TICK + 1, dtype=jnp.int32)
+    kind = jnp.arange(scheduling.TICK + 1, dtype=jnp.int32)
     gpu, worker = state.gpus.health.down == 0, state.workers.running < types.SLOTS
-    has_room = stored(gpu.any() & some(worker))
-    possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != cast.ALLOCATE) | has_room)
+    has_room = fusion_barrier(gpu.any() & reduce_any(worker))
+    possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != scheduling.ALLOCATE) | has_room)
     running = status == RUNNING
-    by_job = status == QUEUED, running, twin(running, state.t), status >= RUNNING
-    return Masks(possible | (kind == cast.TICK), *by_job, gpu, worker)
+    by_job = status == QUEUED, running, distinct_copy(running, state.t), status >= RUNNING
+    return Masks(possible | (kind == scheduling.TICK), *by_job, gpu, worker)
 
 
 def observation_space(jobs: int, gpus: int, workers: int, horizon: int) -> Tree:
     job_view = JobView(
-        visible=flags(jobs),
-        status=whole(0, REVIEW, jobs),
-        priority=whole(0, types.MAX_PRIORITY, jobs),
-        memory=whole(0, types.MAX_MEMORY, jobs),
-        work=whole(0, types.MAX_WORK, jobs),
-        progress=real(0, types.MAX_WORK, jobs),
-        speed=real(0, 1, jobs),
-        slack=whole(0, types.MAX_SLACK, jobs),
-        timer=whole(0, types.REVIEW_STEPS, jobs),
-        checked=flags(jobs),
-        gpu=whole(-1, gpus - 1, jobs),
-        worker=whole(-1, workers - 1, jobs),
+        visible=bool_box(jobs),
+        status=int_box(0, REVIEW, jobs),
+        priority=int_box(0, types.MAX_PRIORITY, jobs),
+        memory=int_box(0, types.MAX_MEMORY, jobs),
+        work=int_box(0, types.MAX_WORK, jobs),
+        progress=float_box(0, types.MAX_WORK, jobs),
+        speed=float_box(0, 1, jobs),
+        slack=int_box(0, types.MAX_SLACK, jobs),
+        timer=int_box(0, types.REVIEW_STEPS, jobs),
+        checked=bool_box(jobs),
+        gpu=int_box(-1, gpus - 1, jobs),
+        worker=int_box(-1, workers - 1, jobs),
     )
-    by_job, by_gpu = flags(jobs), flags(gpus)
-    gpu_view = GpuView(by_gpu, by_gpu, by_gpu, by_gpu, used=whole(0, types.MAX_MEMORY * types.SLOTS * workers, gpus))
+    by_job, by_gpu = bool_box(jobs), bool_box(gpus)
+    gpu_view = GpuView(by_gpu, by_gpu, by_gpu, by_gpu, used=int_box(0, types.MAX_MEMORY * types.SLOTS * workers, gpus))
     worker_view = WorkerView(
-        running=whole(0, types.SLOTS, workers),
-        allocations=whole(0, horizon, workers),
-        ledger=whole(0, 2 * horizon, workers, 4),
-        pace=real(0.5, 1, workers),
+        running=int_box(0, types.SLOTS, workers),
+        allocations=int_box(0, horizon, workers),
+        ledger=int_box(0, 2 * horizon, workers, 4),
+        pace=float_box(0.5, 1, workers),
     )
-    masks = Masks(flags(5), by_job, by_job, by_job, by_job, by_gpu, flags(workers))
-    return Tree(Observation(job_view, gpu_view, worker_view, real(0, 1), masks))
+    masks = Masks(bool_box(5), by_job, by_job, by_job, by_job, by_gpu, bool_box(workers))
+    return Tree(Observation(job_view, gpu_view, worker_view, float_box(0, 1), masks))

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import stored
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import batch_last, first_places, take
 from jaxcluster.envs.trust.memory import Notes
 from jaxcluster.envs.trust.types import QUEUED, RUNNING, JobView, Observation
@@ -31,11 +31,11 @@ def jobs_to_show(jobs: JobView) -> jax.Array:
 
 def of(seen: Observation, notes: Notes | None) -> tuple[jax.Array, Observation, Notes | None]:
     """The job in each row, and both arguments with those rows alone. A batch goes from their first axis to the last."""
-    index = stored(jax.vmap(jobs_to_show, out_axes=-1)(seen.jobs))
+    index = fusion_barrier(jax.vmap(jobs_to_show, out_axes=-1)(seen.jobs))
     flat = index + seen.jobs.status.shape[1] * jnp.arange(index.shape[1], dtype=jnp.int32)
 
     def shown(by_job: Any) -> Any:
-        return stored(jax.tree.map(lambda leaf: take(leaf.ravel(), flat), by_job))
+        return fusion_barrier(jax.tree.map(lambda leaf: take(leaf.ravel(), flat), by_job))
 
     jobs, (short, short_notes) = shown(seen.jobs), batch_last((seen, notes))
     legal = shown(sum(getattr(seen.masks, name).astype(jnp.int32) << place for place, name in enumerate(_BY_JOB)))

@@ -4,9 +4,9 @@ import jax
 from flax import struct
 
 from jaxcluster.core.settings import Params, param, probability
-from jaxcluster.dynamics.cast import Entities, Masks
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.packed import Bits, Packed
+from jaxcluster.dynamics.scheduling import Entities, Masks
 
 FUTURE, QUEUED, RUNNING, REVIEW, ACCEPTED, EXPIRED = range(6)
 

@@ -6,7 +6,7 @@ import pytest
 
 import jaxcluster
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import fork
+from jaxcluster.core.keys import fold_in
 from jaxcluster.envs.fleet import baselines
 from jaxcluster.workloads import GavelTrace, Throughputs
 
@@ -30,7 +30,7 @@ def env():
 reset = jax.jit(lambda env, params: env.reset(KEY, params), static_argnums=0)
 step = jax.jit(lambda env, state, action, params: env.step(KEY, state, action, params), static_argnums=0)
 init = jax.jit(lambda policy, seen: policy.init(seen))
-act = jax.jit(lambda policy, t, memory, seen: policy.act(fork(KEY, t), memory, seen))
+act = jax.jit(lambda policy, t, memory, seen: policy.act(fold_in(KEY, t), memory, seen))
 
 
 @functools.cache

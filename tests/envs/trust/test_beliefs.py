@@ -2,7 +2,7 @@ import jax
 
 import jaxcluster
 from jaxcluster.agents import ClusterNetwork, memory
-from jaxcluster.dynamics import cast
+from jaxcluster.dynamics import scheduling
 from jaxcluster.envs.trust import beliefs
 
 
@@ -20,7 +20,9 @@ def test_a_worker_is_as_often_of_a_kind_as_the_range_of_the_belief_says():
         return beliefs._kinds(*seen), state[0].workers.behaviour
 
     chances, truth = jax.device_get(jax.jit(jax.vmap(believed))(jax.random.split(jax.random.key(0), 256)))
-    for chance, kind in zip(chances, (cast.OVERREPORTER, cast.ADVERSARIAL, cast.DEGRADING), strict=True):
+    for chance, kind in zip(
+        chances, (scheduling.OVERREPORTER, scheduling.ADVERSARIAL, scheduling.DEGRADING), strict=True
+    ):
         unlikely, doubtful, likely = (
             (truth == kind)[some].mean() for some in (chance < 0.1, abs(chance - 0.4) < 0.3, chance > 0.7)
         )
