@@ -71,13 +71,6 @@ class RowDistribution:
         logits, masks = self._arguments(*self._type_and_row(first)), (self._seen.gpu_mask, self._seen.worker_mask)
         return [jnp.where(mask, own, ILLEGAL) for own, mask in zip(logits, masks, strict=True)]
 
-    def _used(self, kind: jax.Array) -> tuple[jax.Array, jax.Array]:
-        allocates, reports = (
-            kind == scheduling.ALLOCATE,
-            (kind == scheduling.REQUEST_INFO) | (kind == scheduling.VERIFY),
-        )
-        return allocates, allocates | reports & self._seen.sentinel_actions
-
     def noise(self, key: jax.Array) -> list[jax.Array]:
         """Gumbel noise for the options of each choice, in one episode."""
         stream, sizes = Stream(key), map(len, (self._logits, self._seen.gpu_mask, self._seen.worker_mask))
@@ -90,17 +83,14 @@ class RowDistribution:
         return jnp.stack([first, *(_best(logits + own) for logits, own in later)])
 
     def action(self, choices: jax.Array) -> jax.Array:
-        (kind, row), sentinel = self._type_and_row(choices[0]), self._seen.sentinel_actions
+        kind, row = self._type_and_row(choices[0])
         job = jnp.where(_one_hot(row, self._rows), self._seen.job, 0).sum(0, dtype=jnp.int32)
-        parts = zip((kind != scheduling.TICK, *self._used(kind)), (job, *choices[1:]), strict=True)
-        arguments = [jnp.where(used, part, -1 if sentinel else 0) for used, part in parts]
-        return jnp.stack([kind, *arguments, *[jnp.zeros_like(kind)] * sentinel])
+        return self._seen.layout.action(kind, job, *choices[1:])
 
     def score_choices(self, choices: jax.Array) -> tuple[jax.Array, jax.Array]:
         log_prob, entropy = _score(self._logits, choices[0])
-        later = zip(
-            self._later_logits(choices[0]), choices[1:], self._used(self._type_and_row(choices[0])[0]), strict=True
-        )
+        uses = self._seen.layout.uses(self._type_and_row(choices[0])[0])
+        later = zip(self._later_logits(choices[0]), choices[1:], uses[1:], strict=True)
         for logits, choice, used in later:
             own_log_prob, own_entropy = _score(logits, choice)
             log_prob, entropy = log_prob + jnp.where(used, own_log_prob, 0), entropy + jnp.where(used, own_entropy, 0)

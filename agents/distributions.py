@@ -94,31 +94,21 @@ class ClusterDistribution:
         tick_logit: jax.Array,
         arguments: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]],
     ) -> None:
-        self._masks, self._sentinel, self._arguments = entities.masks, entities.sentinel_actions, arguments
+        self._masks, self._layout, self._arguments = entities.masks, entities.layout, arguments
         self._job_logits = jnp.where(self._masks.job, job_logits, ILLEGAL)
         # One softmax over all the pairs and the tick, taken in two steps: a type weighs what its jobs do together.
         self._log_totals, self._job_entropies = _summarize(self._job_logits)
         self._type_logits = jnp.where(self._masks.type, jnp.append(self._log_totals, tick_logit), ILLEGAL)
 
-    def _rest(self, kind: jax.Array, job: jax.Array) -> list[tuple[Categorical, jax.Array]]:
-        """The choice of a GPU and of a worker, each with whether this type uses it."""
+    def _gpu_and_worker(self, kind: jax.Array, job: jax.Array) -> tuple[Categorical, Categorical]:
         gpu_logits, worker_logits = self._arguments(kind, job)
-        allocates, reports = (
-            kind == scheduling.ALLOCATE,
-            (kind == scheduling.REQUEST_INFO) | (kind == scheduling.VERIFY),
-        )
-        return [
-            (Categorical(gpu_logits, self._masks.gpu), allocates),
-            (Categorical(worker_logits, self._masks.worker), allocates | reports & self._sentinel),
-        ]
+        return Categorical(gpu_logits, self._masks.gpu), Categorical(worker_logits, self._masks.worker)
 
     def _choose(self, choose: Callable[[Categorical, int], jax.Array]) -> jax.Array:
         kind = choose(Categorical(self._type_logits), 0)
         job = choose(Categorical(take(self._job_logits, kind)), 3)
-        unused = -1 if self._sentinel else 0
-        rest = [jnp.where(used, choose(part, i), unused) for i, (part, used) in enumerate(self._rest(kind, job), 1)]
-        flag = [jnp.int32(0)] if self._sentinel else []
-        return jnp.stack([kind, jnp.where(kind == scheduling.TICK, unused, job), *rest, *flag])
+        gpu, worker = self._gpu_and_worker(kind, job)
+        return self._layout.action(kind, job, choose(gpu, 1), choose(worker, 2))
 
     def sample(self, key: jax.Array) -> jax.Array:
         return self._choose(lambda part, index: part.sample(fold_in(key, index)))
@@ -133,7 +123,8 @@ class ClusterDistribution:
         logit = jnp.where(kind == scheduling.TICK, self._type_logits[-1], jnp.where(pair, self._job_logits, 0).sum())
         log_prob = logit - log_total
         entropy += (jnp.exp(self._type_logits[:-1] - log_total) * self._job_entropies).sum()
-        for (part, used), choice in zip(self._rest(kind, job), action[2:4], strict=True):
+        later = zip(self._gpu_and_worker(kind, job), self._layout.uses(kind)[1:], action[2:4], strict=True)
+        for part, used, choice in later:
             part_log_prob, part_entropy = part.score(choice)
             log_prob, entropy = (
                 log_prob + jnp.where(used, part_log_prob, 0),

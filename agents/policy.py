@@ -20,7 +20,6 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.spaces import Discrete
-from jaxcluster.wrappers.base import layers
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
 _MISFIT = "was trained on another kind of environment or with another network"
@@ -88,7 +87,7 @@ class Pretrained(Policy):
         from jaxcluster.envs.autotune.types import ACTIONS
         from jaxcluster.wrappers.eight_numbers import EightNumbers
 
-        if not any(isinstance(layer, AutotuneEnv | EightNumbers) for layer in layers(env)):
+        if not any(isinstance(layer, AutotuneEnv | EightNumbers) for layer in env._layers()):
             raise UsageError(
                 f"{PRETRAINED} has agents for the built-in environments' own observations only, "
                 f"and the eight numbers of {env.id or 'this environment'} are not those of Autotune-v0"

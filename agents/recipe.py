@@ -78,7 +78,7 @@ def _contents(thing: Any) -> Iterator[bytes]:
 
 def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
     reward, wrappers = None, []
-    while isinstance(env, Wrapper) and env._options is None:  # those within what `make` built come back with it
+    while isinstance(env, Wrapper) and env._made_from is None:  # those within what `make` built come back with it
         if isinstance(env, CustomReward) and reward is None:
             reward = _name(env.reward)
         elif not isinstance(env, AutoReset | EpisodeStatistics):

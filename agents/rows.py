@@ -27,7 +27,7 @@ class Rows(struct.PyTreeNode):
     tick_mask: jax.Array
     gpu_mask: jax.Array
     worker_mask: jax.Array
-    sentinel_actions: bool = struct.field(pytree_node=False)
+    layout: scheduling.ActionLayout = struct.field(pytree_node=False)
 
 
 def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[scheduling.Entities, jax.Array | None]:
@@ -63,5 +63,5 @@ def of(batch: Any, remember: bool, every_job: bool) -> Rows:
         tick_mask=masks.type[scheduling.TICK],
         gpu_mask=masks.gpu,
         worker_mask=masks.worker,
-        sentinel_actions=entities.sentinel_actions,
+        layout=entities.layout,
     )

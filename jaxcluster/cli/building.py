@@ -15,7 +15,6 @@ from jaxcluster.core.errors import UsageError, look_up, unknown
 from jaxcluster.core.policy import PRETRAINED, Policy, require_suited
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.trajectory import begin
-from jaxcluster.wrappers.base import layers
 
 _SETTINGS_HELP = (
     "Any size or parameter of the environment is a flag too, such as --num-gpus 32 or "
@@ -85,7 +84,7 @@ def _left_out(run: Mapping[str, Any], env: Environment) -> list[str]:
     id = str(run["env"]["id"])
     own = [] if id in (*catalogue.BUILT_IN, *catalogue.BUILT_IN.values()) else [id]
     present = set()
-    for layer in layers(env):
+    for layer in env._layers():
         kind = type(layer)  # a script that trains is `__main__`, and has another name when it is imported
         present |= {layer.id, f"{kind.__module__}:{kind.__qualname__}", f"__main__:{kind.__qualname__}"}
     return [name for name in [*_wrappers(run), *own] if name not in present]

@@ -1,50 +1,78 @@
 """The environment contract."""
 
 import abc
-from collections.abc import Mapping
-from typing import Any
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float32
 
 from jaxcluster.core.curriculum import Curriculum, Dial
-from jaxcluster.core.policy import Policy, UniformPolicy
+from jaxcluster.core.policy import ActionT, ObservationT, Policy, UniformPolicy
 from jaxcluster.core.settings import NoParams
 from jaxcluster.core.spaces import Space
 from jaxcluster.core.trees import select
 
+StateT = TypeVar("StateT")
+ParamsT = TypeVar("ParamsT")
 
-class TimeStep(struct.PyTreeNode):
-    """What `reset` and `step` report. The defaults describe the start of an episode."""
 
-    observation: Any
-    reward: Any = np.float32(0)
-    terminated: Any = np.False_  # the episode ended by its own rules: nothing more can be earned
-    truncated: Any = np.False_  # it was cut short, and what would have followed still has value
+def _scalar(value: ArrayLike) -> Any:
+    """A default that is NumPy's, so that importing starts no backend."""
+    return value
+
+
+class TimeStep(struct.PyTreeNode, Generic[ObservationT]):
+    """What `reset` and `step` report. The defaults describe the start of an episode.
+
+    Attributes:
+        observation: What the policy sees next.
+        reward: What the step earned.
+        terminated: The episode ended by its own rules, so nothing more can be earned.
+        truncated: The episode was cut short, so what would have followed still has value.
+        info: Named arrays, such as the terms of the reward. `reset` and `step` must give the same names.
+        elapsed: The simulated time that the step took, which is the exponent of the discount.
+        decision: False if the next action will be ignored. PPO then takes no policy loss on it.
+    """
+
+    observation: ObservationT
+    reward: Float32[Array, ""] = _scalar(np.float32(0))
+    terminated: Bool[Array, ""] = _scalar(np.False_)
+    truncated: Bool[Array, ""] = _scalar(np.False_)
     info: dict[str, Any] = struct.field(default_factory=dict)
-    elapsed: Any = np.float32(1)  # simulated time that the step took: the discount's exponent
-    decision: Any = np.True_  # false when the next action will be ignored
+    elapsed: Float32[Array, ""] = _scalar(np.float32(1))
+    decision: Bool[Array, ""] = _scalar(np.True_)
 
     @property
-    def done(self) -> jax.Array:
+    def done(self) -> Bool[Array, ""]:
+        """Whether the episode has ended, in either way."""
         return jnp.logical_or(self.terminated, self.truncated)
 
 
-class Environment(abc.ABC):
+class Origin(NamedTuple):
+    """What `make` built an environment from."""
+
+    options: Mapping[str, Any]  # defaults included
+    digests: Mapping[str, str]  # of the files that those options named, as they then were
+
+
+class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
     """One episode as pure functions; callers add `jit`, `vmap` and `scan`.
 
     An instance holds the static options and never changes, since compiled code is cached by it.
     All that may change without compiling is in `params`. A finished state is absorbing, with
     reward 0, and an illegal action never raises. `jaxcluster.testing.check_env` tests all this.
+    The type arguments, as in `Environment[State, Observation, Action, MyParams]`, are optional.
     """
 
     id: str | None = None
     """The versioned id, which `make` sets."""
 
-    _options: Mapping[str, Any] | None = None  # what `make` built it from, defaults included
-    _digests: Mapping[str, str] | None = None  # of the files that those options named, as they then were
+    _made_from: Origin | None = None
 
     truncates = True
     """Set it to False if `truncated` is never true, and training saves a pass of the critic."""
@@ -53,7 +81,7 @@ class Environment(abc.ABC):
     """No episode is longer."""
 
     evaluation_episodes = 1024
-    """How many episodes the commands play, unless they are told."""
+    """How many episodes `compare`, `tune` and the commands play, unless they are told."""
 
     _cpu_tile = 256  # episodes whose states fit in a CPU's cache together
 
@@ -62,19 +90,43 @@ class Environment(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def observation_space(self) -> Space: ...
+    def observation_space(self) -> Space:
+        """The structure, shapes, dtypes and bounds of an observation."""
 
     @property
     @abc.abstractmethod
-    def action_space(self) -> Space: ...
+    def action_space(self) -> Space:
+        """The same of an action."""
 
     @abc.abstractmethod
-    def reset(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]: ...
+    def reset(self, key: jax.Array, params: ParamsT) -> tuple[StateT, TimeStep[ObservationT]]:
+        """Starts one episode.
+
+        Args:
+            key: One random key. Use `jax.vmap` for a batch.
+            params: The traced parameters, such as `default_params`.
+
+        Returns:
+            The state, which is any pytree of arrays, and a `TimeStep` with the first observation.
+        """
 
     @abc.abstractmethod
-    def step(self, key: jax.Array, state: Any, action: Any, params: Any) -> tuple[Any, TimeStep]: ...
+    def step(
+        self, key: jax.Array, state: StateT, action: ActionT, params: ParamsT
+    ) -> tuple[StateT, TimeStep[ObservationT]]:
+        """Advances one episode by one action.
 
-    def restart(self, key: jax.Array, state: Any, timestep: TimeStep, params: Any) -> tuple[Any, TimeStep]:
+        Args:
+            key: A random key for this step alone.
+            state: What `reset` or the last `step` returned.
+            action: A member of `action_space`.
+            params: The traced parameters.
+
+        Returns:
+            The next state, with the same shapes and dtypes as `state`, and what came of the action.
+        """
+
+    def restart(self, key: jax.Array, state: StateT, timestep: TimeStep, params: ParamsT) -> tuple[StateT, TimeStep]:
         """Where `timestep` ends an episode, the next one's state and observation; its reward and flags stay.
 
         Auto-reset calls this after every step, so an environment may override it with a quicker way.
@@ -87,15 +139,15 @@ class Environment(abc.ABC):
         )
         return state, timestep.replace(observation=observation, decision=decision)
 
-    def evaluation_params(self, params: Any, episode: jax.Array) -> Any:
+    def evaluation_params(self, params: ParamsT, episode: jax.Array) -> ParamsT:
         """The parameters of `reset` in episode number `episode` of `evaluate`: where held-out data is chosen."""
         return params
 
-    def metrics(self, state: Any) -> dict[str, jax.Array]:
+    def metrics(self, state: StateT) -> dict[str, jax.Array]:
         """Named scalars that describe an episode, from its last state."""
         return {}
 
-    def critic_potential(self, state: Any, params: Any) -> jax.Array | None:
+    def critic_potential(self, state: StateT, params: ParamsT) -> jax.Array | None:
         """An estimate of the return that is still to come, from the whole state; None if there is none.
 
         Training adds it to the critic's value, so that a choice gets its credit at once. No policy sees it, and
@@ -103,20 +155,23 @@ class Environment(abc.ABC):
         """
         return None
 
-    def critic_features(self, state: Any, params: Any) -> Any:
+    def critic_features(self, state: StateT, params: ParamsT) -> Any:
         """Arrays near the unit range for the critic alone to read in training; None if there are none."""
         return None
 
     @property
-    def default_params(self) -> Any:
-        return NoParams()
+    def default_params(self) -> ParamsT:
+        """The traced parameters, as an instance of a `Params` class. By default there are none."""
+        return cast(ParamsT, NoParams())
 
     @property
-    def presets(self) -> Mapping[str, Any]:
+    def presets(self) -> Mapping[str, ParamsT]:
+        """Parameters by name. An environment with `dials` needs `calm` and `harsh` among them."""
         return {"default": self.default_params}
 
     @property
     def baselines(self) -> Mapping[str, Policy]:
+        """Scripted policies by name, with which agents are compared."""
         return {"random": UniformPolicy(self.action_space)}
 
     @property
@@ -136,6 +191,7 @@ class Environment(abc.ABC):
 
     @property
     def unwrapped(self) -> "Environment":
+        """The environment inside all wrappers."""
         return self
 
     def unwrap_state(self, state: Any) -> Any:
@@ -145,3 +201,14 @@ class Environment(abc.ABC):
     def episodic(self, *, own_reward: bool = False) -> "Environment":
         """This environment without auto-reset; with `own_reward`, also without a replaced reward."""
         return self
+
+    def _layers(self) -> Iterator["Environment"]:
+        """This environment and all that it wraps, outermost first."""
+        yield self
+
+    def _named(self, id: str, origin: Origin) -> Self:
+        """A copy that knows what it was made from. The original may be frozen, or shared."""
+        named = copy.copy(self)
+        object.__setattr__(named, "id", id)
+        object.__setattr__(named, "_made_from", origin)
+        return named

@@ -1,13 +1,16 @@
 """The policy contract."""
 
 import abc
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import jax
 
 from jaxcluster.core.spaces import Space
 
 PRETRAINED = "pretrained"  # the name of the agents that ship with the package
+
+ObservationT = TypeVar("ObservationT")
+ActionT = TypeVar("ActionT")
 
 
 def action_mask_of(observation: Any) -> Any:
@@ -16,11 +19,11 @@ def action_mask_of(observation: Any) -> Any:
     return getattr(observation, "action_mask", entries.get("action_mask", True))
 
 
-class Policy(abc.ABC):
+class Policy(abc.ABC, Generic[ObservationT, ActionT]):
     """Chooses the actions of one episode, through pure methods.
 
-    A policy that is also a pytree (derive it from `Params` too) has its numbers traced, so that
-    changing them compiles nothing.
+    A policy that also derives from `Params` has its constants traced: changing them compiles nothing, and `tune` can
+    search them. The type arguments, as in `Policy[Observation, Action]`, are optional.
     """
 
     privileged = False
@@ -28,16 +31,32 @@ class Policy(abc.ABC):
 
     @property
     def advantage(self) -> str:
-        """What it knows that an agent does not, for the tables."""
+        """What it knows that an agent does not, in a few words for the tables."""
         return "sees hidden state" if self.privileged else ""
 
-    def init(self, observation: Any) -> Any:
-        """The memory at the start of an episode."""
+    def init(self, observation: ObservationT) -> Any:
+        """Starts an episode.
+
+        Args:
+            observation: The episode's first.
+
+        Returns:
+            The policy's memory, which is any pytree of arrays. By default it is empty.
+        """
         return ()
 
     @abc.abstractmethod
-    def act(self, key: jax.Array, memory: Any, observation: Any) -> tuple[Any, Any]:
-        """The next memory, and an action."""
+    def act(self, key: jax.Array, memory: Any, observation: ObservationT) -> tuple[Any, ActionT]:
+        """Chooses one action.
+
+        Args:
+            key: A random key for this step alone.
+            memory: What `init` or the last call returned.
+            observation: Of one episode, with no batch axis.
+
+        Returns:
+            The next memory, with the same shapes and dtypes as `memory`, and the action.
+        """
 
 
 def require_suited(policy: Policy, env: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster.core import catalogue, files
-from jaxcluster.core.environment import Environment
+from jaxcluster.core.environment import Environment, Origin
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import declarations, plain_values, refuse_unknown
 
@@ -46,8 +46,7 @@ def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
         raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
     plain = {name: value for name, value in defaults.items() if isinstance(value, bool | int | float | str | None)}
     paths = _paths(env, options)
-    vars(env).update(id=id, _options=plain | options | paths, _digests=_digests(paths))
-    return env
+    return env._named(id, Origin(plain | options | paths, _digests(paths)))
 
 
 def option_defaults(id: str) -> dict[str, Any]:
@@ -60,15 +59,15 @@ def option_defaults(id: str) -> dict[str, Any]:
 
 def options_of(env: Environment) -> dict[str, Any]:
     """What `make` would need to build `env` again; for one built by hand, its fields."""
-    if env._options is not None:
-        return dict(env._options)
+    if env._made_from is not None:
+        return dict(env._made_from.options)
     data = {name: getattr(env, name) for name, declared in declarations(env).items() if declared.file}
     return plain_values(env) | data | _paths(env, data)
 
 
 def digests_of(env: Environment) -> dict[str, str]:
     """The SHA-256 of what each file option names: when `make` read it, or now if `env` was built by hand."""
-    return _digests(_paths(env, options_of(env))) if env._digests is None else dict(env._digests)
+    return _digests(_paths(env, options_of(env))) if env._made_from is None else dict(env._made_from.digests)
 
 
 def _paths(env: Environment, options: Mapping[str, Any]) -> dict[str, str]:

@@ -65,6 +65,10 @@ class Wrapper(Environment):
         rebuilt.env = inner
         return rebuilt
 
+    def _layers(self) -> Iterator[Environment]:
+        yield self
+        yield from self.env._layers()
+
     @property
     def unwrapped(self) -> Environment:
         return self.env.unwrapped
@@ -127,10 +131,3 @@ def _as_changes(preset: Any, own: Any) -> dict[str, Any]:
     fields = _fields(own)
     holders = {name: preset for name, value in fields.items() if type(value) is type(preset)}
     return holders or {name: value for name, value in _fields(preset).items() if name in fields}
-
-
-def layers(env: Environment) -> Iterator[Environment]:
-    """`env` and all that it wraps, outermost first."""
-    yield env
-    if isinstance(env, Wrapper):
-        yield from layers(env.env)

@@ -2,8 +2,10 @@
 
 import jax.numpy as jnp
 
-from jaxcluster.dynamics.scheduling import Entities, rows
-from jaxcluster.envs.sentinel.types import COMPLETE, QUEUED, RUNNING, TIMED_OUT, Observation
+from jaxcluster.dynamics.scheduling import ActionLayout, Entities, rows
+from jaxcluster.envs.sentinel.types import COMPLETE, OMITTED, QUEUED, RUNNING, TIMED_OUT, Observation
+
+LAYOUT = ActionLayout(unused=OMITTED, reports_name_a_worker=True, flags=1)
 
 
 def entities(seen: Observation) -> Entities:
@@ -48,5 +50,5 @@ def entities(seen: Observation) -> Entities:
             4 * cluster.freshness - 3,
         ),
         masks=seen.masks,
-        sentinel_actions=True,
+        layout=LAYOUT,
     )
