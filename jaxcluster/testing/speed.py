@@ -50,12 +50,6 @@ class Workload:
         return {"steps_per_second": wall, "steps_per_cpu_second": cpu, **costs}
 
 
-def in_turns(workloads: Mapping[str, Workload], turns: int) -> dict[str, np.ndarray]:
-    """[2, turns] for each: its rates in wall time and in CPU time, after a turn to warm up."""
-    rates = [{name: work.time_once() for name, work in workloads.items()} for _ in range(turns + 1)]
-    return {name: np.array([turn[name] for turn in rates[1:]]).T for name in workloads}
-
-
 def usual_policy(env: Environment) -> str:
     """The name of a typical baseline, which needs no solver."""
     return next((name for name in _USUAL if name in env.baselines), "random")

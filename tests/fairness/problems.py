@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxcluster import fairness
-from scripts.bench_fairness import Highs
+from scripts.benchmarks.fairness import Highs
 from tests.fairness import harness
 
 KINDS = ("plain", "identical", "ties", "few models", "spread", "zeros", "empty type", "lopsided")

@@ -9,7 +9,7 @@ import pytest
 
 from jaxcluster import fairness
 from jaxcluster.core.errors import UsageError
-from scripts import bench_fairness
+from scripts import benchmarks
 from tests.fairness import harness, problems
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "fairness.md").read_text()
@@ -120,7 +120,7 @@ def test_the_manual_names_everything_and_its_sample_is_right():
 
 def test_the_benchmark_reports_accuracy_beside_speed(capsys, monkeypatch):
     monkeypatch.setenv("PJRT_NPROC", "1")
-    bench_fairness.main(["--policies", "max_min", "--jobs", "4", "--batch", "2", "--rounds", "1"])
+    assert not benchmarks.main(["fairness", "--policies", "max_min", "--jobs", "4", "--batch", "2", "--turns", "1"])
     out = capsys.readouterr().out
     header, _, row = ([cell.strip() for cell in line.split("|")] for line in out.splitlines() if line.startswith("|"))
     cells = dict(zip(header, row, strict=True))

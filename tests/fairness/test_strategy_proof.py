@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 
 from jaxcluster import fairness
-from scripts.bench_fairness import Highs
+from scripts.benchmarks.fairness import Highs
 from tests.fairness import harness, problems, recorded
 
 pytestmark = pytest.mark.optimized

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scripts import bench_reading
+from scripts.benchmarks import reading
 from tests.workloads.logs import ORIGIN, SACCT, assert_the_jobs, tables
 
 USUAL = {
@@ -185,8 +185,7 @@ def test_exports_that_cannot_be_read_say_what_to_do(refusal):
 
 def test_the_benchmark_s_exports_hold_the_same_jobs(load):
     plain, *others = (
-        load("".join(bench_reading.lines(kind, 3000 if kind.steps else 1000)))
-        for kind in bench_reading.EXPORTS.values()
+        load("".join(reading.lines(kind, 3000 if kind.steps else 1000))) for kind in reading.EXPORTS.values()
     )
     assert set(plain.skipped) == {"never_started", "no_resources"}
     for name in ("id", "submit", "duration", "size", "wait", "limit"):

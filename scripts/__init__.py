@@ -1,0 +1,1 @@
+"""Tools for a checkout. None of them is installed with the package."""

@@ -1,0 +1,5 @@
+import sys
+
+from scripts.benchmarks import main
+
+sys.exit(main())

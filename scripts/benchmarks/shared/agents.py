@@ -1,0 +1,33 @@
+"""What the benchmarks of trained agents share."""
+
+import argparse
+import time
+from pathlib import Path
+
+from jaxcluster.agents.policy import load_policy
+from jaxcluster.agents.training import train
+from jaxcluster.core.environment import Environment
+from jaxcluster.core.policy import Policy
+from scripts.benchmarks.shared import options
+
+
+def add_options(parser: argparse.ArgumentParser, episodes: int | None = None) -> None:
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the runs; one that is there is used")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1], help="of training")
+    parser.add_argument("--steps", type=options.count, help="default: as for jaxcluster train")
+    options.add_evaluation(parser, episodes)
+
+
+def trained_agents(env: Environment, arguments: argparse.Namespace) -> dict[str, Policy]:
+    """An agent with the default settings for each seed. Prints how long each new one took."""
+    agents = {}
+    for seed in arguments.seeds:
+        folder = arguments.out / f"seed-{seed}"
+        wall, cpu, resume = time.perf_counter(), time.process_time(), folder.exists()
+        config = {"seed": seed} | ({} if arguments.steps is None else {"steps": arguments.steps})
+        train(env, config, out=folder, resume=resume)
+        if not resume:
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
+        agents[f"agent, seed {seed}"] = load_policy(folder)
+    return agents
