@@ -1,11 +1,14 @@
 """Actor-critic agents: one PPO, its networks, sweeps, and the folders that runs are kept in."""
 
-from jaxcluster.agents.cluster_network import ClusterNetwork, RecurrentClusterNetwork
 from jaxcluster.agents.config import TrainConfig
-from jaxcluster.agents.distributions import Categorical, ClusterDistribution, Ranking
-from jaxcluster.agents.graph import GraphNetwork, StageAndLimit
+from jaxcluster.agents.distributions import Categorical
+from jaxcluster.agents.families.cluster.distributions import ClusterDistribution
+from jaxcluster.agents.families.cluster.entity import EntityNetwork
+from jaxcluster.agents.families.cluster.networks import ClusterNetwork, RecurrentClusterNetwork
+from jaxcluster.agents.families.dag import GraphNetwork, StageAndLimit
+from jaxcluster.agents.families.fleet import Ranking, RankingNetwork
 from jaxcluster.agents.loggers import TensorBoard
-from jaxcluster.agents.networks import EntityNetwork, MlpNetwork, RankingNetwork, RecurrentMlpNetwork
+from jaxcluster.agents.networks import MlpNetwork, RecurrentMlpNetwork
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.sweeps.driver import sweep
 from jaxcluster.agents.trainer import PPO

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import jax
 
-from jaxcluster.core import spaces
+from jaxcluster.core import families
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.settings import Params, option, param, probability
 from jaxcluster.core.trees import total_bytes
-from jaxcluster.envs.trust.types import Observation as TrustObservation
 
 OF_THE_NETWORK = ("width", "remember", "recurrent")  # the settings that shape the built-in one
 # What a stored run did about each setting that it lacks, where that is not today's default.
@@ -34,7 +33,7 @@ class TrainConfig(Params):
     epochs: int = option(1, "passes over each rollout", high=1000)
     minibatches: int = option(16, "gradient steps in a pass", high=2**16)
     width: int = option(24, "width of the built-in network", low=2, high=4096)
-    remember: bool = option(False, "the built-in network of Trust-v0 remembers when results came in")
+    remember: bool = option(False, "the network also reads the notes that its environment's family offers")
     recurrent: bool = option(False, "the built-in network learns a memory of its own")
     optimizer: str = option("adam", "Adam, or Muon for the matrices and Adam for the rest", choices=("adam", "muon"))
     credit: str = option(
@@ -110,9 +109,8 @@ class TrainConfig(Params):
 
 
 def has_notes(env: Environment) -> bool:
-    """Whether `remember` applies: to `Trust-v0`, unless a wrapper has changed what the notes are taken from."""
-    observations = env.observation_space
-    return isinstance(observations, spaces.Tree) and isinstance(observations.spaces, TrustObservation)
+    """Whether `remember` applies: its family has a memory, and no wrapper has changed what that is taken from."""
+    return families.part(env, "memory") is not None
 
 
 def merged(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,12 +10,8 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 
-from jaxcluster.agents.cluster_network import ClusterNetwork
-from jaxcluster.agents.networks import EntityNetwork, PoolNetwork
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.trees import select
-from jaxcluster.envs.autotune import features as autotune
-from jaxcluster.envs.trust import memory as trust
 from jaxcluster.wrappers import Wrapper
 
 _UNOBSERVED = "notes before the observation"
@@ -26,17 +22,33 @@ def _unchanged(notes: Any, _: Any) -> Any:
 
 
 class Memory(NamedTuple):
-    first: Callable[[Any], Any]  # the notes at an episode's first observation, which `observing` it must not change
+    """Fixed rules by which an agent keeps notes of an episode. The notes are any pytree of arrays.
+
+    A network that has these as its `memory_rules` is called on the pair (observation, notes).
+
+    Attributes:
+        first: From an episode's first observation, the notes. `observing` that observation must not change them.
+        observing: From the notes and a new observation, the notes that the network then reads.
+        acting: From the notes and the action that was chosen, the next notes.
+    """
+
+    first: Callable[[Any], Any]
     observing: Callable[[Any, Any], Any] = _unchanged
     acting: Callable[[Any, Any], Any] = _unchanged
 
 
 def memory_of(network: nn.Module) -> Memory | None:
-    if isinstance(network, PoolNetwork):
-        return Memory(lambda _: autotune.first_notes(), acting=autotune.next_notes)
-    if isinstance(network, ClusterNetwork | EntityNetwork) and network.remember:
-        return Memory(trust.Notes.blank, observing=trust.Notes.after)
-    return None
+    return getattr(network, "memory_rules", None)
+
+
+class Remembering(nn.Module):
+    """A network with the memory that was registered for its environment."""
+
+    network: nn.Module
+    memory_rules: Memory
+
+    def __call__(self, seen: tuple[Any, Any]) -> Any:
+        return self.network(seen)
 
 
 class WithNotes(Wrapper):

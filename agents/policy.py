@@ -15,13 +15,15 @@ from jaxcluster.agents.memory import memory_of
 from jaxcluster.agents.models import call, first_carry, initial_weights
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.core import catalogue, families, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
-from jaxcluster.core.spaces import Discrete
+from jaxcluster.core.spaces import alike
 
 SHIPPED = Path(__file__).with_name("shipped")  # for each family, a run folder that is cut down to its weights
+_OWN_OBSERVATIONS = f"{PRETRAINED} has agents for the built-in environments' own observations only"
 _MISFIT = "was trained on another kind of environment or with another network"
 
 
@@ -80,43 +82,67 @@ class Pretrained(Policy):
         return self._agent(observation).act(key, memory, observation)
 
     def _require_suited(self, env: Environment) -> None:
-        """Eight numbers have no type to tell their family by, so the environment must vouch for them."""
-        if getattr(env.observation_space, "shape", None) != (8,):
-            return
-        from jaxcluster.envs.autotune.env import AutotuneEnv
-        from jaxcluster.envs.autotune.types import ACTIONS
-        from jaxcluster.wrappers.eight_numbers import EightNumbers
-
-        if not any(isinstance(layer, AutotuneEnv | EightNumbers) for layer in env._layers()):
-            raise UsageError(
-                f"{PRETRAINED} has agents for the built-in environments' own observations only, "
-                f"and the eight numbers of {env.id or 'this environment'} are not those of Autotune-v0"
-            )
-        if not (isinstance(actions := env.action_space, Discrete) and actions.n == len(ACTIONS)):
-            raise UsageError(
-                f"on eight numbers {PRETRAINED} chooses among the {len(ACTIONS)} actions of Autotune-v0, "
-                f"and {env.id or 'this environment'} takes {actions}"
-            )
+        shipped_folder(env)
 
     def _agent(self, observation: Any) -> Policy:
-        package, _, family = type(observation).__module__.removesuffix(".types").rpartition(".")
-        if getattr(observation, "shape", None) == (8,):
-            family = "autotune"
-        elif package != "jaxcluster.envs":
-            raise UsageError(f"{PRETRAINED} has agents for the built-in environments' own observations only")
-        return load_policy(SHIPPED / family, greedy=self.greedy)
+        """A plain array has no class to tell its family by. `_require_suited` has asked the environment, if any."""
+        family = families.of_observation(observation) or _taking(getattr(observation, "shape", None))[1]
+        if family is None or family.pretrained is None:
+            raise UsageError(_OWN_OBSERVATIONS)
+        return load_policy(SHIPPED / family.pretrained, greedy=self.greedy)
 
 
-def load_policy(run: Location, *, greedy: bool = False, network: nn.Module | None = None) -> Policy:
-    """The agent in a run folder, finished or not. A run with a network of the user's own needs that `network`.
+def _taking(shape: Any) -> tuple[Environment | None, catalogue.Family | None]:
+    """The built-in environment that observes a plain array of this shape, and its family."""
+    for id, (_, family) in catalogue.BUILT_IN.items():
+        if family.observation is None and getattr((env := registry.make(id)).observation_space, "shape", ()) == shape:
+            return env, family
+    return None, None
 
-    The string "pretrained" gives the agents that ship with the package; for a folder of that name, pass a `Path`.
+
+def shipped_folder(env: Environment) -> Path:
+    """The run of `pretrained`. By `_observes_as`, a wrapper vouches that its arrays are another id's."""
+    if (folder := families.part(env, "pretrained")) is not None:
+        return SHIPPED / folder
+    name, (other, family) = env.id or "this environment", _taking(getattr(env.observation_space, "shape", None))
+    if other is None or family is None:
+        raise UsageError(_OWN_OBSERVATIONS)
+    if not any(
+        type(layer) is type(other) or getattr(layer, "_observes_as", None) == other.id for layer in env._layers()
+    ):
+        raise UsageError(f"{_OWN_OBSERVATIONS}, and the numbers of {name} are not those of {other.id}")
+    if not alike(env.action_space, other.action_space):
+        raise UsageError(
+            f"{PRETRAINED} takes the actions of {other.id}, {other.action_space}, and {name} takes {env.action_space}"
+        )
+    return SHIPPED / str(family.pretrained)
+
+
+def load_policy(
+    run: Location, *, greedy: bool = False, network: nn.Module | None = None, env: Environment | None = None
+) -> Policy:
+    """Loads a trained agent.
+
+    Args:
+        run: A run's folder, finished or not. The string "pretrained" gives the agents that ship with the package; for
+            a folder of that name, pass a `Path`.
+        greedy: Make each choice by its likeliest option. By default the agent samples, as it did in training.
+        network: The network of a run that had one of your own.
+        env: The environment that the agent is for. A network or a `pretrained` that was registered for it is used.
+
+    Returns:
+        A policy for `evaluate`, `compare`, `rollout` or `render`.
+
+    Raises:
+        ValueError: The folder holds no run or a damaged one, or the run's own network was not given.
     """
     if run == PRETRAINED and network is None:
-        return Pretrained(greedy)
+        if env is None:
+            return Pretrained(greedy)
+        run = shipped_folder(env)
     folder = RunFolder(run)
     recipe = folder.read_recipe()
-    network = stored_network(recipe, folder.path) if network is None else network
+    network = stored_network(recipe, folder.path, env) if network is None else network
     weights = checkpoint.under(checkpoint.read(folder.checkpoint), "weights")
     if not weights or not all(np.isfinite(array).all() for array in weights.values()):
         raise UsageError(f"the checkpoint {folder.checkpoint} is damaged (its weights are missing or not finite)")

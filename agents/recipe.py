@@ -11,9 +11,10 @@ import flax.linen as nn
 import numpy as np
 
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
-from jaxcluster.agents.networks import BUILT_IN
+from jaxcluster.agents.defaults import built_in_networks, default_network
+from jaxcluster.core import families
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.registry import digests_of, options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
@@ -84,7 +85,7 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         elif not isinstance(env, AutoReset | EpisodeStatistics):
             wrappers.append(_name(env))
         env = env.env
-    kind = type(network).__name__ if type(network) in BUILT_IN.values() else _name(network)
+    kind = type(network).__name__ if type(network) in built_in_networks().values() else _name(network)
     recipe = {
         "env": {
             "id": env.id or _name(env),
@@ -137,14 +138,14 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
             raise UsageError(
                 f"cannot resume {folder}: the contents of its {name} have changed ({path} has the SHA-256 "
                 f"{new[name]}, and the run began with {old[name]}); "
-                "restore the file, or start a new run with --init-from"
+                f"restore the file, or start a new run with {argument('init_from')}"
             )
     stored = _with_defaults(stored, folder)
     changes = differences(stored | {"env": stored["env"] | {"options": stored["env"]["options"] | paths}}, wanted)
     if changes:
         raise UsageError(
             f"cannot resume {folder} with other settings ({'; '.join(changes)}); "
-            "to train its agent further, start a new run with --init-from"
+            f"to train its agent further, start a new run with {argument('init_from')}"
         )
 
 
@@ -154,22 +155,29 @@ def require_stored(options: Mapping[str, Any]) -> None:
         if isinstance(value, dict) and "in_memory" in value:
             raise UsageError(
                 f"the run was given its {name} in memory, and does not hold that data; "
-                f"name a file with --{name.replace('_', '-')}, or go on from Python"
+                f"name a file with {argument(name)}, or give that data again from Python"
             )
 
 
 def has_own_network(recipe: dict[str, Any]) -> bool:
-    return recipe["network"]["kind"] not in list(BUILT_IN)
+    return recipe["network"]["kind"] not in list(built_in_networks())
 
 
-def stored_network(recipe: dict[str, Any], folder: object) -> nn.Module:
+def stored_network(recipe: dict[str, Any], folder: object, env: Environment | None = None) -> nn.Module:
+    """A user's own network is found only if it is the one that is registered for `env`."""
     kind, options = recipe["network"]["kind"], recipe["network"]["options"]
     if has_own_network(recipe):
+        if env is not None and families.part(env, "network") is not None:
+            registered = default_network(env, TrainConfig().replace(**stored_config(recipe)))
+            if _name(registered).partition(":")[2] == str(kind).partition(":")[2]:  # a script's module is __main__
+                return registered
         raise UsageError(
             f"{folder} has a network of its own ({kind}), and a run never imports code by itself; "
-            "name it with --network, or pass network= in Python"
+            f"name it with {argument('network')}"
         )
     try:
-        return BUILT_IN[kind](**{name: tuple(v) if isinstance(v, list) else v for name, v in options.items()})
+        return built_in_networks()[kind](
+            **{name: tuple(v) if isinstance(v, list) else v for name, v in options.items()}
+        )
     except (TypeError, AttributeError) as error:
         raise UsageError(f"the configuration of {folder} is damaged ({error})") from error

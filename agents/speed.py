@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement
 from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.trainer import PPO
 from jaxcluster.core import machine
 from jaxcluster.core.environment import Environment

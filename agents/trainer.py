@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner, Report, TrainState
-from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError

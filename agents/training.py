@@ -14,10 +14,11 @@ import numpy as np
 
 from jaxcluster.agents import checkpoint, curriculum, curves, logbook, recipe
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, has_notes, merged
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
+from jaxcluster.agents.families.cluster.entity import EntityNetwork
 from jaxcluster.agents.learner import Learner, Report, TrainState
 from jaxcluster.agents.logbook import Row
-from jaxcluster.agents.networks import EntityNetwork, default_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, machine

@@ -6,8 +6,8 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig, load_policy
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
 
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 

@@ -26,5 +26,5 @@ SHOWS = {
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.py")))
 def test_the_example_shows_what_it_says(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_entry_points", dict(catalogue.BUILT_IN))
+    monkeypatch.setattr(registry, "_entries", dict(catalogue.BUILT_IN))
     assert SHOWS[name](runpy.run_path(str(FOLDER / f"{name}.py")))

@@ -11,7 +11,7 @@ from jaxcluster.agents.learner import TrainState
 from jaxcluster.agents.sweeps.folder import Member
 from jaxcluster.agents.sweeps.tasks import Builder, Task
 from jaxcluster.core import devices, machine
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.trees import total_bytes
 
 _MAX_MEMBERS_AT_ONCE = 512  # each holds a lock, which is an open file
@@ -85,7 +85,7 @@ def lay_out(task: Task, members: int, resources: Resources, member_bytes: int) -
     if not fitting:
         raise UsageError(
             f"one member needs about {member_bytes / 1e9:,.3g} GB, and the memory budget is "
-            f"{resources.budget() / 1e9:,.3g} GB; raise --memory, or lower num_envs or rollout_length"
+            f"{resources.budget() / 1e9:,.3g} GB; raise {argument('memory')}, or lower num_envs or rollout_length"
         )
     count = min(len(resources.local_devices()), members)
     useful = resources.batch or max(1, machine.tile_size() // task.config.num_envs)

@@ -13,7 +13,7 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.agents.sweeps.search import Configuration
 from jaxcluster.agents.sweeps.spec import Spec
 from jaxcluster.core import files
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.files import Location
 
 
@@ -32,7 +32,7 @@ class MemberFolder(RunFolder):
         outcome = files.read_json(self.outcome)
         status = outcome.get("status") if isinstance(outcome, dict) else None
         if status != "diverged" and not (status == "finished" and outcome.keys() >= {"means", "scored_on"}):
-            raise UsageError(f"{self.outcome} is damaged; delete it, and --resume writes it again")
+            raise UsageError(f"{self.outcome} is damaged; delete it, and {argument('resume')} writes it again")
         return outcome
 
     def drop_damaged_scores(self) -> list[Path]:
@@ -53,7 +53,7 @@ def read_scores(path: Path) -> dict[str, np.ndarray]:
     with contextlib.suppress(UsageError):
         if scores := checkpoint.under(checkpoint.read(path), "scores"):
             return scores
-    raise UsageError(f"{path} is damaged or missing; `sweep --resume` scores that member again")
+    raise UsageError(f"{path} is damaged or missing; a sweep with {argument('resume')} scores that member again")
 
 
 @dataclasses.dataclass(frozen=True)

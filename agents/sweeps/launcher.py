@@ -18,7 +18,7 @@ from jaxcluster.agents.sweeps.runner import Progress, Runner
 from jaxcluster.agents.sweeps.spec import Spec
 from jaxcluster.agents.sweeps.tasks import Builder
 from jaxcluster.core import accelerators
-from jaxcluster.core.errors import UsageError, import_extra
+from jaxcluster.core.errors import UsageError, argument, import_extra
 from jaxcluster.core.settings import refuse_unknown
 
 _MEMBERS_PER_JOB = 64
@@ -63,7 +63,7 @@ def require_usable(kind: str, folder: Path) -> None:
     import_extra("submitit", "slurm")
     if kind == "slurm" and not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise UsageError(
-            "sbatch, srun or squeue was not found; on a machine without Slurm, use --launcher local or none"
+            f"sbatch, srun or squeue was not found; on a machine without Slurm, use {argument('launcher')} local or none"
         )
     if set("%\\\n") & set(str(folder.absolute())):
         raise UsageError(f"a launcher would misread the % or backslash in {folder.absolute()}; choose another folder")
@@ -156,7 +156,7 @@ class Launcher:
                 said = (job.stderr() or "").strip().rpartition("\n")[2] or "nothing"
                 raise JobsFailed(
                     f"{len(waiting)} member(s) are unfinished. Job {job.job_id} last said: {said}. "
-                    f"Its log is {job.paths.stderr}; go on with --resume"
+                    f"Its log is {job.paths.stderr}; go on with {argument('resume')}"
                 )
 
 

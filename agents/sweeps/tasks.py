@@ -13,10 +13,10 @@ import numpy as np
 
 from jaxcluster.agents import curriculum, curves
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, merged
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.models import initial_weights
-from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import jaxcluster
 from jaxcluster.cli import streams
-from jaxcluster.cli.parsing import Parser
+from jaxcluster.cli.parsing import Parser, with_flags
 from jaxcluster.core.errors import UsageError, look_up
 
 _COMMANDS = {
@@ -65,7 +65,7 @@ def exit_code(work: Callable[[], int | None]) -> int:
         return 141
     except (UsageError, OSError) as error:
         with contextlib.suppress(BrokenPipeError):
-            streams.note(f"jaxcluster: error: {error}")
+            streams.note(f"jaxcluster: error: {with_flags(error)}")
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130

@@ -82,7 +82,7 @@ def _wrappers(run: Mapping[str, Any]) -> list[str]:
 def _left_out(run: Mapping[str, Any], env: Environment) -> list[str]:
     """The user's own code that a run was trained in, and that `env` lacks."""
     id = str(run["env"]["id"])
-    own = [] if id in (*catalogue.BUILT_IN, *catalogue.BUILT_IN.values()) else [id]
+    own = [] if id in (*catalogue.BUILT_IN, *(entry.entry_point for entry in catalogue.BUILT_IN.values())) else [id]
     present = set()
     for layer in env._layers():
         kind = type(layer)  # a script that trains is `__main__`, and has another name when it is imported

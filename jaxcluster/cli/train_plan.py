@@ -41,7 +41,7 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
     if stored and network is None:
         unchanged = typed.keys().isdisjoint(OF_THE_NETWORK) and stored["env"]["id"] == env.id
         if unchanged or recipe.has_own_network(stored):
-            network = recipe.stored_network(stored, source)
+            network = recipe.stored_network(stored, source, env)
     if arguments.reward:
         env = CustomReward(env, registry.import_function(arguments.reward))
     return Plan(env, params, config, network, _parent(arguments, stored or {}))

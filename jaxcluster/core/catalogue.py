@@ -1,14 +1,49 @@
-"""The built-in ids, and their registration with Gymnasium. Nothing here imports JAX."""
+"""The built-in ids, each with the record of its family. Nothing here imports JAX."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """All that shared code knows of an environment beyond its contract. `register` documents the parts.
+
+    A part may be given as "module:object", which is imported at its first use. None leaves the general default.
+    """
+
+    network: Any = None
+    memory: Any = None
+    flat_action: Any = None
+    picture: Any = None
+    pretrained: str | None = None  # a run folder: absolute, or within agents/shipped
+    observation: Any = None  # the class, by which the parts are also found for wrappers that pass it on
+
+
+class Entry(NamedTuple):
+    entry_point: str | Callable[..., Any]
+    family: Family
+
+
+def _built_in(name: str, environment: str, **differences: Any) -> Entry:
+    """The parts of a family are in the modules of its name."""
+    family = Family(
+        network=f"jaxcluster.agents.families.{name}:network",
+        flat_action=f"jaxcluster.envs.{name}.flat:flat_action",
+        picture=f"jaxcluster.viz.{name}:{name.title()}Picture",
+        pretrained=name,
+        observation=f"jaxcluster.envs.{name}.types:Observation",
+    )
+    return Entry(f"jaxcluster.envs.{name}.env:{environment}", dataclasses.replace(family, **differences))
+
 
 BUILT_IN = {
-    "Trust-v0": "jaxcluster.envs.trust.env:TrustEnv",
-    "SentinelTask1-v0": "jaxcluster.envs.sentinel.env:SentinelTask1",
-    "SentinelTask2-v0": "jaxcluster.envs.sentinel.env:SentinelTask2",
-    "SentinelTask3-v0": "jaxcluster.envs.sentinel.env:SentinelTask3",
-    "Fleet-v0": "jaxcluster.envs.fleet.env:FleetEnv",
-    "Queue-v0": "jaxcluster.envs.queue.env:QueueEnv",
-    "Dag-v0": "jaxcluster.envs.dag.env:DagEnv",
-    "Autotune-v0": "jaxcluster.envs.autotune.env:AutotuneEnv",
+    "Trust-v0": _built_in("trust", "TrustEnv", memory="jaxcluster.agents.families.cluster.networks:TRUST_NOTES"),
+    **{f"SentinelTask{task}-v0": _built_in("sentinel", f"SentinelTask{task}") for task in (1, 2, 3)},
+    "Fleet-v0": _built_in("fleet", "FleetEnv"),
+    "Queue-v0": _built_in("queue", "QueueEnv", flat_action=None),
+    "Dag-v0": _built_in("dag", "DagEnv"),
+    "Autotune-v0": _built_in("autotune", "AutotuneEnv", flat_action=None, observation=None),
 }
 
 

@@ -56,6 +56,7 @@ class TimeStep(struct.PyTreeNode, Generic[ObservationT]):
 class Origin(NamedTuple):
     """What `make` built an environment from."""
 
+    factory: Any
     options: Mapping[str, Any]  # defaults included
     digests: Mapping[str, str]  # of the files that those options named, as they then were
 

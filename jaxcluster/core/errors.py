@@ -13,6 +13,11 @@ class UsageError(ValueError):
     """Bad input. The commands print its message alone and exit with 2."""
 
 
+def argument(name: str) -> str:
+    """How a message names a keyword argument. The commands print the flag of that name in its place."""
+    return f"`{name}=`"
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     """The error for a mistyped name, with the nearest right one."""
     by_lower = {choice.lower(): choice for choice in known}

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 
 Location = str | os.PathLike[str]
 
@@ -74,7 +74,7 @@ def prepare_output(path: Path) -> None:
 
 def require_new(path: Path) -> None:
     if path.is_file() or path.is_symlink():
-        raise UsageError(f"{path} already exists; choose another name with --out, or add --overwrite")
+        raise UsageError(f"{path} already exists; choose another name with {argument('out')}, or replace it with {argument('overwrite')}")
 
 
 def contents(folder: Path) -> list[Path]:
@@ -86,7 +86,7 @@ def require_unused(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} already exists, and is not a folder")
     if folder.exists() and contents(folder):
-        raise UsageError(f"{folder} already exists; choose another folder, or go on with --resume")
+        raise UsageError(f"{folder} already exists; choose another folder, or go on with {argument('resume')}")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from jaxcluster.core.statistics import pooled, summarize
 Columns = Mapping[str, np.ndarray]
 
 UNFINISHED = "unfinished_jobs"
-CHARGED = "such scores are not those of whole episodes; unless a policy stalls, raise max_steps (--max-steps)"
+CHARGED = "such scores are not those of whole episodes; unless a policy stalls, raise max_steps"
 
 # Means over things of which an episode may have none, each with the metric that counts those things.
 _COUNTED_BY = {"detection_rate": "bad_results", "liar_jct": "lying_jobs", "priority_jct": "priority_jobs"}

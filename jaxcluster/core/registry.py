@@ -17,25 +17,70 @@ Factory = Callable[..., Environment]
 
 DEFAULT_ID = "Trust-v0"
 
-_entry_points: dict[str, str | Factory] = dict(catalogue.BUILT_IN)
+_entries: dict[str, catalogue.Entry] = dict(catalogue.BUILT_IN)
 
 
-def register(id: str, entry_point: str | Factory) -> None:
-    """Adds an id for `make`. `entry_point` builds the environment, or is the "module:object" that does."""
+def register(
+    id: str,
+    entry_point: str | Factory,
+    *,
+    network: Any = None,
+    memory: Any = None,
+    flat_action: Any = None,
+    picture: Any = None,
+    pretrained: files.Location | None = None,
+) -> None:
+    """Adds an id for `make`, with the parts that training, the adapters and `render` are to use for it.
+
+    Every part is optional. All but `pretrained` may be given as "module:object", to be imported at the first use. The
+    parts also serve the environment when it is built by hand or named as "module:object", and all but the picture
+    serve it inside wrappers that leave its spaces alone.
+
+    Args:
+        id: A name and a version, such as "MyCluster-v0".
+        entry_point: The class, or a function of the options that builds the environment.
+        network: What `train`, `sweep` and `PPO` use unless they are given another: a Flax module, its class, or a
+            function of the environment and the `TrainConfig` that builds one.
+        memory: An `agents.Memory`. With the training setting `remember`, the network is called on the pair
+            (observation, notes).
+        flat_action: A function from the environment to the `wrappers.FlatAction` that the adapters offer.
+        picture: A subclass of `viz.Picture`.
+        pretrained: The folder of a run, whose agent then goes by the name "pretrained".
+
+    Raises:
+        ValueError: The id has no version, or is taken.
+    """
     if not re.fullmatch(r"[A-Za-z][\w.-]*-v\d+", id):
         raise UsageError(f"an environment id is a name and a version, such as 'MyCluster-v0', not {id!r}")
-    if id in _entry_points:
+    if id in _entries:
         raise UsageError(f"{id!r} is already registered; changed dynamics need a new version")
-    _entry_points[id] = entry_point
+    weights = None if pretrained is None else os.path.abspath(pretrained)
+    _entries[id] = catalogue.Entry(entry_point, catalogue.Family(network, memory, flat_action, picture, weights))
     catalogue.offer_to_gymnasium(id)
 
 
+def entries() -> Mapping[str, catalogue.Entry]:
+    return _entries
+
+
 def env_ids() -> list[str]:
-    return list(_entry_points)
+    """The ids that `make` knows: the built-in ones, and then those that were registered."""
+    return list(_entries)
 
 
 def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
-    """Builds the environment with this id, or from a "module:object". `options` are static: sizes and modes."""
+    """Builds an environment.
+
+    Args:
+        id: One of `env_ids()`, or the "module:object" of an environment's class or of a function that builds one.
+        **options: Its static options, such as sizes, modes and files. Each new value means a new compilation.
+
+    Returns:
+        The environment, which remembers `id` and `options` so that a run can record them.
+
+    Raises:
+        ValueError: The id or an option is unknown, or a value is out of range.
+    """
     build, defaults = _factory(id), option_defaults(id)
     signature = inspect.signature(build)
     if not any(entry.kind is entry.VAR_KEYWORD for entry in signature.parameters.values()):
@@ -46,7 +91,7 @@ def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
         raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
     plain = {name: value for name, value in defaults.items() if isinstance(value, bool | int | float | str | None)}
     paths = _paths(env, options)
-    return env._named(id, Origin(plain | options | paths, _digests(paths)))
+    return env._named(id, Origin(build, plain | options | paths, _digests(paths)))
 
 
 def option_defaults(id: str) -> dict[str, Any]:
@@ -86,7 +131,7 @@ def _digests(paths: Mapping[str, str]) -> dict[str, str]:
 
 
 def _factory(id: str) -> Factory:
-    entry = id if ":" in id else look_up("environment", id, _entry_points)
+    entry = id if ":" in id else look_up("environment", id, _entries).entry_point
     build = import_object(entry) if isinstance(entry, str) else entry
     return build if callable(build) else lambda: build
 
@@ -119,12 +164,16 @@ def import_function(name: str) -> Callable[..., Any]:
 
 
 def import_instance(name: str, kind: type, env: Environment) -> Any:
-    """What "module:object" gives: an instance of `kind`, a subclass to construct, or a function of the environment."""
-    found = import_object(name)
-    if inspect.isroutine(found) or (isinstance(found, type) and issubclass(found, kind)):
-        arguments = () if isinstance(found, type) else (env,)
-        require_arguments(name, found, *arguments)
-        found = found(*arguments)
-    if not isinstance(found, kind):
-        raise UsageError(f"{name} gave a {type(found).__name__}, not a {kind.__name__}")
-    return found
+    """`instance` of what "module:object" names."""
+    return instance(import_object(name), name, kind, env)
+
+
+def instance(given: Any, name: str, kind: type, *arguments: Any) -> Any:
+    """From an instance of `kind`, a subclass to construct, or a function to call with `arguments`."""
+    if inspect.isroutine(given) or (isinstance(given, type) and issubclass(given, kind)):
+        arguments = () if isinstance(given, type) else arguments
+        require_arguments(name, given, *arguments)
+        given = given(*arguments)
+    if not isinstance(given, kind):
+        raise UsageError(f"{name} gave a {type(given).__name__}, not a {kind.__name__}")
+    return given

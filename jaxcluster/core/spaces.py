@@ -104,6 +104,19 @@ class Tree(Space):
         return f"Tree({self.spaces!r})"
 
 
+def alike(first: Space, second: Space) -> bool:
+    """Whether two spaces have the same kind, structure, shapes, dtypes and bounds."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, Tree) and isinstance(second, Tree):
+        ours, theirs = jax.tree.flatten(first.spaces), jax.tree.flatten(second.spaces)
+        return ours[1:] == theirs[1:] and all(map(alike, ours[0], theirs[0]))
+    if isinstance(first, Box) and isinstance(second, Box):
+        bounds = np.array_equal(first.low, second.low) and np.array_equal(first.high, second.high)
+        return bounds and first.dtype == second.dtype
+    return first == second
+
+
 # These three give a `Box`, typed as Any so that it can stand in for an array in an observation's class.
 
 

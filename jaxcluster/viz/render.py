@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.core import files, registry
+from jaxcluster.core import families, files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.metrics import UNFINISHED
@@ -16,10 +16,6 @@ from jaxcluster.viz.picture import Legend, Picture
 from jaxcluster.viz.plain import PlainPicture
 
 MOST_POLICIES = 12
-_FAMILIES = {
-    f"jaxcluster.envs.{family}.env": f"jaxcluster.viz.{family}:{family.title()}Picture"
-    for family in ("trust", "sentinel", "fleet", "queue", "dag", "autotune")
-}
 _WIDTHS = {1: 9.0, 2: 12.4}  # inches, by the number of columns
 
 
@@ -30,9 +26,9 @@ def require_drawable(path: Path) -> None:
 
 
 def picture_of(env: Environment) -> type[Picture]:
-    """A subclass or a wrapper may have changed the rules, so only the built-in classes get their own pictures."""
-    name = _FAMILIES.get(type(env).__module__)
-    kind = PlainPicture if name is None else registry.import_object(name)
+    kind = families.picture(env) or PlainPicture
+    if not (isinstance(kind, type) and issubclass(kind, Picture)):
+        raise UsageError(f"the picture of {env.id} must be a subclass of jaxcluster.viz.Picture, not {kind!r}")
     for size, most in kind.limits.items():
         if (value := getattr(env, size)) > most:
             raise UsageError(f"{size} is {value:,}, and a picture has room for {most:,}")

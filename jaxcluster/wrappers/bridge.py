@@ -7,14 +7,25 @@ from typing import Any
 
 import jax
 
-from jaxcluster.core import registry
+from jaxcluster.core import families, registry
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.flat_action import FlatAction, by_default
 from jaxcluster.core.settings import require_own_params
-from jaxcluster.core.spaces import Space
+from jaxcluster.core.spaces import Space, Tree
 from jaxcluster.dynamics.arrays import one_hot
-from jaxcluster.wrappers.flat_action import Unchanged, flat_action
 from jaxcluster.wrappers.flat_observation import flat_space, flatten
+
+
+def flat_action_of(env: Environment) -> FlatAction:
+    build = families.part(env, "flat_action")
+    if build is None and isinstance(env.action_space, Tree):  # it has no default, so a changed observation is let pass
+        build = families.part(env.unwrapped, "flat_action")
+    if build is None:
+        return by_default(env.action_space)
+    if not isinstance(flat := build(env), FlatAction):
+        raise UsageError(f"the flat_action of {env.id} gave a {type(flat).__name__}, not a FlatAction")
+    return flat
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +47,8 @@ class Bridge:
         return cls(env.episodic(), flat_observation, flat_action)
 
     @functools.cached_property
-    def actions(self) -> Unchanged:
-        return flat_action(self.env) if self.flat_action else Unchanged(self.env.action_space)
+    def actions(self) -> FlatAction:
+        return flat_action_of(self.env) if self.flat_action else FlatAction(self.env.action_space)
 
     @property
     def observation_space(self) -> Space:

@@ -40,6 +40,8 @@ class _SeesAll(Policy, struct.PyTreeNode):
 class EightNumbers(Wrapper):
     """Replaces the observation of `Trust-v0` with the encoder's eight numbers. Each queue's bound is `num_jobs`."""
 
+    _observes_as = "Autotune-v0"
+
     def __init__(self, env: Environment, encoder: StateEncoder | None = None) -> None:
         spaces = getattr(env.observation_space, "spaces", None)
         if not isinstance(spaces, types.Observation):

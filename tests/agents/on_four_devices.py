@@ -11,9 +11,9 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import ClusterNetwork, RecurrentMlpNetwork, TrainConfig, load_policy, sweep, train
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement
 from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.sweeps.program import Program
 from jaxcluster.agents.training import run_training
 from tests.probes import TINY_SWEEP, TINY_TRAINING, Plain, Probe

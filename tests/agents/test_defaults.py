@@ -7,7 +7,7 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import MlpNetwork, TrainConfig, train
-from jaxcluster.agents.networks import default_network
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.wrappers import Wrapper
 from tests.probes import Probe, Wide
 

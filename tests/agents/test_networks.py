@@ -7,8 +7,8 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import Categorical, EntityNetwork, MlpNetwork, TrainConfig
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.models import initial_weights
-from jaxcluster.agents.networks import default_network
 from tests.probes import Probe
 
 NETWORK = EntityNetwork(8)

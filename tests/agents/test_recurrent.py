@@ -9,9 +9,9 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import Categorical, TrainConfig, load_policy, ppo, sweep, train
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.models import first_carry
-from jaxcluster.agents.networks import default_network
 from tests.probes import Probe, Recall
 
 SETTINGS = {"steps": 30_000, "num_envs": 32, "rollout_length": 8, "minibatches": 2, "width": 4, "learning_rate": 0.02}

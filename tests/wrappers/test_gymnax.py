@@ -9,7 +9,7 @@ import pytest
 import jaxcluster
 from jaxcluster import spaces
 from jaxcluster.wrappers import GymnaxEnv
-from jaxcluster.wrappers.flat_action import flat_action
+from jaxcluster.wrappers.bridge import flat_action_of
 from jaxcluster.wrappers.flat_observation import flat_space, flatten
 from tests.probes import Probe
 
@@ -40,7 +40,7 @@ def test_gymnaxs_own_spaces_are_used_once_it_is_loaded(monkeypatch):
 
 
 def test_flat_actions_count_through_each_type_with_the_last_part_fastest():
-    actions = flat_action(jaxcluster.make("Trust-v0", num_jobs=4, num_gpus=3, num_workers=2))
+    actions = flat_action_of(jaxcluster.make("Trust-v0", num_jobs=4, num_gpus=3, num_workers=2))
     decoded = jax.jit(jax.vmap(actions.decode))(np.array([0, 1, 2, 6, 25, 35, 36, 37, -1])).tolist()
     assert decoded[:4] == [[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
     assert decoded[4:] == [[1, 1, 0, 0], [3, 3, 0, 0], [4, 0, 0, 0], [-1] * 4, [-1] * 4] and actions.space.n == 37

@@ -4,8 +4,9 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import MlpNetwork, TrainConfig
+from jaxcluster.agents.defaults import default_network
+from jaxcluster.agents.families.autotune import PoolNetwork
 from jaxcluster.agents.memory import Memory, WithNotes
-from jaxcluster.agents.networks import PoolNetwork, default_network
 from jaxcluster.core.lineup import lineup
 from jaxcluster.envs.autotune import ACTIONS, Advisor
 from jaxcluster.wrappers import AutoReset, CustomReward, Wrapper

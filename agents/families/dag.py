@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.distributions import Categorical, Distribution
 from jaxcluster.agents.layers import SMALL, EachEntity, hidden
+from jaxcluster.core.environment import Environment
 from jaxcluster.core.keys import fold_in
 from jaxcluster.dynamics.arrays import take
 from jaxcluster.envs.dag import features
@@ -92,3 +94,10 @@ class GraphNetwork(nn.Module):
         critic = nn.relu(hidden(2 * self.width, "critic")(jnp.concatenate([everyone, seen.outlook])))
         value = nn.Dense(1, kernel_init=SMALL, name="value")(jnp.concatenate([critic, 4 * seen.outlook]))[0]
         return StageAndLimit(observation, stage_logits, limit_logits), value + worth @ seen.active / 8
+
+
+NETWORKS = (GraphNetwork,)
+
+
+def network(env: Environment, config: TrainConfig) -> nn.Module:
+    return GraphNetwork(config.width)

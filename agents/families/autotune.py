@@ -1,0 +1,34 @@
+"""The agent of `Autotune-v0`."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.distributions import Distribution
+from jaxcluster.agents.memory import Memory
+from jaxcluster.agents.networks import MlpNetwork, mlp_for
+from jaxcluster.core.environment import Environment
+from jaxcluster.envs.autotune import ACTIONS, features
+
+
+class PoolNetwork(nn.Module):
+    """An MLP for `Autotune-v0`. Like the `threshold` baseline, it remembers the settings that it has chosen."""
+
+    width: int = 8
+
+    @property
+    def memory_rules(self) -> Memory:
+        return Memory(lambda _: features.first_notes(), acting=features.next_notes)
+
+    @nn.compact
+    def __call__(self, seen: Any) -> tuple[Distribution, jax.Array]:
+        return MlpNetwork((len(ACTIONS),), None, 4 * self.width, name="mlp")(features.of(*seen))
+
+
+NETWORKS = (PoolNetwork,)
+
+
+def network(env: Environment, config: TrainConfig) -> nn.Module:
+    return mlp_for(env, config) if config.recurrent else PoolNetwork(config.width)
