@@ -63,7 +63,7 @@ def require_usable(kind: str, folder: Path) -> None:
     import_extra("submitit", "slurm")
     if kind == "slurm" and not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise UsageError(
-            f"sbatch, srun or squeue was not found; on a machine without Slurm, use {argument('launcher')} local or none"
+            f"sbatch, srun or squeue was not found; without Slurm, use {argument('launcher')} local or none"
         )
     if set("%\\\n") & set(str(folder.absolute())):
         raise UsageError(f"a launcher would misread the % or backslash in {folder.absolute()}; choose another folder")

@@ -74,7 +74,7 @@ def prepare_output(path: Path) -> None:
 
 def require_new(path: Path) -> None:
     if path.is_file() or path.is_symlink():
-        raise UsageError(f"{path} already exists; choose another name with {argument('out')}, or replace it with {argument('overwrite')}")
+        raise UsageError(f"{path} already exists; choose another name, or replace it with {argument('overwrite')}")
 
 
 def contents(folder: Path) -> list[Path]:

@@ -47,7 +47,9 @@ def test_flat_actions_count_through_each_type_with_the_last_part_fastest():
 
 
 def test_a_flat_observation_scales_narrow_fields_and_compresses_wide_ones():
-    space = spaces.Tree({"a": spaces.whole(-1, 3, 2), "b": spaces.flags(), "c": spaces.real(-np.inf, np.inf, 2)})
+    space = spaces.Tree(
+        {"a": spaces.int_box(-1, 3, 2), "b": spaces.bool_box(), "c": spaces.float_box(-np.inf, np.inf, 2)}
+    )
     seen = {"a": np.array([-1, 2]), "b": True, "c": np.array([-np.sinh(4), 1e30])}
     assert jax.jit(lambda seen: flatten(space, seen))(seen).tolist() == pytest.approx([0, 0.75, 1, -0.25, 1])
     assert flat_space(space).low.tolist() == [0, 0, 0, -1, -1]
