@@ -13,8 +13,8 @@ import numpy as np
 
 import jaxcluster
 from jaxcluster.agents import TrainConfig
+from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
-from jaxcluster.agents.networks import default_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.core import machine
 from jaxcluster.core.trees import named_arrays
