@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 import jaxcluster
 from jaxcluster.cli import streams
-from jaxcluster.cli.parsing import Parser, with_flags
-from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.cli.parsing import Parser
+from jaxcluster.core.errors import UsageError, look_up, with_flags
 
 _COMMANDS = {
     "envs": "list the environments, with their sizes, parameters and baselines",

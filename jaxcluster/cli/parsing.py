@@ -1,7 +1,6 @@
 """Command lines: a command's own flags, and the settings that depend on the environment."""
 
 import argparse
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -10,11 +9,6 @@ from jaxcluster.core.errors import UsageError, unknown
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def with_flags(message: object) -> str:
-    """A message of the library, with a flag wherever `errors.argument` names a keyword argument."""
-    return re.sub(r"`(\w+)=`", lambda found: flag(found[1]), str(message))
 
 
 def number(text: str) -> int | float:

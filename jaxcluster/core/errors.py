@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import TypeVar
@@ -13,9 +14,18 @@ class UsageError(ValueError):
     """Bad input. The commands print its message alone and exit with 2."""
 
 
-def argument(name: str) -> str:
-    """How a message names a keyword argument. The commands print the flag of that name in its place."""
-    return f"`{name}=`"
+def argument(name: str, value: object = None) -> str:
+    """How a message names a keyword argument, and perhaps a value for it. The commands print a flag in its place."""
+    return f"`{name}={'' if value is None else repr(value)}`"
+
+
+def with_flags(message: object) -> str:
+    """A message of the library, with a flag wherever `argument` names a keyword argument."""
+
+    def flag(found: re.Match[str]) -> str:
+        return " ".join(filter(None, ["--" + found[1].replace("_", "-"), found[2].strip("'")]))
+
+    return re.sub(r"`(\w+)=('[^`']*'|\d*)`", flag, str(message))
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
