@@ -13,11 +13,15 @@ import numpy as np
 
 import jaxcluster
 from jaxcluster.agents import TrainConfig
-from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.policy import Agent
 from jaxcluster.core import machine
 from jaxcluster.core.trees import named_arrays
+
+try:
+    from jaxcluster.agents.defaults import default_network
+except ImportError:  # in release 0.1
+    from jaxcluster.agents.networks import default_network  # type: ignore[attr-defined, no-redef]
 
 ENV = jaxcluster.make("Trust-v0")
 
