@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
         table = Table("`train`", "first progress, s")
         table.row("first run", f"{seconds_to_progress():.1f}")
         table.row("again", median([seconds_to_progress() for _ in range(3)], ".1f"))
-        table = Table("what", "steps/s on one core", "on two", "ratio")
+        table = Table("what", "steps/s on two cores, over one")
         for label, question in {"`evaluate --devices 2`": "evaluate", "`train`": "train"}.items():
             sides = (functools.partial(peer.rate, *[question] * 3) for peer in (one, two))
             alone, both = take_turns(*sides, turns=arguments.turns)
-            table.row(label, median(alone), median(both), median(both / alone, ".2f"))
+            table.row(label, median(both / alone, ".2f"))

@@ -75,7 +75,10 @@ def run(arguments: argparse.Namespace) -> None:
         workloads[f"`{env.id}`"] = speed.stepping(env, env.baselines["random"], env.default_params, BATCH)
     rates = in_turns(workloads, arguments.turns)
     print_machine()
-    table = Table("environment", "steps/CPU-s", "times `Trust-v0`", "compiling, s")
+    table = Table("environment", "steps per CPU-second, over those of `Trust-v0`")
     for name, (_, cpu) in rates.items():
-        ratio = median(cpu / rates["`Trust-v0`"][1], ".2f")
-        table.row(name, median(cpu), ratio, f"{workloads[name].compile_seconds:.0f}")
+        if name != "`Trust-v0`":
+            table.row(name, median(cpu / rates["`Trust-v0`"][1], ".2f"))
+    print()
+    for name, (_, cpu) in rates.items():  # outside the table, since the manual takes its rates from `scale`
+        print(f"{name}: {median(cpu)} steps per CPU-second, compiled in {workloads[name].compile_seconds:.0f} s")

@@ -47,14 +47,14 @@ def run(arguments: argparse.Namespace) -> None:
     machine.step_on_one_thread()
     if not arguments.checkout:
         print("No checkout was given, so the original's rate is estimated from a yardstick loop.")
-    peer, originals = original_rate(arguments.checkout) if arguments.checkout else estimated_rate, []
+    peer, rates = original_rate(arguments.checkout) if arguments.checkout else estimated_rate, []
     print_machine()
-    table = Table("what", "steps/s", "steps/CPU-s", "times the original", "compile s", "memory MB")
+    table = Table("what", "times the original", "memory MB")
     for env in map(jaxcluster.make, ("Trust-v0", "SentinelTask3-v0")):
         for size in arguments.batch_sizes:
+            what = f"`{env.id}`, {size:,} episodes"
             work = speed.stepping(env, env.baselines["trust"], env.default_params, size)
-            wall, cpu, theirs = beside(peer, work, arguments.turns)
-            costs = f"{work.compile_seconds:.1f}", f"{work.memory_bytes / 1e6:,.1f}"
-            table.row(f"`{env.id}`, {size:,} episodes", *map(median, (wall, cpu, cpu / theirs)), *costs)
-            originals.append(theirs)
-    print(f"\noriginal: {median(originals)} steps per CPU-second")
+            _, ours, theirs = beside(peer, work, arguments.turns)
+            table.row(what, median(ours / theirs), f"{work.memory_bytes / 1e6:,.1f}")
+            rates.append(f"{what}: {median(ours)} steps per CPU-second, and the original {median(theirs)}")
+    print("", *rates, sep="\n")  # outside the table, since the manual takes its rates from `scale`
