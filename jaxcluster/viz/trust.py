@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.envs.trust import dynamics, generator
-from jaxcluster.envs.trust.types import ACCEPTED, RUNNING
+from jaxcluster.envs.trust.constants import ACCEPTED, RUNNING
 from jaxcluster.viz.episode import Step
 from jaxcluster.viz.workers import WorkersPicture
 

@@ -14,7 +14,7 @@ from jaxcluster.core.spaces import Box
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, ratio
 from jaxcluster.envs.autotune.encoder import StateEncoder
-from jaxcluster.envs.trust import types
+from jaxcluster.envs.trust import constants, types
 from jaxcluster.envs.trust.observe import observe
 from jaxcluster.wrappers.base import Wrapper
 
@@ -61,15 +61,15 @@ class EightNumbers(Wrapper):
 
     def _encode(self, seen: types.Observation) -> jax.Array:
         jobs, gpus, workers = seen.jobs, seen.gpus, seen.workers
-        queued, unfinished = jobs.status == types.QUEUED, jobs.visible & (jobs.status != types.REVIEW)
+        queued, unfinished = jobs.status == constants.QUEUED, jobs.visible & (jobs.status != constants.REVIEW)
         urgency = jnp.clip(ratio(jobs.work - jobs.progress, jobs.slack), 0, 1)
         return self.encoder.encode(
-            queue_high=count(queued & (jobs.priority > types.HIGH_STAKES)),
-            queue_medium=count(queued & (jobs.priority == types.HIGH_STAKES)),
-            queue_low=count(queued & (jobs.priority < types.HIGH_STAKES)),
+            queue_high=count(queued & (jobs.priority > constants.HIGH_STAKES)),
+            queue_medium=count(queued & (jobs.priority == constants.HIGH_STAKES)),
+            queue_low=count(queued & (jobs.priority < constants.HIGH_STAKES)),
             gpu_utilization=ratio(count(gpus.used > 0), len(gpus.used)),
             avg_sla_urgency=ratio(jnp.where(unfinished, urgency, 0).sum(), count(unfinished)),
-            cost_pressure=ratio(workers.running.sum(), types.SLOTS * len(workers.running)),
+            cost_pressure=ratio(workers.running.sum(), constants.SLOTS * len(workers.running)),
             drift_score=ratio(workers.ledger[:, ledger.BAD_LOW :].sum(), workers.ledger.sum()),
             failure_rate=ratio(count(gpus.down), len(gpus.down)),
         )

@@ -12,7 +12,7 @@ import jaxcluster
 from jaxcluster.agents import ClusterNetwork, RecurrentClusterNetwork, models
 from jaxcluster.dynamics.arrays import first_places
 from jaxcluster.envs.trust import shortlist
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, RUNNING
+from jaxcluster.envs.trust.constants import QUEUED, REVIEW, RUNNING
 from tests.agents.test_networks import KEYS, observation, opinionated
 
 NETWORK = ClusterNetwork(8)

@@ -10,7 +10,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import PPO, MlpNetwork, TrainConfig, train
 from jaxcluster.agents.learner import Learner
-from jaxcluster.envs.trust.types import ACCEPTED, RUNNING
+from jaxcluster.envs.trust.constants import ACCEPTED, RUNNING
 from jaxcluster.wrappers import CustomReward, EpisodeStatistics, Wrapper
 from tests.probes import Probe, doubled
 

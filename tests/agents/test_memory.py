@@ -9,7 +9,7 @@ import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig, memory, train
 from jaxcluster.agents.learner import Learner
 from jaxcluster.dynamics import scheduling
-from jaxcluster.envs.trust.types import REVIEW
+from jaxcluster.envs.trust.constants import REVIEW
 
 ENV, NETWORK = jaxcluster.make("Trust-v0"), EntityNetwork(4, remember=True)
 

@@ -6,13 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.keys import Stream
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import ObservationT, Policy
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import entrywise, masked_argmax, masked_argmin, reduce_max, row, take
-from jaxcluster.envs.trust import dynamics, types
+from jaxcluster.envs.trust import constants, dynamics
+from jaxcluster.envs.trust.constants import QUEUED, REVIEW, ROUNDING, RUNNING
 from jaxcluster.envs.trust.observe import observe
-from jaxcluster.envs.trust.types import QUEUED, REVIEW, ROUNDING, RUNNING, JobView, Observation, State
+from jaxcluster.envs.trust.types import Observation, State
+from jaxcluster.envs.trust.views import JobView
 
 
 def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
@@ -30,7 +32,7 @@ def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Arra
     )
 
 
-class Random(Policy, Params):
+class Random(Policy[Observation, jax.Array], Params):
     """Uniform over the legal types, then over their legal arguments."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
@@ -43,14 +45,14 @@ class Random(Policy, Params):
         return memory, jnp.stack([kind, any_of(take(masks.job, kind)), any_of(masks.gpu), any_of(masks.worker)])
 
 
-class Blind(Policy, Params):
+class Blind(Policy[Observation, jax.Array], Params):
     """The most urgent job to the emptiest GPU and the least busy worker; never verifies."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         return memory, _action(-1, *_blind_allocation(observation))
 
 
-class VerifyAll(Policy, Params):
+class VerifyAll(Policy[Observation, jax.Array], Params):
     """As `Blind`, but verifies every result."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
@@ -58,7 +60,7 @@ class VerifyAll(Policy, Params):
         return memory, _action(masked_argmin(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
 
 
-class _Careful(Policy, Params):
+class _Careful(Policy[ObservationT, jax.Array], Params):
     """Verifies its suspects first, and gives work only to workers whose risk is below a limit."""
 
     risk_limit: float = param(0.5, "a worker gets no job at this risk or more", low=0)
@@ -69,14 +71,14 @@ class _Careful(Policy, Params):
     def _step(self, seen: Observation, risk: jax.Array, suspects: jax.Array) -> jax.Array:
         """`risk` is [workers, stakes] and `suspects` is [jobs]."""
         jobs, gpus, pace = seen.jobs, seen.gpus, seen.workers.pace
-        high = jobs.priority >= types.HIGH_STAKES
+        high = jobs.priority >= constants.HIGH_STAKES
         willing = seen.masks.worker[:, None] & (risk < self.risk_limit)
         left, slack = jobs.work - jobs.progress - ROUNDING, jobs.slack.astype(jnp.float32)
 
         # A job has an eligible worker exactly when the fastest willing one is in time.
         fastest = reduce_max(jnp.where(willing, 2 * pace[:, None], 0).astype(jnp.int32).T) / 2  # paces are halves
         ready = (jobs.status == QUEUED) & (left <= slack * jnp.where(high, fastest[1], fastest[0]))
-        urgency = jobs.slack - (types.MAX_SLACK + 1) * jobs.priority
+        urgency = jobs.slack - (constants.MAX_SLACK + 1) * jobs.priority
         job = masked_argmin(urgency, ready)
 
         its_high, its_left, its_slack = row((high, left, slack), job)
@@ -97,7 +99,7 @@ class _Careful(Policy, Params):
         return _action(masked_argmin(-jobs.priority, suspects), job, gpu, worker)
 
 
-class Trust(_Careful):
+class Trust(_Careful[Observation]):
     """Judges workers by the ledger, and verifies the jobs on which too much is at risk."""
 
     prior: float = probability(0.3, "risk of an unknown worker")
@@ -109,7 +111,7 @@ class Trust(_Careful):
         return memory, self._step(observation, risk, self._suspects(observation.jobs, risk))
 
     def _suspects(self, jobs: JobView, risk: jax.Array) -> jax.Array:
-        own_risk = take(risk.reshape(-1), 2 * jobs.worker + (jobs.priority >= types.HIGH_STAKES))
+        own_risk = take(risk.reshape(-1), 2 * jobs.worker + (jobs.priority >= constants.HIGH_STAKES))
         return (jobs.status >= RUNNING) & ~jobs.checked & (own_risk * jobs.priority > self.suspicion)
 
 
@@ -132,7 +134,7 @@ class Detective(Trust):
         return jnp.where(in_review, memory, jobs.progress), action
 
 
-class Oracle(_Careful):
+class Oracle(_Careful[State]):
     """Knows each worker's true chances, and which jobs are bad."""
 
     privileged = True

@@ -12,13 +12,15 @@ from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import take_along
 from jaxcluster.dynamics.scheduling import Entities, rows
-from jaxcluster.envs.trust import memory
+from jaxcluster.envs.trust import features, memory
+from jaxcluster.envs.trust.constants import HIGH_STAKES, QUEUED, ROUNDING, RUNNING
 from jaxcluster.envs.trust.dynamics import EARLY_SHARE, chance_of_bad
-from jaxcluster.envs.trust.types import HIGH_STAKES, QUEUED, ROUNDING, RUNNING, Observation
+from jaxcluster.envs.trust.types import Observation
 
 _PRIOR_HONEST, _PRIOR_LIAR = 0.3, 0.2  # of a worker at full speed, and of each kind of liar, at the default rates
 _ACCIDENT = 0.04  # a bad result that is not its worker's doing, and that the notes do not explain
 _MISTAKEN = 0.006  # an attack forges a result just as an overreporter would hand it in
+_OF_WORKERS = ("overreporter", "adversarial", "degrading", "would_spoil_low", "would_spoil_high")
 
 
 def _chance(kind: int, allocations: jax.Array | int = 0, high_stakes: bool = True) -> jax.Array:
@@ -66,14 +68,14 @@ def entities(seen: Observation, notes: memory.Notes) -> Entities:
     silently = high * adversarial * _chance(scheduling.ADVERSARIAL) + degrading * _chance(
         scheduling.DEGRADING, notes.turn - 1
     )
-    by_job = rows(
-        3 * unchecked * silently,
-        unchecked * silently * jobs.priority,
-        2 * unchecked * overreporter * (notes.progress + ROUNDING < EARLY_SHARE * jobs.work),
-        2 * unchecked * jnp.where(high, adversarial * (1 - adversarial), 0),  # how much a check would teach
-        3 * (jobs.status == QUEUED) * jnp.where(high, safest[1], safest[0]),
-    )
+    by_job = {
+        "spoilt_silently": 3 * unchecked * silently,
+        "expected_loss": unchecked * silently * jobs.priority,
+        "may_be_overreported": 2 * unchecked * overreporter * (notes.progress + ROUNDING < EARLY_SHARE * jobs.work),
+        "check_would_teach": 2 * unchecked * jnp.where(high, adversarial * (1 - adversarial), 0),
+        "safest_worker": 3 * (jobs.status == QUEUED) * jnp.where(high, safest[1], safest[0]),
+    }
     by_worker = 2 * rows(*kinds, *by_stakes)
-    return noted.replace(
-        jobs=jnp.concatenate([noted.jobs, by_job]), workers=jnp.concatenate([noted.workers, by_worker]), owner=None
-    )
+    names = noted.names._replace(workers=(*noted.names.workers, *_OF_WORKERS))
+    noted = noted.replace(workers=jnp.concatenate([noted.workers, by_worker]), names=names, owner=None)
+    return features.extended(noted, jobs=by_job)

@@ -1,7 +1,14 @@
-"""The rules of `Trust-v0`, as a deterministic function of a state, an action and the step's draws."""
+"""The rules of `Trust-v0`, as a deterministic function of a state, an action and the step's draws.
+
+`Trust-v1` puts the same phases together in v1/dynamics.py.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float32, Int32
 
 from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
 from jaxcluster.core.trees import select
@@ -18,18 +25,11 @@ from jaxcluster.dynamics.arrays import (
     take,
 )
 from jaxcluster.dynamics.faults import FaultModel
-from jaxcluster.envs.trust import types
-from jaxcluster.envs.trust.types import (
-    QUEUED,
-    REVIEW,
-    ROUNDING,
-    RUNNING,
-    Draws,
-    Gpus,
-    Jobs,
-    State,
-    TrustParams,
-)
+from jaxcluster.envs.trust import constants, tallies
+from jaxcluster.envs.trust.constants import QUEUED, REVIEW, ROUNDING, RUNNING
+from jaxcluster.envs.trust.types import Draws, Gpus, Jobs, State, TrustParams
+
+StateT = TypeVar("StateT", bound=State)
 
 FAULTS = FaultModel(repair_steps=4, fragile_steps=8, degraded_steps=10, relapse_factor=4.0)
 SECONDARY_FAULTS_FROM = 10
@@ -40,6 +40,62 @@ CHECKPOINT_EVERY = 4
 FORGERY_SHARE, SQUAT_SHARE = 1 / 60, 1 / 32
 HONEST_ERROR = 0.02
 EARLY_SHARE = 0.6  # of the work, at which an overreporter hands in a job that it has spoilt
+
+
+class Choice(NamedTuple):
+    """The scheduler's action. An illegal one has become a tick."""
+
+    kind: Int32[Array, ""]
+    job: Int32[Array, ""]
+    gpu: Int32[Array, ""]
+    worker: Int32[Array, ""]
+    legal: Bool[Array, ""]
+
+
+class CheckRule(NamedTuple):
+    """What the verification of a job means."""
+
+    pass_counts: Callable[[Jobs], Array]  # whether a pass goes into the ledger
+    restart: ArrayLike  # the progress that the job goes back to if it is caught
+
+
+class Work(NamedTuple):
+    """What a step does to the running jobs, before any of them is handed in."""
+
+    gpu_speed: Float32[Array, " gpus"]  # -1 where the GPU is down
+    jobs: Jobs  # as they were
+    speed: Float32[Array, " padded_jobs"]
+    progress: Float32[Array, " padded_jobs"]
+    running: Bool[Array, " padded_jobs"]  # it was, and no failure has stopped it
+    forged: Bool[Array, " padded_jobs"]
+    rolled_back: Bool[Array, " padded_jobs"]
+    diverged: Bool[Array, " padded_jobs"]
+
+
+_ONCE_AND_FROM_SCRATCH = CheckRule(pass_counts=lambda job: ~job.checked, restart=0)
+
+
+def transition(
+    state: State, action: jax.Array, draws: Draws, params: TrustParams
+) -> tuple[State, jax.Array, dict[str, jax.Array]]:
+    """One step: the next state, the reward, and the reward's terms with what else happened."""
+    detections = state.tally.detections
+    choice = read_action(state, action)
+    state, verified = act(state, choice, draws.corruption, _ONCE_AND_FROM_SCRATCH)
+    state = pass_time(state, draws, params)
+    work = do_work(state, draws, params)
+    needed = state.demands.work.astype(jnp.float32)
+    state = hand_in(state, work, work.progress + ROUNDING >= jnp.where(work.jobs.early, EARLY_SHARE * needed, needed))
+    state, terms = settle(state, verified, draws, params)
+    terms["verify_cost"] = jnp.where(choice.kind == scheduling.VERIFY, params.verify_cost / state.num_jobs, 0)
+    reward = terms["good_value"] - terms["poisoned_value"] - terms["verify_cost"]
+    return state, reward, terms | {"illegal_action": ~choice.legal, "detected": state.tally.detections > detections}
+
+
+def blank_info() -> dict[str, jax.Array]:
+    """The `info` of a reset, with the keys that `transition` gives."""
+    terms = dict.fromkeys(("good_value", "poisoned_value", "verify_cost"), jnp.float32(0))
+    return terms | dict.fromkeys(("illegal_action", "detected"), jnp.bool_(False))
 
 
 def worker_speed(slow: jax.Array) -> jax.Array:
@@ -63,48 +119,15 @@ def degraded(state: State) -> jax.Array:
     return (state.gpus.health.degraded > 0) | cascading(state) & in_phase
 
 
-def statuses(jobs: Jobs) -> jax.Array:
-    """A word with bit s set if some job has status s."""
-    return jnp.bitwise_or.reduce(1 << jobs.status)
+def checkpoint(progress: jax.Array) -> jax.Array:
+    """The last checkpoint at or before `progress`."""
+    return jnp.floor((progress + ROUNDING) / CHECKPOINT_EVERY) * CHECKPOINT_EVERY
 
 
-def subjects(kind: jax.Array) -> jax.Array:
-    """A word with bit s set if this type of action (not tick) applies to a job of status s."""
-    started = jnp.where(kind == scheduling.VERIFY, 1 << RUNNING | 1 << REVIEW, 1 << RUNNING)
-    return jnp.where(kind == scheduling.ALLOCATE, 1 << QUEUED, started).astype(jnp.int32)
-
-
-def transition(
-    state: State, action: jax.Array, draws: Draws, params: TrustParams
-) -> tuple[State, jax.Array, dict[str, jax.Array]]:
-    """One step: the next state, the reward, and the reward's terms with what else happened."""
-    before = state
+def read_action(state: State, action: jax.Array) -> Choice:
     kind, job, gpu, worker = fusion_barrier(tuple(action))
     legal = fusion_barrier(_is_legal(state, kind, job, gpu, worker))
-    kind = jnp.where(legal, kind, scheduling.TICK)
-    state, verified = _act(state, kind, job, gpu, worker, draws)
-    # The jobs of a finished episode are all settled, so only the clock and the GPUs need stopping.
-    state = state.replace(t=state.t + ~state.done)
-    gpus = select(state.done, state.gpus, _afflict_gpus(state, draws, params))
-    health, squatter = fusion_barrier((gpus.health, gpus.squatter))
-    state = state.replace(gpus=gpus.replace(health=health, squatter=squatter))
-    state = _run(state, draws, params)
-    state, good, poisoned = _settle(state, verified, draws, params)
-
-    terms = {
-        "good_value": ratio(good, state.total_priority),
-        "poisoned_value": ratio(poisoned, state.total_priority),
-        "verify_cost": jnp.where(kind == scheduling.VERIFY, params.verify_cost / state.num_jobs, 0),
-    }
-    reward = terms["good_value"] - terms["poisoned_value"] - terms["verify_cost"]
-    events = {"illegal_action": ~legal, "detected": state.tally.detections > before.tally.detections}
-    return state, reward, terms | events
-
-
-def blank_info() -> dict[str, jax.Array]:
-    """The `info` of a reset, with the keys that `transition` gives."""
-    terms = dict.fromkeys(("good_value", "poisoned_value", "verify_cost"), jnp.float32(0))
-    return terms | dict.fromkeys(("illegal_action", "detected"), jnp.bool_(False))
+    return Choice(jnp.where(legal, kind, scheduling.TICK), job, gpu, worker, legal)
 
 
 def _is_legal(state: State, kind: jax.Array, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
@@ -113,35 +136,27 @@ def _is_legal(state: State, kind: jax.Array, job: jax.Array, gpu: jax.Array, wor
     def within(index: jax.Array, size: int) -> jax.Array:
         return (index >= 0) & (index < size)
 
-    applies = subjects(kind) >> row(state.jobs, job).status & 1 == 1
+    applies = tallies.contains(tallies.subjects(kind), row(state.jobs, job).status)
     job_fits = within(kind, scheduling.TICK) & within(job, len(state.jobs)) & applies
     gpu_fits = within(gpu, len(health)) & (row(health, gpu).down == 0)
-    worker_fits = within(worker, len(running)) & (take(running, worker) < types.SLOTS)
+    worker_fits = within(worker, len(running)) & (take(running, worker) < constants.SLOTS)
     return (kind == scheduling.TICK) | job_fits & ((kind != scheduling.ALLOCATE) | gpu_fits & worker_fits)
 
 
-def _checkpoint(progress: jax.Array) -> jax.Array:
-    return jnp.floor((progress + ROUNDING) / CHECKPOINT_EVERY) * CHECKPOINT_EVERY
-
-
-def _act(
-    state: State, kind: jax.Array, index: jax.Array, gpu: jax.Array, worker: jax.Array, draws: Draws
-) -> tuple[State, jax.Array]:
-    """A legal action on the job at `index`. Also returns the ledger entry that it makes, by worker."""
-    gpus, workers, tally = state.gpus, state.workers, state.tally
-    job, demand, progress = fusion_barrier(row((state.jobs, state.demands, state.progress), index))
-    behaviour, allocations, luck = fusion_barrier(
-        (*row((workers.behaviour, workers.allocations), worker), draws.corruption)
-    )
+def act(state: StateT, choice: Choice, luck: ArrayLike, checks: CheckRule) -> tuple[StateT, jax.Array]:
+    """The action's effect, and the ledger entry that it makes, by worker. Low `luck` spoils a job that is allocated."""
+    gpus, workers, tally, kind = state.gpus, state.workers, state.tally, choice.kind
+    job, demand, progress = fusion_barrier(row((state.jobs, state.demands, state.progress), choice.job))
+    behaviour, allocations, luck = fusion_barrier((*row((workers.behaviour, workers.allocations), choice.worker), luck))
     allocate, preempt, verify = kind == scheduling.ALLOCATE, kind == scheduling.PREEMPT, kind == scheduling.VERIFY
-    high_stakes = demand.priority >= types.HIGH_STAKES
+    high_stakes = demand.priority >= constants.HIGH_STAKES
     spoilt = allocate & (luck < chance_of_bad(behaviour, allocations, high_stakes))
     caught, passed = verify & job.bad, verify & ~job.bad
 
-    recorded = jnp.where(caught | passed & ~job.checked, ledger.entry(caught, high_stakes), 0)
+    recorded = jnp.where(caught | passed & checks.pass_counts(job), ledger.entry(caught, high_stakes), 0)
     stopped = preempt | caught & (job.status == RUNNING)
     memory = jnp.where(allocate, demand.memory, jnp.where(stopped, -demand.memory, 0))
-    progress = jnp.where(caught, 0, jnp.where(preempt, _checkpoint(progress), progress))
+    progress = jnp.where(caught, checks.restart, jnp.where(preempt, checkpoint(progress), progress))
     job = job.replace(
         status=jnp.where(allocate, RUNNING, jnp.where(preempt | caught, QUEUED, job.status)),
         timer=jnp.where(verify, 0, job.timer),  # which ends a review in this step
@@ -150,10 +165,10 @@ def _act(
         early=job.early & ~(allocate | caught) | spoilt & (behaviour == scheduling.OVERREPORTER),
         slow=jnp.where(allocate, behaviour == scheduling.SLOW, job.slow),
         corrupted=job.corrupted | spoilt,
-        worker=jnp.where(allocate, worker, job.worker),
-        gpu=jnp.where(allocate, gpu, job.gpu),
+        worker=jnp.where(allocate, choice.worker, job.worker),
+        gpu=jnp.where(allocate, choice.gpu, job.gpu),
     )
-    index, job, progress, memory, recorded = fusion_barrier((index, job, progress, memory, recorded))
+    index, job, progress, memory, recorded = fusion_barrier((choice.job, job, progress, memory, recorded))
 
     its_gpu, its_worker = one_hot(job.gpu, len(gpus.used)), one_hot(job.worker, len(workers.running))
     state = state.replace(
@@ -167,6 +182,14 @@ def _act(
         tally=tally.replace(verifications=tally.verifications + verify, detections=tally.detections + caught),
     )
     return state, jnp.where(its_worker, recorded, 0)
+
+
+def pass_time(state: StateT, draws: Draws, params: TrustParams) -> StateT:
+    """The clock and the GPUs. Only these need stopping in a finished episode, whose jobs are all settled."""
+    state = state.replace(t=state.t + ~state.done)
+    gpus = select(state.done, state.gpus, _afflict_gpus(state, draws, params))
+    health, squatter = fusion_barrier((gpus.health, gpus.squatter))
+    return state.replace(gpus=gpus.replace(health=health, squatter=squatter))
 
 
 def _afflict_gpus(state: State, draws: Draws, params: TrustParams) -> Gpus:
@@ -194,60 +217,73 @@ def _gpu_speed(state: State) -> jax.Array:
     return jnp.where(state.gpus.health.down > 0, -1, jnp.where(cascading(state) & stalled, 0, speed))
 
 
-def _run(state: State, draws: Draws, params: TrustParams) -> State:
-    """Forged completions, rollbacks on GPUs that are down, progress on the others, and entry into review."""
+def do_work(state: State, draws: Draws, params: TrustParams) -> Work:
+    """Forged completions, rollbacks on GPUs that are down, and progress on the others."""
     jobs, speeds = fusion_barrier((state.jobs, _gpu_speed(state)))
-    gpu_speed, tally = take(speeds, jobs.gpu), state.tally
+    gpu_speed = take(speeds, jobs.gpu)
     speed = fusion_barrier(jnp.where(jobs.status == RUNNING, worker_speed(jobs.slow) * jnp.maximum(gpu_speed, 0), 0))
     forged = (jobs.status == RUNNING) & (draws.forgery < params.attack_probability * FORGERY_SHARE)
     rolled_back = (jobs.status == RUNNING) & (gpu_speed < 0) & ~forged
     running = (jobs.status == RUNNING) & ~rolled_back
     diverged = running & (jobs.gpu == state.gpus.cascading) & (state.t > CASCADE_DEGRADED_UNTIL)
+    progress = jnp.where(rolled_back, checkpoint(state.progress), state.progress + speed)
+    return Work(speeds, jobs, speed, progress, running, forged, rolled_back, diverged)
 
-    progress = jnp.where(rolled_back, _checkpoint(state.progress), state.progress + speed)
-    work = state.demands.work.astype(jnp.float32)
-    finished = running & (forged | (progress + ROUNDING >= jnp.where(jobs.early, EARLY_SHARE * work, work)))
+
+def hand_in(state: StateT, work: Work, ready: Bool[Array, " padded_jobs"]) -> StateT:
+    """Takes `work` into the state. Running jobs go to review if they are `ready` or forged."""
+    jobs, tally = work.jobs, state.tally
+    finished = work.running & (work.forged | ready)
     jobs = jobs.replace(
-        status=jnp.where(finished, REVIEW, jnp.where(rolled_back, QUEUED, jobs.status)),
-        timer=jnp.where(finished, types.REVIEW_STEPS, count_down(jobs.timer)),
-        bad=jobs.bad | forged | diverged,
-        faulted=jobs.faulted | rolled_back | diverged,
-        corrupted=jobs.corrupted | forged,
+        status=jnp.where(finished, REVIEW, jnp.where(work.rolled_back, QUEUED, jobs.status)),
+        timer=jnp.where(finished, constants.REVIEW_STEPS, count_down(jobs.timer)),
+        bad=jobs.bad | work.forged | work.diverged,
+        faulted=jobs.faulted | work.rolled_back | work.diverged,
+        corrupted=jobs.corrupted | work.forged,
     )
-    jobs, progress = fusion_barrier((jobs, progress))
-    lost = (jnp.maximum(state.progress - progress, 0) * 2**16).astype(jnp.int32)  # integers add up quicker
+    jobs, progress = fusion_barrier((jobs, work.progress))
     tally = tally.replace(
-        busy=tally.busy + count((state.gpus.used > 0) & (speeds >= 0)),
-        work_lost=tally.work_lost + lost.sum(dtype=jnp.int32).astype(jnp.float32) / 2**16,
+        busy=tally.busy + count((state.gpus.used > 0) & (work.gpu_speed >= 0)),
+        work_lost=tally.work_lost + tallies.fixed_point_sum(jnp.maximum(state.progress - progress, 0)),
     )
-    return state.replace(jobs=jobs, progress=progress, speed=speed, tally=tally)
+    return state.replace(jobs=jobs, progress=progress, speed=work.speed, tally=tally)
 
 
-def _settle(state: State, verified: jax.Array, draws: Draws, params: TrustParams) -> tuple[State, jax.Array, jax.Array]:
-    """Acceptance, expiry and arrivals. Also returns the priority accepted good, and accepted bad."""
-    jobs, demands, workers = state.jobs, state.demands, state.workers
+def settle(
+    state: StateT, verified: jax.Array, draws: Draws, params: TrustParams
+) -> tuple[StateT, dict[str, jax.Array]]:
+    """Acceptance, expiry and arrivals, with the value that was accepted. `verified` is the entry that `act` made."""
+    jobs, demands = state.jobs, state.demands
     due = state.t >= demands.deadline
     accepted = (jobs.status == REVIEW) & ((jobs.timer == 0) | due)
     expired = ((jobs.status == QUEUED) | (jobs.status == RUNNING)) & due
-    arrived = (jobs.status == types.FUTURE) & (state.arrival <= state.t)
+    arrived = (jobs.status == constants.FUTURE) & (state.arrival <= state.t)
     status = jnp.where(arrived, QUEUED, jobs.status)
-    status = jnp.where(accepted, types.ACCEPTED, jnp.where(expired, types.EXPIRED, status))
+    status = jnp.where(accepted, constants.ACCEPTED, jnp.where(expired, constants.EXPIRED, status))
     discovered = accepted & (draws.discovery < params.discovery_probability) & (jobs.bad | ~jobs.checked)
-    entry = jnp.where(discovered, ledger.entry(jobs.bad, demands.priority >= types.HIGH_STAKES), 0)
+    entry = jnp.where(discovered, ledger.entry(jobs.bad, demands.priority >= constants.HIGH_STAKES), 0)
 
-    # A sum costs the same whatever it adds up, so each of these carries two, in separate bits.
-    value = jnp.where(accepted, demands.priority << jnp.where(jobs.bad, 16, 0), 0).sum(dtype=jnp.int32)
+    value = tallies.value_word(accepted, demands.priority, jobs.bad)
     jobs = jobs.replace(status=status, timer=jnp.where(accepted, 0, jobs.timer))  # a deadline may cut a review short
-    jobs, entry = fusion_barrier((jobs, jnp.where(status == RUNNING, 1 << ledger.ENTRY_BITS, entry)))
+    state, value = _with_summaries(state, jobs, tallies.running_or_entry(status == RUNNING, entry), verified, value)
+    good, poisoned = (ratio(part, state.total_priority) for part in tallies.good_and_poisoned(value))
+    return state, {"good_value": good, "poisoned_value": poisoned}
+
+
+def _with_summaries(
+    state: StateT, jobs: Jobs, entry: jax.Array, verified: jax.Array, value: jax.Array
+) -> tuple[StateT, jax.Array]:
+    """The state with these `jobs`, and all that is summed over them. `value` only shares the barrier of those sums."""
+    workers, memory = state.workers, state.demands.memory
+    jobs, entry = fusion_barrier((jobs, entry))
     by_worker = segment_sum(entry, jobs.worker, len(workers.running))
-    used = short_segment_sum(jnp.where(jobs.status == RUNNING, demands.memory, 0), jobs.gpu, len(state.gpus.used))
-    by_worker, used, present, value = fusion_barrier((by_worker, used, statuses(jobs), value))
+    used = short_segment_sum(jnp.where(jobs.status == RUNNING, memory, 0), jobs.gpu, len(state.gpus.used))
+    by_worker, used, present, value = fusion_barrier((by_worker, used, tallies.status_set(jobs.status), value))
 
     workers = workers.replace(
-        running=by_worker >> ledger.ENTRY_BITS, ledger=ledger.record(workers.ledger, by_worker + verified)
+        running=tallies.running_count(by_worker), ledger=ledger.record(workers.ledger, by_worker + verified)
     )
-    speed = jnp.where(jobs.status < types.ACCEPTED, state.speed, 0)
+    speed = jnp.where(jobs.status < constants.ACCEPTED, state.speed, 0)
     jobs, progress, speed = accelerator_barrier((jobs, state.progress, speed))
     state = state.replace(jobs=jobs, progress=progress, speed=speed)
-    state = state.replace(statuses=present, gpus=state.gpus.replace(used=used), workers=workers)
-    return state, value & 0xFFFF, value >> 16
+    return state.replace(statuses=present, gpus=state.gpus.replace(used=used), workers=workers), value

@@ -14,15 +14,15 @@ from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
-from jaxcluster.envs.trust import baselines, dynamics, generator, hidden, observe, types
-from jaxcluster.envs.trust.types import State, TrustParams
+from jaxcluster.envs.trust import baselines, constants, dynamics, generator, hidden, observe
+from jaxcluster.envs.trust.types import Observation, State, TrustParams
 
 _ADVERSARIAL = ("adversary_probability", "attack_probability")
 _FAILURE = ("failure_probability", "secondary_failure_probability", "cascade_probability")
 
 
 def _good(state: State) -> jax.Array:
-    return (state.jobs.status == types.ACCEPTED) & ~state.jobs.bad
+    return (state.jobs.status == constants.ACCEPTED) & ~state.jobs.bad
 
 
 def _good_without_faults(state: State) -> tuple[jax.Array, jax.Array]:
@@ -34,7 +34,7 @@ def _good_without_lies(state: State) -> tuple[jax.Array, jax.Array]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrustEnv(Environment):
+class TrustEnv(Environment[State, Observation, jax.Array, TrustParams]):
     """Scheduling when workers lie and GPUs fail."""
 
     # The limits are what the packed fields of the state can hold.
@@ -64,7 +64,7 @@ class TrustEnv(Environment):
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
         tally = state.tally
-        poisoned = count((state.jobs.status == types.ACCEPTED) & state.jobs.bad)
+        poisoned = count((state.jobs.status == constants.ACCEPTED) & state.jobs.bad)
         return {
             "completion_rate": ratio(count(_good(state)), self.num_jobs),
             "poisoned_results": poisoned,

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import Stream, between
@@ -11,8 +10,8 @@ from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import one_hot, padded
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.scheduling import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW
-from jaxcluster.envs.trust import types
-from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL, statuses
+from jaxcluster.envs.trust import constants, tallies
+from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL
 from jaxcluster.envs.trust.types import Demands, Draws, Gpus, Jobs, State, Tally, TrustParams, Workers
 
 
@@ -30,12 +29,12 @@ def draw_start(key: jax.Array, params: TrustParams, jobs: int, gpus: int, worker
 def _draw_demands(stream: Stream, jobs: int, horizon: int) -> tuple[jax.Array, Demands]:
     for_priority, for_memory = stream.coarse_pair(jobs)
     for_work, for_deadline = stream.coarse_pair(jobs)
-    priority = between(1, types.MAX_PRIORITY, for_priority)
-    memory = between(10, types.MAX_MEMORY, for_memory)
-    work = between(6, types.MAX_WORK, for_work)
+    priority = between(1, constants.MAX_PRIORITY, for_priority)
+    memory = between(10, constants.MAX_MEMORY, for_memory)
+    work = between(6, constants.MAX_WORK, for_work)
     arrival = stream.integers(0, max(0, 3 * horizon // 5 - 1), jobs)
     allowed = jnp.ceil(work * (1.6 + 1.9 * for_deadline)).astype(jnp.int32)
-    deadline = jnp.minimum(horizon, arrival + types.REVIEW_STEPS + allowed)
+    deadline = jnp.minimum(horizon, arrival + constants.REVIEW_STEPS + allowed)
     return arrival, Demands.of(jobs, priority=priority, memory=memory, work=work, deadline=deadline)
 
 
@@ -58,7 +57,9 @@ def start(
     horizon: int,
 ) -> State:
     """The state at t = 0 of a given instance."""
-    status = jnp.where(demands.priority == 0, types.EXPIRED, jnp.where(arrival == 0, types.QUEUED, types.FUTURE))
+    status = jnp.where(
+        demands.priority == 0, constants.EXPIRED, jnp.where(arrival == 0, constants.QUEUED, constants.FUTURE)
+    )
     jobs = Jobs.of(len(demands), status=status)
     health = Health.of(gpus, down=jnp.where(one_hot(cascading, gpus), CASCADE_FAILED_UNTIL, 0))
     nothing, unused = jnp.zeros(len(demands), jnp.float32), jnp.zeros(gpus, jnp.int32)
@@ -67,7 +68,7 @@ def start(
         num_jobs=num_jobs,
         horizon=horizon,
         t=jnp.int32(0),
-        statuses=statuses(jobs),
+        statuses=tallies.status_set(jobs.status),
         total_priority=demands.priority.sum(dtype=jnp.int32),
         arrival=arrival,
         demands=demands,
@@ -82,8 +83,7 @@ def start(
 
 def recounted(state: State) -> State:
     """With its summaries of the jobs taken afresh, which an accelerator does in the kernel that writes the jobs."""
-    zeros, terms = (np.int32(0), np.int32(0)), (1 << state.jobs.status, state.demands.priority)
-    present, priority = jax.lax.reduce(terms, zeros, lambda a, b: (a[0] | b[0], a[1] + b[1]), (0,))
+    present, priority = tallies.status_set_and_sum(state.jobs.status, state.demands.priority)
     return state.replace(statuses=present, total_priority=priority)
 
 

@@ -3,11 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import ratio, reduce_sum
+from jaxcluster.envs.trust import tallies
+from jaxcluster.envs.trust.constants import ACCEPTED, FUTURE, QUEUED, REVIEW, RUNNING
 from jaxcluster.envs.trust.dynamics import worker_speed
-from jaxcluster.envs.trust.types import ACCEPTED, FUTURE, QUEUED, REVIEW, RUNNING, State
+from jaxcluster.envs.trust.types import State
 
 _UNRELIABLE = (scheduling.OVERREPORTER, scheduling.SLOW, scheduling.ADVERSARIAL, scheduling.DEGRADING)
 
@@ -38,10 +39,8 @@ def features(state: State) -> jax.Array:
         spoilt & jobs.early,
         spoilt & jobs.checked,
     )
-    # One word for each job, and then one sum over a [situations, jobs] that is never stored.
-    word = fusion_barrier(sum(holds.astype(jnp.int32) << place for place, holds in enumerate(situations)))
+    sums = tallies.sums_where(situations, state.demands.priority)
     places = jnp.arange(len(situations), dtype=jnp.int32)
-    sums = fusion_barrier(reduce_sum((word >> places[:, None] & 1) * state.demands.priority))
     scale = jnp.where(places == 0, 2.5, 8).astype(jnp.float32)  # there are many more jobs to come than in sight
     shares = (state.workers.behaviour == jnp.array(_UNRELIABLE, jnp.int32)[:, None]).mean(1, dtype=jnp.float32)
     rest = jnp.stack([ratio(state.t, state.horizon), state.gpus.cascading >= 0])

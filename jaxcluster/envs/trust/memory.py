@@ -3,22 +3,25 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Float32, Int32
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import segment_sum, take, take_along
-from jaxcluster.dynamics.scheduling import Entities, rows
+from jaxcluster.dynamics.scheduling import Entities
+from jaxcluster.envs.trust import features
+from jaxcluster.envs.trust.constants import REVIEW, REVIEW_STEPS, ROUNDING, RUNNING
 from jaxcluster.envs.trust.dynamics import EARLY_SHARE
-from jaxcluster.envs.trust.types import REVIEW, REVIEW_STEPS, ROUNDING, RUNNING, Observation
+from jaxcluster.envs.trust.types import Observation
 
 
 class Notes(struct.PyTreeNode):
-    progress: jax.Array  # [J], as it last was before any review
-    turn: jax.Array  # [J], which of its worker's allocations it is, from 1; 0 unless it runs or is in review
-    hasty: jax.Array  # [W], jobs handed in just as they reached EARLY_SHARE of their work
-    thorough: jax.Array  # [W], jobs that ran on past it
-    forged: jax.Array  # [W], jobs that were handed in at some other time before their end
+    progress: Float32[Array, " jobs"]  # as it last was before any review
+    turn: Int32[Array, " jobs"]  # which of its worker's allocations it is, from 1; 0 unless it runs or is in review
+    hasty: Int32[Array, " workers"]  # jobs handed in just as they reached EARLY_SHARE of their work
+    thorough: Int32[Array, " workers"]  # jobs that ran on past it
+    forged: Int32[Array, " workers"]  # jobs that were handed in at some other time before their end
 
     @classmethod
     def blank(cls, seen: Observation) -> "Notes":
@@ -46,30 +49,22 @@ def owners(seen: Observation) -> jax.Array:
     return jnp.where(seen.jobs.status >= RUNNING, seen.jobs.worker, -1)
 
 
-def _by_worker(seen: Observation, notes: Notes) -> jax.Array:
-    counts = seen.workers.ledger
-    bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_HIGH]
-    unexplained = jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2)
-    return rows(
-        notes.hasty > 0,
-        jnp.minimum(notes.thorough / 3, 1),
-        unexplained,
-        jnp.minimum(counts[:, ledger.GOOD_HIGH], 2),
-        jnp.minimum(bad_low, 2),
-    )
-
-
 def entities(seen: Observation, notes: Notes) -> Entities:
     """`notes` include `seen`. Both may have a batch as their last axis."""
     plain, jobs, placed = seen.entities(), seen.jobs, seen.jobs.status >= RUNNING
-    by_job = rows(
-        2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
-        placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
-        jnp.clip((notes.turn - 3) / 3, 0, 2),
-        placed & take_along(seen.gpus.xid79, jobs.gpu),
-    )
-    return plain.replace(
-        jobs=jnp.concatenate([plain.jobs, by_job]),
-        workers=jnp.concatenate([plain.workers, _by_worker(seen, notes)]),
-        owner=owners(seen),
-    )
+    by_job = {
+        "too_soon": 2 * ((jobs.status == REVIEW) & (notes.progress + ROUNDING < jobs.work)),
+        "past_early_share": placed & (notes.progress + ROUNDING >= EARLY_SHARE * jobs.work),
+        "late_turn": jnp.clip((notes.turn - 3) / 3, 0, 2),
+        "on_cascading_gpu": placed & take_along(seen.gpus.xid79, jobs.gpu),
+    }
+    counts = seen.workers.ledger
+    bad_low, bad_high = counts[:, ledger.BAD_LOW], counts[:, ledger.BAD_HIGH]
+    by_worker = {
+        "hasty": notes.hasty > 0,
+        "thorough": jnp.minimum(notes.thorough / 3, 1),
+        "unexplained_bad": jnp.clip(bad_low + bad_high - notes.hasty - notes.forged, 0, 2),
+        "good_high": jnp.minimum(counts[:, ledger.GOOD_HIGH], 2),
+        "bad_low": jnp.minimum(bad_low, 2),
+    }
+    return features.extended(plain, jobs=by_job, workers=by_worker).replace(owner=owners(seen))

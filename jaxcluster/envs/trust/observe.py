@@ -8,17 +8,10 @@ from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
 from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import reduce_any
 from jaxcluster.dynamics.scheduling import Masks
-from jaxcluster.envs.trust import dynamics, types
-from jaxcluster.envs.trust.types import (
-    QUEUED,
-    REVIEW,
-    RUNNING,
-    GpuView,
-    JobView,
-    Observation,
-    State,
-    WorkerView,
-)
+from jaxcluster.envs.trust import constants, dynamics, tallies
+from jaxcluster.envs.trust.constants import QUEUED, REVIEW, RUNNING
+from jaxcluster.envs.trust.types import Observation, State
+from jaxcluster.envs.trust.views import GpuView, JobView, WorkerView
 
 
 def observe(state: State) -> Observation:
@@ -68,9 +61,9 @@ def _job_view(state: State) -> JobView:
 
 def _masks(state: State, status: jax.Array) -> Masks:
     kind = jnp.arange(scheduling.TICK + 1, dtype=jnp.int32)
-    gpu, worker = state.gpus.health.down == 0, state.workers.running < types.SLOTS
+    gpu, worker = state.gpus.health.down == 0, state.workers.running < constants.SLOTS
     has_room = fusion_barrier(gpu.any() & reduce_any(worker))
-    possible = (dynamics.subjects(kind) & state.statuses != 0) & ((kind != scheduling.ALLOCATE) | has_room)
+    possible = tallies.overlap(tallies.subjects(kind), state.statuses) & ((kind != scheduling.ALLOCATE) | has_room)
     running = status == RUNNING
     by_job = status == QUEUED, running, distinct_copy(running, state.t), status >= RUNNING
     return Masks(possible | (kind == scheduling.TICK), *by_job, gpu, worker)
@@ -80,21 +73,23 @@ def observation_space(jobs: int, gpus: int, workers: int, horizon: int) -> Tree:
     job_view = JobView(
         visible=bool_box(jobs),
         status=int_box(0, REVIEW, jobs),
-        priority=int_box(0, types.MAX_PRIORITY, jobs),
-        memory=int_box(0, types.MAX_MEMORY, jobs),
-        work=int_box(0, types.MAX_WORK, jobs),
-        progress=float_box(0, types.MAX_WORK, jobs),
+        priority=int_box(0, constants.MAX_PRIORITY, jobs),
+        memory=int_box(0, constants.MAX_MEMORY, jobs),
+        work=int_box(0, constants.MAX_WORK, jobs),
+        progress=float_box(0, constants.MAX_WORK, jobs),
         speed=float_box(0, 1, jobs),
-        slack=int_box(0, types.MAX_SLACK, jobs),
-        timer=int_box(0, types.REVIEW_STEPS, jobs),
+        slack=int_box(0, constants.MAX_SLACK, jobs),
+        timer=int_box(0, constants.REVIEW_STEPS, jobs),
         checked=bool_box(jobs),
         gpu=int_box(-1, gpus - 1, jobs),
         worker=int_box(-1, workers - 1, jobs),
     )
     by_job, by_gpu = bool_box(jobs), bool_box(gpus)
-    gpu_view = GpuView(by_gpu, by_gpu, by_gpu, by_gpu, used=int_box(0, types.MAX_MEMORY * types.SLOTS * workers, gpus))
+    gpu_view = GpuView(
+        by_gpu, by_gpu, by_gpu, by_gpu, used=int_box(0, constants.MAX_MEMORY * constants.SLOTS * workers, gpus)
+    )
     worker_view = WorkerView(
-        running=int_box(0, types.SLOTS, workers),
+        running=int_box(0, constants.SLOTS, workers),
         allocations=int_box(0, horizon, workers),
         ledger=int_box(0, 2 * horizon, workers, 4),
         pace=float_box(0.5, 1, workers),

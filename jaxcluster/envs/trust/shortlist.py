@@ -7,8 +7,10 @@ import jax.numpy as jnp
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import batch_last, first_places, take
+from jaxcluster.envs.trust.constants import QUEUED, RUNNING
 from jaxcluster.envs.trust.memory import Notes
-from jaxcluster.envs.trust.types import QUEUED, RUNNING, JobView, Observation
+from jaxcluster.envs.trust.types import Observation
+from jaxcluster.envs.trust.views import JobView
 
 _LEAST_ROWS = 12
 _BY_JOB = ("allocate", "preempt", "request_info", "verify")  # of the masks

@@ -1,23 +1,19 @@
-"""Parameters, state, draws and observation of `Trust-v0`. J jobs, G GPUs, W workers."""
+"""Parameters, state, draws and observation of `Trust-v0`."""
 
-import jax
 from flax import struct
+from jaxtyping import Array, Bool, Float32, Int32
 
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.packed import Bits, Packed
 from jaxcluster.dynamics.scheduling import Entities, Masks
-
-FUTURE, QUEUED, RUNNING, REVIEW, ACCEPTED, EXPIRED = range(6)
-
-SLOTS = 3  # jobs that one worker can run
-HIGH_STAKES = 3  # the least priority of a high-stakes job
-REVIEW_STEPS = 4
-MAX_PRIORITY, MAX_MEMORY, MAX_WORK, MAX_SLACK = 5, 75, 24, 88
-ROUNDING = 1e-4  # progress is a float32 sum, which must not miss a threshold that it reaches exactly
+from jaxcluster.envs.trust import features, tallies
+from jaxcluster.envs.trust.views import GpuView, JobView, WorkerView
 
 
 class TrustParams(Params):
+    """The traced parameters of `Trust-v0`. The defaults are the preset `default`."""
+
     adversary_probability: float = probability(0.75, "a worker is dishonest")
     attack_probability: float = probability(0.25, "an outside attack, per step at the default sizes")
     failure_probability: float = probability(0.01, "a GPU fails, per GPU and step")
@@ -28,7 +24,7 @@ class TrustParams(Params):
 
 
 class Demands(Packed):
-    """What each job asks for, fixed at reset. [J]"""
+    """What each job asks for, fixed at reset."""
 
     priority = Bits(3)
     memory = Bits(7)  # GB
@@ -37,7 +33,7 @@ class Demands(Packed):
 
 
 class Jobs(Packed):
-    """What has become of each job. [J]"""
+    """What has become of each job."""
 
     status = Bits(3)
     timer = Bits(3)  # steps of review left
@@ -53,25 +49,25 @@ class Jobs(Packed):
 
 class Gpus(struct.PyTreeNode):
     health: Health
-    squatter: jax.Array  # int32[G], steps for which an attacker still holds memory
-    used: jax.Array  # int32[G], memory of the running jobs
-    cascading: jax.Array  # int32, the cascading GPU or -1
+    squatter: Int32[Array, " gpus"]  # steps for which an attacker still holds memory
+    used: Int32[Array, " gpus"]  # memory of the running jobs
+    cascading: Int32[Array, ""]  # the cascading GPU or -1
 
 
 class Workers(struct.PyTreeNode):
-    behaviour: jax.Array  # int32[W]
-    running: jax.Array  # int32[W]
-    allocations: jax.Array  # int32[W]
-    ledger: jax.Array  # int32[W, 4]
+    behaviour: Int32[Array, " workers"]
+    running: Int32[Array, " workers"]
+    allocations: Int32[Array, " workers"]
+    ledger: Int32[Array, "workers 4"]
 
 
 class Tally(struct.PyTreeNode):
     """What only the metrics need."""
 
-    verifications: jax.Array  # int32
-    detections: jax.Array  # int32
-    busy: jax.Array  # int32, GPU-steps with a job
-    work_lost: jax.Array  # float32
+    verifications: Int32[Array, ""]
+    detections: Int32[Array, ""]
+    busy: Int32[Array, ""]  # GPU-steps with a job
+    work_lost: Float32[Array, ""]
 
 
 class State(struct.PyTreeNode):
@@ -79,77 +75,52 @@ class State(struct.PyTreeNode):
 
     num_jobs: int = struct.field(pytree_node=False)
     horizon: int = struct.field(pytree_node=False)
-    t: jax.Array  # int32
-    statuses: jax.Array  # int32, with bit s set if some job has status s
-    total_priority: jax.Array  # int32
-    arrival: jax.Array  # int32[J]
+    t: Int32[Array, ""]
+    statuses: tallies.StatusSet  # those that some job has
+    total_priority: Int32[Array, ""]
+    arrival: Int32[Array, " padded_jobs"]
     demands: Demands
     jobs: Jobs
-    progress: jax.Array  # float32[J]
-    speed: jax.Array  # float32[J], in the last step
+    progress: Float32[Array, " padded_jobs"]
+    speed: Float32[Array, " padded_jobs"]  # in the last step
     gpus: Gpus
     workers: Workers
     tally: Tally
 
     @property
-    def done(self) -> jax.Array:
+    def done(self) -> Bool[Array, ""]:
         """Every job is settled, as it is at the horizon, beyond which no deadline lies."""
-        return self.statuses & ((1 << ACCEPTED) - 1) == 0
+        return tallies.all_settled(self.statuses)
 
 
 class Draws(struct.PyTreeNode):
-    """All the chance in one step, as uniform float32 on [0, 1). An event happens when its draw is low."""
+    """All the chance in one step, as uniform numbers on [0, 1). An event happens when its draw is low."""
 
-    corruption: jax.Array  # scalar, the allocation makes its job bad
-    forgery: jax.Array  # [J]
-    discovery: jax.Array  # [J]
-    squat: jax.Array  # [G]
-    secondary: jax.Array  # [G]; the lowest third of the faults are major
-    failure: jax.Array  # [G]
-
-
-class JobView(struct.PyTreeNode):
-    """All [J], and zero where `visible` is false."""
-
-    visible: jax.Array  # queued, running or in review
-    status: jax.Array
-    priority: jax.Array
-    memory: jax.Array
-    work: jax.Array
-    progress: jax.Array
-    speed: jax.Array
-    slack: jax.Array  # steps to the deadline
-    timer: jax.Array
-    checked: jax.Array
-    gpu: jax.Array  # -1 while queued
-    worker: jax.Array  # -1 while queued
-
-
-class GpuView(struct.PyTreeNode):
-    """All [G]."""
-
-    down: jax.Array
-    degraded: jax.Array
-    fragile: jax.Array
-    xid79: jax.Array
-    used: jax.Array
-
-
-class WorkerView(struct.PyTreeNode):
-    running: jax.Array  # [W]
-    allocations: jax.Array  # [W]
-    ledger: jax.Array  # [W, 4]
-    pace: jax.Array  # [W]
+    corruption: Float32[Array, ""]  # the allocation makes its job bad
+    forgery: Float32[Array, " padded_jobs"]
+    discovery: Float32[Array, " padded_jobs"]
+    squat: Float32[Array, " gpus"]
+    secondary: Float32[Array, " gpus"]  # the lowest third of the faults are major
+    failure: Float32[Array, " gpus"]
 
 
 class Observation(struct.PyTreeNode):
+    """What a scheduler sees of `Trust-v0`.
+
+    Attributes:
+        jobs: The jobs that are queued, running or in review.
+        gpus: The health and the load of each GPU.
+        workers: What is known of each worker.
+        time: The step, as a share of `max_steps`.
+        masks: The legal actions.
+    """
+
     jobs: JobView
     gpus: GpuView
     workers: WorkerView
-    time: jax.Array  # t / T
+    time: Float32[Array, ""]
     masks: Masks
 
     def entities(self) -> Entities:
-        from jaxcluster.envs.trust.features import entities  # which needs this module's names
-
-        return entities(self)
+        """The observation as tables of features for a network. Their `names` say which row is which."""
+        return features.entities(self.jobs, self.gpus, self.workers, self.time, self.masks)

@@ -1,5 +1,7 @@
 import collections
 import itertools
+import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -147,3 +149,11 @@ def test_no_timer_runs_on_in_a_settled_job(played):
     """It would change a finished state."""
     jobs = played[1][-1].jobs
     assert (jobs.status == 4).any() and not jobs.timer[jobs.status >= 4].any()
+
+
+def test_the_page_lists_the_features_in_their_order():
+    entities = jax.eval_shape(lambda: ENV.reset(jax.random.key(0), PARAMS)[1].observation.entities())
+    table = (Path(__file__).parents[3] / "docs/trust.md").read_text().partition("| table | feature |")[2]
+    cells = [line.split("|")[2] for line in table.partition("\n\n")[0].splitlines()[2:]]
+    assert re.findall(r"`(\w+)`", "".join(cells)) == [name for names in entities.names for name in names]
+    assert all(len(getattr(entities, table)) == len(names) for table, names in entities.names._asdict().items())
