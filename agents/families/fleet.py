@@ -48,7 +48,8 @@ class Ranking:
 
     def score(self, action: Action) -> tuple[jax.Array, jax.Array]:
         log_width, precision = self._log_spread + math.log(2 * math.pi) / 2, jnp.exp(-2 * self._log_spread)
-        parts = zip((action.priority, action.pair_priority), self._means, self._masks, strict=False)
+        priorities = [priority for priority in (action.priority, action.pair_priority) if priority is not None]
+        parts = zip(priorities, self._means, self._masks, strict=False)
         costs = [
             jnp.where(mask, precision / 2 * (drawn - means) ** 2 + log_width, 0).sum() for drawn, means, mask in parts
         ]

@@ -32,13 +32,18 @@ def _built_in(name: str, environment: str, **differences: Any) -> Entry:
         flat_action=f"jaxcluster.envs.{name}.flat:flat_action",
         picture=f"jaxcluster.viz.{name}:{name.title()}Picture",
         pretrained=name,
-        observation=f"jaxcluster.envs.{name}.types:Observation",
+        observation=f"jaxcluster.envs.{name}:Observation",
     )
     return Entry(f"jaxcluster.envs.{name}.env:{environment}", dataclasses.replace(family, **differences))
 
 
 BUILT_IN = {
-    "Trust-v0": _built_in("trust", "TrustEnv", memory="jaxcluster.agents.families.cluster.networks:TRUST_NOTES"),
+    "Trust-v0": _built_in(
+        "trust",
+        "TrustEnv",
+        memory="jaxcluster.agents.families.cluster.networks:TRUST_NOTES",
+        observation="jaxcluster.envs.trust.types:Observation",
+    ),
     **{f"SentinelTask{task}-v0": _built_in("sentinel", f"SentinelTask{task}") for task in (1, 2, 3)},
     "Fleet-v0": _built_in("fleet", "FleetEnv"),
     "Queue-v0": _built_in("queue", "QueueEnv", flat_action=None),

@@ -3,15 +3,22 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import by_platform, fusion_barrier
 
 T = TypeVar("T")
+
+# For a record that holds NumPy arrays on the host and JAX arrays in compiled code. A type checker cannot tell which.
+if TYPE_CHECKING:
+    AnyArray = Any
+else:
+    AnyArray = jax.Array | np.ndarray
 
 # Up to this many segments, comparing every value with every segment beats a scatter.
 _DENSE_SEGMENTS = 32

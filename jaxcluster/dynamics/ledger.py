@@ -1,11 +1,22 @@
 """What a scheduler has found out about its workers: counts of good and bad results, by stakes."""
 
+import enum
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-# A ledger is int32[workers, 4], with these columns.
-GOOD_LOW, GOOD_HIGH, BAD_LOW, BAD_HIGH = range(4)
+
+class LedgerColumn(enum.IntEnum):
+    """The columns of a ledger, which is int32[workers, 4]: good and bad results, each at low and at high stakes."""
+
+    GOOD_LOW = 0
+    GOOD_HIGH = 1
+    BAD_LOW = 2
+    BAD_HIGH = 3
+
+
+GOOD_LOW, GOOD_HIGH, BAD_LOW, BAD_HIGH = map(int, LedgerColumn)  # plain integers, which JAX types weakly
 ENTRY_BITS = 24
 
 

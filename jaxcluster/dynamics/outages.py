@@ -4,16 +4,16 @@ Each source of outages knows when its `next` event is due, and `advance` gives t
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
+from jaxtyping import Array, Int32, UInt32
 
 from jaxcluster.core.keys import Stream, fold_in
-from jaxcluster.dynamics.arrays import masked_argmin, one_hot, take
+from jaxcluster.dynamics.arrays import AnyArray, masked_argmin, one_hot, take
 
 NEVER = np.int32(2**31 - 1)
 _LONGEST = 2**30 - 1  # of a gap between two events, so that adding it to a time cannot overflow
@@ -55,11 +55,11 @@ def time_lost(seconds: jax.Array, multiplier: ArrayLike) -> jax.Array:
 class Modelled(struct.PyTreeNode):
     """The draws depend on the seed and the number of events alone, so every policy meets the same faults."""
 
-    seed: jax.Array  # raw key data
-    events: jax.Array
-    next: jax.Array
-    at: jax.Array  # [nodes], each one's next event
-    change: jax.Array  # [nodes], the capacity that it will add: negative for a fault
+    seed: UInt32[Array, "2"]  # raw key data
+    events: Int32[Array, ""]
+    next: Int32[Array, ""]
+    at: Int32[Array, " nodes"]  # each one's next event
+    change: Int32[Array, " nodes"]  # the capacity that it will add: negative for a fault
 
     @classmethod
     def begin(cls, key: jax.Array, sizes: jax.Array, multiplier: ArrayLike) -> "Modelled":
@@ -83,14 +83,14 @@ class Modelled(struct.PyTreeNode):
 class Log(struct.PyTreeNode):
     """Events in order of time. The last is at NEVER."""
 
-    time: Any
-    down: Any  # the capacity that is out of service just before each
+    time: Int32[AnyArray, " events"]
+    down: Int32[AnyArray, " events"]  # the capacity that is out of service just before each
 
 
 class Logged(struct.PyTreeNode):
-    start: jax.Array  # the log's time at which our clock shows 0
-    events: jax.Array
-    next: jax.Array
+    start: Int32[Array, ""]  # the log's time at which our clock shows 0
+    events: Int32[Array, ""]
+    next: Int32[Array, ""]
 
     @classmethod
     def begin(cls, log: Log, start: jax.Array) -> tuple["Logged", jax.Array]:

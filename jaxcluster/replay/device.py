@@ -29,7 +29,7 @@ def begin(layout: Layout, nodes: int, policies: Any, seed: jax.Array, *pools: An
     """Each pool's first state, and each policy's memory of them. With no `nodes` there are no faults."""
 
     def one(jobs: Jobs, count: Any, total: Any, origin: Any, params: Any, number: Any) -> Any:
-        outages, down = None, 0
+        outages, down = None, jnp.int32(0)
         if nodes:
             outages, down = faults.begin(_key(seed, number, 0), total, nodes, layout.node_size, jnp.int32(0), params)
         state = dynamics.begin(jobs, count, total, outages, down, origin, params, layout)

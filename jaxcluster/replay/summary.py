@@ -86,7 +86,9 @@ def _groups(
 def _by_size(source: workload.Workload, schedules: Mapping[str, Schedule]) -> list[dict[str, Any]]:
     tops = 2 ** np.arange(22)
     labels = ["under 1", "1", *(f"over {top // 2:,}, up to {top:,}" for top in tops[1:])]
-    return _groups(source, np.searchsorted(np.append(PARTS - 1, tops * PARTS), source.jobs.size), labels, schedules)
+    return _groups(
+        source, np.searchsorted(np.append(PARTS - 1, tops * PARTS), np.asarray(source.jobs.size)), labels, schedules
+    )
 
 
 def _demand(pools: Sequence[Pool], span: int) -> dict[str, Any]:

@@ -10,6 +10,9 @@ import numpy as np
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.workloads.text import read_text
+from jaxcluster.core.frozen import normalize_fields
+from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
+from numpy.typing import ArrayLike
 
 MOST_KINDS = 1024
 _SLOWEST, _FASTEST = 1e-6, 1e9  # steps a second
@@ -23,13 +26,21 @@ def _is_speed(value: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Throughputs:
-    """Steps a second of each kind of job, which is a model on a number of GPUs. 0 means that it cannot run."""
+    """The training speed of each kind of job, which is a model on a number of GPUs.
+
+    Attributes:
+        gpu_types: The names of the types of GPU.
+        model: The name of the kind's model.
+        size: Its number of GPUs.
+        alone: The steps that it makes in a second; 0 where it cannot run.
+        paired: The first kind's steps in a second when it shares its GPUs with the second kind.
+    """
 
     gpu_types: tuple[str, ...]
-    model: np.ndarray  # [kinds]
-    size: np.ndarray  # [kinds]
-    alone: np.ndarray  # [types, kinds]
-    paired: np.ndarray | None = None  # [types, kinds, kinds]: the first kind's speed beside the second
+    model: Shaped[np.ndarray, " kinds"]
+    size: Int[np.ndarray, " kinds"]
+    alone: Float64[np.ndarray, "types kinds"]
+    paired: Float64[np.ndarray, "types kinds kinds"]|None = None
 
     def __post_init__(self) -> None:
         model, size = np.asarray(self.model, str), np.asarray(self.size)
@@ -37,18 +48,33 @@ class Throughputs:
             raise UsageError("size must list a whole number of GPUs, 1 or more, for each model")
         if len(set(zip(model.tolist(), size.tolist(), strict=True))) < size.size:
             raise UsageError("a model is listed twice with one size")
-        vars(self).update(gpu_types=tuple(self.gpu_types), model=model, size=size)
-        for name, axes in [("alone", 1)] if self.paired is None else [("alone", 1), ("paired", 2)]:
-            table, shape = np.asarray(getattr(self, name), np.float64), (len(self.gpu_types), *[size.size] * axes)
-            if table.shape != shape:
-                raise UsageError(f"{name} must have the shape {list(shape)}, not {list(table.shape)}")
-            if not _is_speed(table).all():
-                raise UsageError(f"every entry of {name} must be {_RULE}")
-            vars(self)[name] = table
+        gpu_types = tuple(self.gpu_types)
+        alone = _speeds("alone", self.alone, len(gpu_types), size.size)
+        paired = None if self.paired is None else _speeds("paired", self.paired, len(gpu_types), size.size, size.size)
+        normalize_fields(self, gpu_types=gpu_types, model=model, size=size, alone=alone, paired=paired)
+
+
+def _speeds(name: str, given: ArrayLike, *shape: int) -> np.ndarray:
+    table = np.asarray(given, np.float64)
+    if table.shape != shape:
+        raise UsageError(f"{name} must have the shape {list(shape)}, not {list(table.shape)}")
+    if not _is_speed(table).all():
+        raise UsageError(f"every entry of {name} must be {_RULE}")
+    return table
 
 
 def load_gavel_throughputs(path: Location) -> Throughputs:
-    """A file of GPU type -> job type -> partner. What it does not list cannot run; `_unconsolidated` is not read."""
+    """Reads one of Gavel's throughput files.
+
+    Args:
+        path: A JSON file, keyed by type of GPU, then by type of job, then by partner.
+
+    Returns:
+        Its table, with 0 for whatever it does not list. Types of GPU that end in `_unconsolidated` are left out.
+
+    Raises:
+        UsageError: The file cannot be read, or is not such a table.
+    """
     text = read_text(path, "throughput file")
     try:
         return _table(json.loads(text))

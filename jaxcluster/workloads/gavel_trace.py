@@ -9,6 +9,8 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
 from jaxcluster.workloads.text import read_text
 from jaxcluster.workloads.traces.cells import is_total
+from jaxcluster.core.frozen import normalize_fields
+from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 # By the number of columns, where each number is. The model's name is always first.
 _LAYOUTS = {
@@ -25,13 +27,21 @@ _RULES = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GavelTrace:
-    """Arrays with one entry for each job. Jobs are put in order of arrival, and ties keep their order."""
+    """Training jobs for `Fleet-v0`. The constructor puts them in order of arrival, and ties keep their order.
 
-    model: np.ndarray  # its name in the throughput table
-    steps: np.ndarray  # of training
-    size: np.ndarray  # GPUs, all of one type
-    weight: np.ndarray
-    submit: np.ndarray  # seconds
+    Attributes:
+        model: The name of the job's model in the throughput table.
+        steps: The training steps that it has to make.
+        size: The GPUs that it needs at once, all of one type.
+        weight: Its weight in a fair allocation.
+        submit: When it arrives, in seconds.
+    """
+
+    model: Shaped[np.ndarray, " jobs"]
+    steps: Int64[np.ndarray, " jobs"]
+    size: Int64[np.ndarray, " jobs"]
+    weight: Float64[np.ndarray, " jobs"]
+    submit: Float64[np.ndarray, " jobs"]
 
     def __post_init__(self) -> None:
         columns = {"model": np.asarray(self.model, str)} | {name: np.asarray(getattr(self, name)) for name in _RULES}
@@ -42,11 +52,21 @@ class GavelTrace:
                 raise UsageError(f"every entry of {name} must be {rule}")
             columns[name] = columns[name].astype(np.int64 if name in ("steps", "size") else np.float64)
         order = np.argsort(columns["submit"], kind="stable")
-        vars(self).update({name: column[order] for name, column in columns.items()})
+        normalize_fields(self, **{name: column[order] for name, column in columns.items()})
 
 
 def load_gavel_trace(path: Location) -> GavelTrace:
-    """Every job in a trace of either layout. A line that is not a job is an error; commands are never run."""
+    """Reads one of Gavel's traces. The commands in it are never run.
+
+    Args:
+        path: A text file, gzipped or not, with a job on each line in 10 or 7 tab-separated columns.
+
+    Returns:
+        Every job of the file.
+
+    Raises:
+        UsageError: The file cannot be read, or has a line that is not a job.
+    """
     lines = enumerate(read_text(path, "trace").split("\n"), 1)
     rows = [(number, [_cell(text) for text in line.rstrip().split("\t")]) for number, line in lines if line.strip()]
     if not rows:

@@ -5,15 +5,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Float32, Int32
 
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics.arrays import count_down, take
 from jaxcluster.envs.autotune import types
+from jaxcluster.envs.autotune.types import HIGH, LIMITS, LOW, MEDIUM, Entry, Observation
 
 
-def _first(*rules: tuple[Any, int]) -> jax.Array:
+def _first(*rules: tuple[jax.Array, int]) -> jax.Array:
     """The action of the first rule whose condition holds."""
     action = jnp.int32(types.NOTHING)
     for condition, chosen in reversed(rules):
@@ -21,34 +23,34 @@ def _first(*rules: tuple[Any, int]) -> jax.Array:
     return action
 
 
-class Random(Policy, Params):
+class Random(Policy[Observation, jax.Array], Params):
     """Uniform over the ten actions."""
 
-    def act(self, key: jax.Array, memory: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         return memory, Stream(key).integers(0, len(types.ACTIONS) - 1)
 
 
-class Static(Policy, Params):
+class Static(Policy[Observation, jax.Array], Params):
     """Grows the pool to a fixed size, and leaves everything else alone."""
 
     pool: float = probability(0.875, "the size to reach, as a share of the largest pool")
 
-    def act(self, key: jax.Array, memory: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
-        return memory, _first((observation[5] < self.pool, types.POOL_UP))
+    def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
+        return memory, _first((observation[Entry.COST_PRESSURE] < self.pool, types.POOL_UP))
 
 
 class _Notes(struct.PyTreeNode):
     """What the autoscaler remembers, mostly of its own actions."""
 
-    load: jax.Array  # smoothed
-    since_growth: jax.Array
-    quiet: jax.Array  # steps in a row with the load below the band
-    batch: jax.Array
-    mode: jax.Array
-    mode_left: jax.Array  # steps that will still be observed in this mode
+    load: Float32[Array, ""]  # smoothed
+    since_growth: Int32[Array, ""]
+    quiet: Int32[Array, ""]  # steps in a row with the load below the band
+    batch: Int32[Array, ""]
+    mode: Int32[Array, ""]
+    mode_left: Int32[Array, ""]  # steps that will still be observed in this mode
 
 
-class Threshold(Policy, Params):
+class Threshold(Policy[Observation, jax.Array], Params):
     """Keeps the load within a band around a target, as Kubernetes' HPA does, with alarms for backlog and drift."""
 
     target: float = param(1.01, "the load to keep: utilisation at normal speed, plus backlog", low=0)
@@ -64,13 +66,15 @@ class Threshold(Policy, Params):
     usual_batch: int = param(2, "the batch size to return to, from 0 to 4", low=0, high=types.LAST_BATCH)
     preempt_queue: float = param(0.04, "low-priority work is preempted when `queue_high` is above this", low=0)
 
-    def init(self, observation: jax.Array) -> _Notes:
+    def init(self, observation: Observation) -> _Notes:
         zero = jnp.int32(0)
         return _Notes(jnp.float32(self.target), jnp.int32(self.cooldown), zero, zero + types.FIRST_BATCH, zero, zero)
 
-    def act(self, key: jax.Array, memory: _Notes, observation: jax.Array) -> tuple[_Notes, jax.Array]:
-        high, medium, low, utilization, _, pool, drift = (observation[i] for i in range(7))
-        backlog = (high * types.LIMITS[0] + medium * types.LIMITS[1] + low * types.LIMITS[2]) / 1000
+    def act(self, key: jax.Array, memory: _Notes, observation: Observation) -> tuple[_Notes, jax.Array]:
+        high, medium, low = (observation[queue] for queue in (Entry.QUEUE_HIGH, Entry.QUEUE_MEDIUM, Entry.QUEUE_LOW))
+        utilization, pool = observation[Entry.GPU_UTILIZATION], observation[Entry.COST_PRESSURE]
+        drift = observation[Entry.DRIFT_SCORE]
+        backlog = (high * LIMITS[HIGH] + medium * LIMITS[MEDIUM] + low * LIMITS[LOW]) / 1000
         mode = jnp.where(memory.mode_left > 0, memory.mode, types.NORMAL)
         now = utilization * take(types.MODE_SPEED, mode) + self.backlog_weight * backlog
         load = self.smoothing * memory.load + (1 - self.smoothing) * now

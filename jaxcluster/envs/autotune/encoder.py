@@ -52,7 +52,7 @@ class StateEncoder:
     names: ClassVar[tuple[str, ...]] = tuple(_DEFAULTS)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in dataclasses.asdict(self).items():
             if _number(name, value) == sys.float_info.max:
                 raise UsageError(f"{name} must be finite")
 

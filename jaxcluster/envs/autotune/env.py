@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
@@ -19,7 +20,7 @@ from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.envs.autotune import baselines, dynamics, generator, types
 from jaxcluster.envs.autotune.encoder import StateEncoder
 from jaxcluster.envs.autotune.observe import SETTINGS, observe
-from jaxcluster.envs.autotune.types import AutotuneParams, State
+from jaxcluster.envs.autotune.types import AutotuneParams, Observation, State
 
 
 def _in_time(state: State) -> tuple[jax.Array, jax.Array]:
@@ -31,7 +32,7 @@ def _succeeded(state: State) -> tuple[jax.Array, jax.Array]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AutotuneEnv(Environment):
+class AutotuneEnv(Environment[State, Observation, ArrayLike, AutotuneParams]):
     """Tuning a serving pool from eight numbers."""
 
     max_gpus: int = option(16, "the largest pool; an episode starts with half of it", low=2, high=2**20)
@@ -43,12 +44,14 @@ class AutotuneEnv(Environment):
     def __post_init__(self) -> None:
         cast_fields(self)
 
-    def reset(self, key: jax.Array, params: AutotuneParams) -> tuple[State, TimeStep]:
+    def reset(self, key: jax.Array, params: AutotuneParams) -> tuple[State, TimeStep[Observation]]:
         state = generator.draw_start(key, self.max_gpus)
         info = dict.fromkeys(dynamics.TERMS, jnp.float32(0)) | {"illegal_action": jnp.bool_(False)}
         return state, TimeStep(observe(state, self.show_settings), info=info)
 
-    def step(self, key: jax.Array, state: State, action: Any, params: AutotuneParams) -> tuple[State, TimeStep]:
+    def step(
+        self, key: jax.Array, state: State, action: ArrayLike, params: AutotuneParams
+    ) -> tuple[State, TimeStep[Observation]]:
         if jnp.shape(action):
             raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(action)}")
         action, live = self.action_space.coerce(action), state.t < self.max_steps
@@ -59,7 +62,9 @@ class AutotuneEnv(Environment):
         seen = observe(state, self.show_settings)
         return state, TimeStep(seen, reward, truncated=state.t >= self.max_steps, info=info)
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+    def restart(
+        self, key: jax.Array, state: State, timestep: TimeStep, params: AutotuneParams
+    ) -> tuple[State, TimeStep[Observation]]:
         state = fusion_barrier(select(timestep.done, generator.draw_start(key, self.max_gpus), state))
         return state, timestep.replace(observation=observe(state, self.show_settings))
 

@@ -32,7 +32,9 @@ def first_notes() -> Notes:
 
 def next_notes(notes: Notes, action: jax.Array) -> Notes:
     pool = dynamics.aged(dynamics.adjusted(_pool(notes), action, _ROOMY))
-    return notes.replace(**{name: value for name, value in vars(pool).items() if name not in ("up", "down")})
+    return notes.replace(
+        starting=pool.starting, batch=pool.batch, mode=pool.mode, mode_left=pool.mode_left, preempted=pool.preempted
+    )
 
 
 def of(observation: jax.Array, notes: Notes) -> jax.Array:

@@ -9,7 +9,7 @@ from jaxcluster.envs.autotune.dynamics import share, sum3
 from jaxcluster.envs.autotune.encoder import StateEncoder
 from jaxcluster.envs.autotune.types import Pool, State
 
-SETTINGS = ("batch_size", "gpus_up", "gpus_starting", "throughput_left", "lightweight_left", "preemption_left")
+SETTINGS = tuple(setting.name.lower() for setting in types.Setting)
 
 
 def observe(state: State, show_settings: bool) -> jax.Array:

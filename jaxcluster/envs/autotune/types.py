@@ -1,24 +1,62 @@
 """Constants, parameters, state and draws of `Autotune-v0`. Arrays of three run from high priority to low."""
 
+import enum
+
 import jax
 import numpy as np
 from flax import struct
+from jaxtyping import Array, Float32, Int32
 
 from jaxcluster.core.settings import Params, param, probability
 
-ACTIONS = (
-    "do_nothing",
-    "batch_up",
-    "batch_down",
-    "pool_up",
-    "pool_down",
-    "promote",
-    "demote",
-    "throughput_mode",
-    "lightweight_mode",
-    "preempt_low",
-)
-NOTHING, BATCH_UP, BATCH_DOWN, POOL_UP, POOL_DOWN, PROMOTE, DEMOTE, THROUGHPUT, LIGHTWEIGHT, PREEMPT = range(10)
+
+class Action(enum.IntEnum):
+    """The ten actions. Their names, in lower case, are `ACTIONS`."""
+
+    DO_NOTHING = 0
+    BATCH_UP = 1
+    BATCH_DOWN = 2
+    POOL_UP = 3
+    POOL_DOWN = 4
+    PROMOTE = 5
+    DEMOTE = 6
+    THROUGHPUT_MODE = 7
+    LIGHTWEIGHT_MODE = 8
+    PREEMPT_LOW = 9
+
+
+class Entry(enum.IntEnum):
+    """The index of each of the eight numbers, as in `observation[Entry.DRIFT_SCORE]`. Each is between 0 and 1."""
+
+    QUEUE_HIGH = 0
+    QUEUE_MEDIUM = 1
+    QUEUE_LOW = 2
+    GPU_UTILIZATION = 3
+    AVG_SLA_URGENCY = 4
+    COST_PRESSURE = 5
+    DRIFT_SCORE = 6
+    FAILURE_RATE = 7
+
+
+class Setting(enum.IntEnum):
+    """The index of each of the six numbers that follow the eight when the option `show_settings` is on."""
+
+    BATCH_SIZE = 8
+    GPUS_UP = 9
+    GPUS_STARTING = 10
+    THROUGHPUT_LEFT = 11
+    LIGHTWEIGHT_LEFT = 12
+    PREEMPTION_LEFT = 13
+
+
+Observation = Float32[Array, " entries"]
+"""The eight numbers of `Entry`, and with `show_settings` the six of `Setting`."""
+
+ACTIONS = tuple(action.name.lower() for action in Action)
+"""The actions' names, by number."""
+
+# The rules use plain integers, which JAX types weakly. A member of an enum would be int64 in its 64-bit mode.
+NOTHING, BATCH_UP, BATCH_DOWN, POOL_UP, POOL_DOWN, PROMOTE, DEMOTE, THROUGHPUT, LIGHTWEIGHT, PREEMPT = map(int, Action)
 
 
 def _table(*values: float) -> np.ndarray:
@@ -30,6 +68,7 @@ GPU_RATE = 100  # requests in a step, at the first batch size and in the normal 
 REWARD_UNIT = 1000  # requests
 
 # By priority.
+HIGH, MEDIUM, LOW = range(3)
 LIMITS = _table(1_000, 5_000, 10_000)
 MIX = _table(0.25, 0.4, 0.35)
 VALUES = _table(1.5, 1, 0.5)
@@ -67,15 +106,15 @@ class AutotuneParams(Params):
 
 
 class Pool(struct.PyTreeNode):
-    """All int32."""
+    """The GPUs, and the settings that actions change."""
 
-    up: jax.Array
-    down: jax.Array  # under repair
-    starting: jax.Array  # bit i: a GPU is up after i + 1 more steps
-    batch: jax.Array  # an index into the tables
-    mode: jax.Array
-    mode_left: jax.Array  # steps
-    preempted: jax.Array  # steps for which low-priority work holds no GPUs
+    up: Int32[Array, ""]
+    down: Int32[Array, ""]  # under repair
+    starting: Int32[Array, ""]  # bit i: a GPU is up after i + 1 more steps
+    batch: Int32[Array, ""]  # an index into the tables
+    mode: Int32[Array, ""]
+    mode_left: Int32[Array, ""]  # steps
+    preempted: Int32[Array, ""]  # steps for which low-priority work holds no GPUs
 
     @property
     def size(self) -> jax.Array:
@@ -84,37 +123,37 @@ class Pool(struct.PyTreeNode):
 
 
 class Tally(struct.PyTreeNode):
-    """Sums over the episode, all float32."""
+    """Sums over the episode."""
 
-    arrived: jax.Array
-    served: jax.Array
-    violated: jax.Array
-    failed: jax.Array
-    waited: jax.Array  # request-steps
-    gpus: jax.Array  # GPU-steps
-    utilization: jax.Array
+    arrived: Float32[Array, ""]
+    served: Float32[Array, ""]
+    violated: Float32[Array, ""]
+    failed: Float32[Array, ""]
+    waited: Float32[Array, ""]  # request-steps
+    gpus: Float32[Array, ""]  # GPU-steps
+    utilization: Float32[Array, ""]
 
 
 class State(struct.PyTreeNode):
     max_gpus: int = struct.field(pytree_node=False)
-    t: jax.Array  # int32
-    start: jax.Array  # int32, the step of the day at t = 0
-    waiting: jax.Array  # float32[3, 3], by queue and by the priority that the requests came with
-    age: jax.Array  # float32[3], the mean wait so far, by that priority
-    burst: jax.Array  # int32, the priority that has a burst, or -1
-    drift: jax.Array  # float32
+    t: Int32[Array, ""]
+    start: Int32[Array, ""]  # the step of the day at t = 0
+    waiting: Float32[Array, "3 3"]  # by queue and by the priority that the requests came with
+    age: Float32[Array, "3"]  # the mean wait so far, by that priority
+    burst: Int32[Array, ""]  # the priority that has a burst, or -1
+    drift: Float32[Array, ""]
     pool: Pool
-    utilization: jax.Array  # float32, in the last step
-    failure_rate: jax.Array  # likewise
+    utilization: Float32[Array, ""]  # in the last step
+    failure_rate: Float32[Array, ""]  # in the last step
     tally: Tally
 
 
 class Draws(struct.PyTreeNode):
     """All the chance in one step, as uniform float32 on [0, 1). An event happens when its draw is low."""
 
-    arrivals: jax.Array  # [3]
-    burst: jax.Array  # one begins, or ends
-    burst_priority: jax.Array
-    failure: jax.Array
-    repair: jax.Array
-    drift: jax.Array
+    arrivals: Float32[Array, "3"]
+    burst: Float32[Array, ""]  # one begins, or ends
+    burst_priority: Float32[Array, ""]
+    failure: Float32[Array, ""]
+    repair: Float32[Array, ""]
+    drift: Float32[Array, ""]

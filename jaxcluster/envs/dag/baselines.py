@@ -19,7 +19,7 @@ def _action(found: jax.Array, job: jax.Array, stage: jax.Array, wanted: jax.Arra
     return jnp.where(found & (seen.offered > 0), jnp.stack([job, stage, wanted]), seen.idle)
 
 
-class Random(Params, Policy):
+class Random(Params, Policy[Observation, jax.Array]):
     """A schedulable stage, and a limit on its job's executors, both uniform."""
 
     def act(self, key: jax.Array, memory: Any, seen: Observation) -> tuple[Any, jax.Array]:
@@ -30,7 +30,7 @@ class Random(Params, Policy):
         return memory, _action(mask.any(), job, stage, wanted, seen)
 
 
-class Capped(Params, Policy):
+class Capped(Params, Policy[Observation, jax.Array]):
     """Executors stay with their job while it has a use for them. Others go to the first job that is below a cap."""
 
     keeps_executors = True

@@ -1,7 +1,5 @@
 """One step: the commitment, the executors' events up to the next offer, and then at most one arrival or outage."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -33,7 +31,7 @@ _ONE_PICK = 1 << vars(Tasks)["picked"].shift
 
 
 def begin(
-    jobs: Jobs, initial: Any, slots: int, idle: Executors, outages: Modelled, rules: Rules, tables: Tables
+    jobs: Jobs, initial: int, slots: int, idle: Executors, outages: Modelled, rules: Rules, tables: Tables
 ) -> State:
     """The `initial` jobs are active, and all executors are on offer."""
     slot, zero, rows = jnp.arange(slots, dtype=jnp.int32), jnp.int32(0), len(idle.end)
@@ -63,7 +61,9 @@ def _is_schedulable(cluster: Cluster, tables: Tables, job: jax.Array, stage: jax
     return exists & (own.demand > 0) & ~own.picked & ~(parents & (tasks.demand > 0)).any()
 
 
-def _commit(cluster: Cluster, tables: Tables, action: jax.Array, live: jax.Array) -> tuple[Cluster, Any, Any]:
+def _commit(
+    cluster: Cluster, tables: Tables, action: jax.Array, live: jax.Array
+) -> tuple[Cluster, jax.Array, jax.Array]:
     """Also the executors granted, and whether the action was illegal. An illegal one idles all that are on offer."""
     (job, stage, wanted), offer = action, cluster.offer
     offered, cell = jnp.where(live, offer.count, 0), job * cluster.width + stage

@@ -1,37 +1,34 @@
 """`Dag-v0` as an environment."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.core.keys import Stream, fold_in, seed_of
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import MultiDiscrete, Tree
-from jaxcluster.core.trees import digest
 from jaxcluster.dynamics.arrays import count, foldable
 from jaxcluster.dynamics.loops import if_any
 from jaxcluster.dynamics.outages import Modelled
 from jaxcluster.envs.dag import baselines, dynamics, executors, observe, scores, types, workload
+from jaxcluster.envs.dag.setup import Setup
 from jaxcluster.envs.dag.types import HORIZON, REWARD_UNIT, DagParams, Observation, Rules, State
-from jaxcluster.workloads.dags.loading import load_dags
-from jaxcluster.workloads.dags.synthetic import synthetic_dags
-from jaxcluster.workloads.dags.types import Dags
 
-_JOBS, _STREAM_SLOTS, _MOST_JOBS = 20, 32, 10**6
+_STREAM_SLOTS, _MOST_JOBS, _MOST_STEPS = 32, 10**6, 2**29
 _COSTS = ("time_cost", "stall_cost")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DagEnv(Environment):
+class DagEnv(Environment[State, Observation, ArrayLike, DagParams]):
     """Spark-like jobs made of stages, on executors that take time to move."""
 
     num_executors: int = option(50, "each runs one task at a time", high=types.MOST_EXECUTORS)
@@ -39,49 +36,27 @@ class DagEnv(Environment):
     initial_jobs: Any = option(None, "there at the start: all; the others arrive", low=0, high=_MOST_JOBS, count=True)
     num_slots: Any = option(None, "jobs that can be active at once", high=types.MOST_SLOTS, count=True)
     ticks: int = option(128, "bound on a step's work: a tick handles up to 4 events", high=2**20)
-    max_steps: Any = option(None, "by default from the jobs' stages and tasks", high=2**29, count=True)
+    max_steps: Any = option(None, "by default from the jobs' stages and tasks", high=_MOST_STEPS, count=True)
     trace: Any = file_option("TPC-H profiles or a JSON file of jobs; by default jobs are generated")
 
-    _params: Any = dataclasses.field(init=False, repr=False, compare=False)
-    _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
+    _setup: Setup = dataclasses.field(init=False, repr=False)
 
     evaluation_episodes = 256
 
     def __post_init__(self) -> None:
         cast_fields(self)
-        source = synthetic_dags() if self.trace is None else self.trace
-        dags = source if isinstance(source, Dags) else load_dags(source)
-        tables = workload.tables_of(dags)
-        if dags.arrival is None:
-            jobs = self.num_jobs or _JOBS
-            at_once = initial = jobs if self.initial_jobs is None else self.initial_jobs
-            params: Any = (types.StreamParams if initial < jobs else types.DrawnParams)(tables=tables)
-        else:
-            if (jobs := self.num_jobs or len(dags)) > len(dags):
-                raise UsageError(f"num_jobs is {jobs:,}, but the file gives the arrivals of {len(dags):,}")
-            at_once = int((dags.arrival[:jobs] == 0).sum())
-            initial = at_once if self.initial_jobs is None else self.initial_jobs
-            params = types.SequenceParams(tables=tables, arrival=dags.arrival)
-        if initial > min(jobs, at_once):
-            raise UsageError(
-                f"initial_jobs is {initial:,}, but at most {min(jobs, at_once):,} can be there at the start"
-            )
-
-        # A stage is seldom offered executors more than a few times, and never much more often than there are.
-        stages, tasks = (dags.tasks > 0).sum(1), dags.tasks.sum(1) * 2 / self.ticks
-        usual = stages.mean() * max(8, self.num_executors / 6) + tasks.mean() + 2
-        steps = math.ceil(jobs * usual + stages.max() * self.num_executors + tasks.max())
-        vars(self).update(
-            num_jobs=jobs,
-            initial_jobs=initial,
-            num_slots=min(self.num_slots or max(initial, _STREAM_SLOTS), jobs, types.MOST_SLOTS),
-            max_steps=self.max_steps or min(steps, 2**29),
-            _params=params,
-            _contents=digest(params),
+        setup = Setup.of(self.trace, self.num_jobs, self.initial_jobs)
+        normalize_fields(
+            self,
+            num_jobs=setup.jobs,
+            initial_jobs=setup.initial_jobs,
+            num_slots=min(self.num_slots or max(setup.initial_jobs, _STREAM_SLOTS), setup.jobs, types.MOST_SLOTS),
+            max_steps=self.max_steps or min(setup.ample_steps(self.num_executors, self.ticks), _MOST_STEPS),
+            _setup=setup,
         )
 
-    def reset(self, key: jax.Array, params: DagParams) -> tuple[State, TimeStep]:
-        require_own_params(params, self._params)
+    def reset(self, key: jax.Array, params: DagParams) -> tuple[State, TimeStep[Observation]]:
+        require_own_params(params, self._setup.params)
         stream, rows = Stream(fold_in(key, 0)), foldable(self.num_executors)
         jobs = workload.draw_jobs(stream, self.num_jobs, self.initial_jobs, self.num_executors, params)
         idle = executors.idle(self.num_executors, stream.uniform(rows) < params.straggler_probability)
@@ -98,7 +73,9 @@ class DagEnv(Environment):
         state = state.replace(decision=_asks(seen))
         return state, TimeStep(seen, info=info, decision=state.decision)
 
-    def step(self, key: jax.Array, state: State, action: Any, params: DagParams) -> tuple[State, TimeStep]:
+    def step(
+        self, key: jax.Array, state: State, action: ArrayLike, params: DagParams
+    ) -> tuple[State, TimeStep[Observation]]:
         before, live = state.cluster.now, ~self._over(state)
         all_idle = np.array([-1, 0, self.num_executors], np.int32)
         action = jnp.where(state.decision, self.action_space.coerce(action), all_idle)
@@ -112,7 +89,9 @@ class DagEnv(Environment):
     def _over(self, state: State) -> jax.Array:
         return state.terminated | (state.cluster.now >= HORIZON) | (state.t >= self.max_steps)
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+    def restart(
+        self, key: jax.Array, state: State, timestep: TimeStep, params: DagParams
+    ) -> tuple[State, TimeStep[Observation]]:
         return if_any(timestep.done, lambda now: Environment.restart(self, key, *now, params), (state, timestep))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
@@ -128,16 +107,16 @@ class DagEnv(Environment):
 
     @property
     def _width(self) -> int:
-        return self._params.tables.tasks.shape[1]
+        return self._setup.params.tables.tasks.shape[1]
 
     @property
-    def default_params(self) -> Any:
-        return self._params
+    def default_params(self) -> DagParams:
+        return self._setup.params
 
     @property
-    def presets(self) -> Mapping[str, Any]:
-        harsh = self._params.replace(fault_multiplier=20.0, straggler_probability=0.2)
-        return {"calm": self._params, "default": self._params, "harsh": harsh}
+    def presets(self) -> Mapping[str, DagParams]:
+        harsh = self._setup.params.replace(fault_multiplier=20.0, straggler_probability=0.2)
+        return {"calm": self._setup.params, "default": self._setup.params, "harsh": harsh}
 
     @property
     def baselines(self) -> Mapping[str, Policy]:

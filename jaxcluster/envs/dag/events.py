@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Int32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
@@ -97,9 +98,9 @@ def _finish_stage(phase: jax.Array, children: jax.Array, stage: jax.Array, done:
 
 
 class _Place(NamedTuple):
-    job: jax.Array
-    stage: jax.Array
-    status: jax.Array
+    job: Int32[Array, ""]
+    stage: Int32[Array, ""]
+    status: Int32[Array, ""]
 
 
 def _backup(cluster: Cluster, job: jax.Array, phase: jax.Array, tasks: Tasks) -> _Place:

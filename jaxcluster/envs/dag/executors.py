@@ -97,7 +97,6 @@ def offer_pool(cluster: Cluster, job: ArrayLike, due: ArrayLike) -> Cluster:
     executors, post = cluster.executors, cluster.executors.post
     pool = due & (post.job == job) & (post.status == POOLED)
     post = post.replace(status=jnp.where(pool, WAITING, post.status))
-    offer = jax.tree.map(
-        lambda new, old: jnp.where(due, new, old), Offer(count(jnp.asarray(pool)), POOL, job), cluster.offer
-    )
+    offered, old = count(jnp.asarray(pool)), cluster.offer
+    offer = Offer(jnp.where(due, offered, old.count), jnp.where(due, POOL, old.source), jnp.where(due, job, old.job))
     return cluster.replace(executors=executors.replace(post=post, end=jnp.where(pool, -1, executors.end)), offer=offer)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.scheduling import rows
@@ -13,13 +14,13 @@ from jaxcluster.envs.dag.types import Observation
 class Features(NamedTuple):
     """float32, each near the unit range at any cluster size, and 0 for what is absent or done."""
 
-    stages: jax.Array  # [features, slots x stages]
-    left: jax.Array  # [slots x stages], 1 for a stage that is not done
-    edges: jax.Array  # [slots, child, parent], from those stages
-    jobs: jax.Array  # [features, slots]
-    active: jax.Array  # [slots]
-    cluster: jax.Array  # [features]
-    outlook: jax.Array  # [features], for the critic alone: the cost in sight, and how much of the episode is left
+    stages: Float32[Array, "features cells"]
+    left: Float32[Array, " cells"]  # 1 for a stage that is not done
+    edges: Float32[Array, "slots stages stages"]  # at [slot, child, parent], for those stages
+    jobs: Float32[Array, "features slots"]
+    active: Float32[Array, " slots"]
+    cluster: Float32[Array, " features"]
+    outlook: Float32[Array, " features"]  # for the critic alone: the cost in sight, and how much of the episode is left
 
 
 def _log(amount: jax.Array) -> jax.Array:

@@ -3,13 +3,13 @@
 An active job lives in a slot. A stage's *cell* is its slot times the stages of the largest job, plus its own index.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Bool, Float32, Int32, UInt32
 
 from jaxcluster.core.settings import Params, carried, param, probability
+from jaxcluster.dynamics.arrays import AnyArray
 from jaxcluster.dynamics.outages import NEVER, Modelled
 from jaxcluster.dynamics.packed import Bits, Packed
 
@@ -24,18 +24,19 @@ DONE = 256  # a stage's `phase`, plus the time at which it was done
 
 
 class Tables(struct.PyTreeNode):
-    """The kinds of job, as [kinds, stages] unless noted."""
+    """The kinds of job."""
 
-    tasks: Any
-    parents: Any  # [kinds, stages, words], a bit for each
-    children: Any  # bool[kinds, stages, stages]
-    phase: Any  # at the job's arrival
-    mean: Any  # seconds of a task
-    longest: Any  # milliseconds that a task can take
-    path: Any  # seconds of work on the longest way from the stage to the job's end
-    work: Any  # [kinds], seconds
-    lists: Any  # [kinds x stages x levels x 3, 2]: a list's start in `durations`, and twice its length, plus 1 if cold
-    durations: Any
+    tasks: Int32[AnyArray, "kinds stages"]
+    parents: Int32[AnyArray, "kinds stages words"]  # a bit for each stage
+    children: Bool[AnyArray, "kinds stages stages"]
+    phase: Int32[AnyArray, "kinds stages"]  # at the job's arrival
+    mean: Float32[AnyArray, "kinds stages"]  # seconds of a task
+    longest: Float32[AnyArray, "kinds stages"]  # milliseconds that a task can take
+    path: Float32[AnyArray, "kinds stages"]  # seconds of work on the longest way from the stage to the job's end
+    work: Float32[AnyArray, " kinds"]  # seconds
+    # For each kind, stage, level and wave: where its list starts in `durations`, and twice its length, plus 1 if cold.
+    lists: Int32[AnyArray, "lists 2"]
+    durations: Int32[AnyArray, " durations"]
 
 
 class DagParams(Params):
@@ -57,7 +58,7 @@ class StreamParams(DrawnParams):
 
 
 class SequenceParams(DagParams):
-    arrival: Any = carried()
+    arrival: Int32[AnyArray, " jobs"] = carried()
 
 
 class Post(Packed):
@@ -91,54 +92,56 @@ class Tasks(Packed):
 
 
 class Executors(struct.PyTreeNode):
-    """[executors], padded with DOWN ones. Each has at most one event."""
+    """The executors, padded with DOWN ones. Each has at most one event."""
 
     post: Post
-    end: Any  # the event's time; NEVER for none, and -1 while WAITING
-    order: Any  # the event's rank by age, times MOST_EXECUTORS, plus the executor's index
+    end: Int32[Array, " executors"]  # the event's time; NEVER for none, and -1 while WAITING
+    order: Int32[Array, " executors"]  # the event's rank by age, times MOST_EXECUTORS, plus the executor's index
 
 
 class Queues(struct.PyTreeNode):
-    """[executors]. A source's commitments are all made in one round, so its first row is the head of its queue."""
+    """A source's commitments are all made in one round, so its first row is the head of its queue."""
 
-    source: Any
+    source: Int32[Array, " executors"]
     entry: Commitment
 
 
 class Offer(struct.PyTreeNode):
-    count: Any
-    source: Any
-    job: Any
+    """The executors that await a decision: how many, the cell or POOL that they come from, and their job."""
+
+    count: Int32[Array, ""]
+    source: Int32[Array, ""]
+    job: Int32[Array, ""]
 
 
 class Rules(struct.PyTreeNode):
     """What holds for a whole episode."""
 
-    seed: Any  # uint32[2], of the durations
-    random_durations: Any
-    moving_delay: Any
-    warmup_delay: Any
-    straggler_slowdown: Any
+    seed: UInt32[Array, "2"]  # of the durations
+    random_durations: Bool[Array, ""]
+    moving_delay: Int32[Array, ""]
+    warmup_delay: Int32[Array, ""]
+    straggler_slowdown: Float32[Array, ""]
 
 
 class Cluster(struct.PyTreeNode):
     """All that an executor's event reads or changes."""
 
     rules: Rules
-    kind: Any  # [slots]
-    number: Any  # [slots], the job's place in the order of arrival, or -1
+    kind: Int32[Array, " slots"]
+    number: Int32[Array, " slots"]  # the job's place in the order of arrival, or -1
     tasks: Tasks  # [cells]
-    seniority: Any  # [slots], the jobs' ranks by age
-    phase: Any  # [slots, stages]: minus the unfinished parents; once ready, its turn; then from DONE on
+    seniority: Int32[Array, " slots"]  # the jobs' ranks by age
+    phase: Int32[Array, "slots stages"]  # minus the unfinished parents; once ready, its turn; then from DONE on
     executors: Executors
     queues: Queues
     offer: Offer
-    now: Any
-    until: Any  # the next arrival or outage, before which the executors' events are handled
-    next_arrival: Any
-    task_ends: Any
-    draws: Any
-    backups: Any
+    now: Int32[Array, ""]
+    until: Int32[Array, ""]  # the next arrival or outage, before which the executors' events are handled
+    next_arrival: Int32[Array, ""]
+    task_ends: Int32[Array, ""]
+    draws: Int32[Array, ""]
+    backups: Int32[Array, ""]
 
     @property
     def width(self) -> int:
@@ -152,27 +155,27 @@ class Cluster(struct.PyTreeNode):
 
 
 class Jobs(struct.PyTreeNode):
-    """[jobs], in order of arrival."""
+    """The episode's jobs, in order of arrival."""
 
-    kind: Any
-    arrival: Any
-    completion: Any  # NEVER until then
-    allowance: Any  # seconds, within which it counts as prompt
+    kind: Int32[Array, " jobs"]
+    arrival: Int32[Array, " jobs"]
+    completion: Int32[Array, " jobs"]  # NEVER until then
+    allowance: Float32[Array, " jobs"]  # seconds, within which it counts as prompt
 
 
 class State(struct.PyTreeNode):
     cluster: Cluster
     jobs: Jobs
     outages: Modelled
-    admitted: Any
-    t: Any
-    decisions: Any
-    faults: Any
-    lost_tasks: Any
-    delayed_jobs: Any
-    decision: Any
-    terminated: Any
-    stall: Any  # float32, once stalled or cut off, the milliseconds until the unfinished jobs count as done
+    admitted: Int32[Array, ""]
+    t: Int32[Array, ""]
+    decisions: Int32[Array, ""]
+    faults: Int32[Array, ""]
+    lost_tasks: Int32[Array, ""]
+    delayed_jobs: Int32[Array, ""]
+    decision: Bool[Array, ""]
+    terminated: Bool[Array, ""]
+    stall: Float32[Array, ""]  # once stalled or cut off, the milliseconds until the unfinished jobs count as done
 
     @property
     def unfinished(self) -> jax.Array:
@@ -180,53 +183,87 @@ class State(struct.PyTreeNode):
 
 
 class SeenJobs(struct.PyTreeNode):
-    """[slots]. Times are in seconds."""
+    """The active jobs of an observation.
 
-    active: Any
-    number: Any
-    age: Any
-    work: Any
-    attached: Any
-    holding: Any
-    is_source: Any
+    Attributes:
+        active: Whether the slot has a job.
+        number: The job's place in the order of arrival, or -1.
+        age: The seconds since it arrived.
+        work: The expected seconds of all its tasks that have not started.
+        attached: The executors that are with it.
+        holding: Those, and the executors that are committed or moving to it.
+        is_source: Whether the executors on offer are its own.
+    """
+
+    active: Bool[Array, " slots"]
+    number: Int32[Array, " slots"]
+    age: Float32[Array, " slots"]
+    work: Float32[Array, " slots"]
+    attached: Int32[Array, " slots"]
+    holding: Int32[Array, " slots"]
+    is_source: Bool[Array, " slots"]
 
 
 class SeenStages(struct.PyTreeNode):
-    """[slots, stages]"""
+    """The stages of the active jobs. A job's stages come after their parents.
 
-    unstarted: Any
-    running: Any
-    demand: Any
-    duration: Any
-    path: Any
-    turn: Any
-    schedulable: Any
-    parents: Any  # [slots, stages, words]
+    Attributes:
+        unstarted: The tasks that have not started.
+        running: The tasks that are running.
+        demand: The unstarted tasks, less the executors that are already bound for the stage.
+        duration: A task's mean time, in seconds.
+        path: The seconds of work on the longest way from the stage to the job's end.
+        turn: The order in which the job's stages became ready; -1 if it is not, or has no task to start.
+        schedulable: Whether an action may name the stage.
+        parents: A bit for each parent. `Observation.edges` unpacks them.
+    """
+
+    unstarted: Int32[Array, "slots stages"]
+    running: Int32[Array, "slots stages"]
+    demand: Int32[Array, "slots stages"]
+    duration: Float32[Array, "slots stages"]
+    path: Float32[Array, "slots stages"]
+    turn: Int32[Array, "slots stages"]
+    schedulable: Bool[Array, "slots stages"]
+    parents: Int32[Array, "slots stages words"]
 
 
 class Observation(struct.PyTreeNode):
+    """What a scheduler sees of `Dag-v0`. Its action is int32[3]: a slot, a stage and a number of executors.
+
+    Attributes:
+        jobs: Arrays with an entry for each slot.
+        stages: Arrays with an entry for each slot and stage.
+        offered: The executors on offer.
+        up: The executors that work.
+        time: The clock, in seconds.
+        waiting: The jobs that have arrived and have no slot yet.
+        upcoming: The jobs that are yet to arrive.
+        executors: The option `num_executors`. It is static.
+    """
+
     jobs: SeenJobs
     stages: SeenStages
-    offered: Any
-    up: Any
-    time: Any
-    waiting: Any
-    upcoming: Any
+    offered: Int32[Array, ""]
+    up: Int32[Array, ""]
+    time: Float32[Array, ""]
+    waiting: Int32[Array, ""]
+    upcoming: Int32[Array, ""]
     executors: int = struct.field(pytree_node=False)
 
     @property
-    def edges(self) -> jax.Array:
-        """bool[slots, child, parent]"""
+    def edges(self) -> Bool[Array, "slots stages stages"]:
+        """True at [slot, child, parent] where the child has to wait for that parent."""
         words, width = self.stages.parents, self.stages.parents.shape[-2]
         bits = words[..., None] >> jnp.arange(min(width, 32), dtype=jnp.int32) & 1
         return bits.reshape(*words.shape[:-1], -1)[..., :width] != 0
 
     @property
-    def idle(self) -> jax.Array:
+    def idle(self) -> Int32[Array, "3"]:
         """The action that idles all executors on offer."""
         return jnp.stack([jnp.int32(-1), jnp.int32(0), jnp.maximum(self.offered, 1)])
 
     @property
-    def base(self) -> jax.Array:
-        """[slots]: the executors that a job has if it gets none of those on offer."""
+    def base(self) -> Int32[Array, " slots"]:
+        """The executors that a job has if it gets none of those on offer."""
         return self.jobs.holding - jnp.where(self.jobs.is_source, self.offered, 0)

@@ -74,7 +74,7 @@ def equal_share(state: State, gang: jax.Array) -> jax.Array:
 
 
 def overstated(speeds: jax.Array, factor: ArrayLike) -> jax.Array:
-    """One job's speeds [K], with what it gains over its slowest type multiplied by `factor`."""
+    """One job's speeds [types], with what it gains over its slowest type multiplied by `factor`."""
     slowest = jnp.where(speeds > 0, speeds, speeds.max()).min()
     return jnp.where(speeds > 0, jnp.maximum(speeds + (factor - 1) * (speeds - slowest), slowest), 0)
 

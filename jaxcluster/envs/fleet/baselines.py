@@ -23,7 +23,7 @@ from jaxcluster.envs.fleet.mechanism import Accounts, Allocation, Mechanism
 from jaxcluster.envs.fleet.types import Action, Observation
 
 
-class Random(Policy, Params):
+class Random(Policy[Observation, Action], Params):
     """A uniform priority for every candidate."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, Action]:
@@ -33,7 +33,7 @@ class Random(Policy, Params):
         return memory, observation.action(stream.uniform(*alone.shape), pair_priority=pair_priority)
 
 
-class ShortestRemaining(Policy, Params):
+class ShortestRemaining(Policy[Observation, Action], Params):
     """The job and type with the least time to go come first. It believes what jobs claim."""
 
     gang_exponent: float = param(0.0, "the time is multiplied by the gang size to this power", low=-8, high=8)

@@ -1,4 +1,4 @@
-"""What competes for GPUs, along one axis C: each slot alone and then, when packing, each pair of slots."""
+"""What competes for GPUs, along one axis: each slot alone and then, when packing, each pair of slots."""
 
 import dataclasses
 import functools
@@ -16,12 +16,12 @@ class Candidates:
 
     @functools.cached_property
     def members(self) -> np.ndarray:
-        """int32[2, C]: each candidate's two slots, which are the same for a job alone."""
+        """int32[2, candidates]: each candidate's two slots, which are the same for a job alone."""
         alone = np.tile(np.arange(self.slots), (2, 1))
         return np.concatenate([alone, np.triu_indices(self.slots if self.packing else 0, 1)], axis=1).astype(np.int32)
 
     def first(self, by_slot: jax.Array) -> jax.Array:
-        """From [..., J] to [..., C], by each candidate's first member."""
+        """From [..., slots] to [..., candidates], by each candidate's first member."""
         return by_slot[..., self.members[0]] if self.packing else by_slot
 
     def combine(self, how: Callable[[jax.Array, jax.Array], jax.Array], by_slot: jax.Array) -> jax.Array:
@@ -29,7 +29,7 @@ class Candidates:
         return how(by_slot[..., self.members[0]], by_slot[..., self.members[1]]) if self.packing else by_slot
 
     def join(self, alone: jax.Array, pairs: jax.Array | None) -> jax.Array:
-        """[K, J] and the part of [K, J, J] above the diagonal, as [K, C]."""
+        """[types, slots] and the part of [types, slots, slots] above the diagonal, as [types, candidates]."""
         if not self.packing:
             return alone
         assert pairs is not None

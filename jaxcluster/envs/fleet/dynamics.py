@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
@@ -25,14 +26,14 @@ _BLOCK = 4  # jobs that an accelerator scores between checks
 class _Work(NamedTuple):
     """What each slot's job did in a round."""
 
-    seconds: jax.Array  # from the round's start to where it stopped; 0 if it did not run
-    credited: jax.Array
-    finished: jax.Array
-    failed: jax.Array
+    seconds: Float[Array, " slots"]  # from the round's start to where it stopped; 0 if it did not run
+    credited: Float[Array, " slots"]
+    finished: Bool[Array, " slots"]
+    failed: Bool[Array, " slots"]
 
 
 def pair_speeds(slots: Slots, params: FleetParams) -> jax.Array | None:
-    """[K, J, J]: each job's true speed beside each other one, and 0 if the two cannot share GPUs."""
+    """[types, slots, slots]: each job's true speed beside each other one, and 0 if the two cannot share GPUs."""
     if params.kinds.paired is None:
         return None
     active = slots.status.active
@@ -47,7 +48,7 @@ def transition(
     """One round: the next state, the reward, and the reward's terms with what became of each slot's job."""
     before, layout, beside = state, state.layout, pair_speeds(state.slots, params)
     placement = selection.choose(state, action, beside)
-    if layout.faithful:
+    if action.hold is not None:
         placement = _without_holders(placement, action.hold)
     slots, work = fusion_barrier(_run(state, placement, beside, params))
     dropped = slots.status.active & (slots.status.failures == MOST_FAILURES)
@@ -98,7 +99,7 @@ def _without_holders(placement: Placement, hold: jax.Array) -> Placement:
 
 
 def _on_type(by_type: jax.Array, gpu_type: jax.Array) -> jax.Array:
-    """From [K, J], each slot's value on its own type, and 0 if it has none."""
+    """From [types, slots], each slot's value on its own type, and 0 if it has none."""
     return functools.reduce(jnp.add, [jnp.where(gpu_type == k, values, 0) for k, values in enumerate(by_type)])
 
 

@@ -12,12 +12,13 @@ import numpy as np
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, declarations, file_option, option, require_own_params
 from jaxcluster.core.spaces import Box, Tree
 from jaxcluster.core.trees import digest, named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
-from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, State, TraceParams
+from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, Observation, State, TraceParams
 from jaxcluster.envs.fleet.workload import Cluster, Jobs, as_text
 
 _GENERATED_JOBS, _SLOTS, _TRACE_SLOTS = 64, 32, 128
@@ -34,61 +35,82 @@ def _all_prompt(state: State) -> tuple[jax.Array, jax.Array]:
     return state.tally.everyone.prompt, state.tally.everyone.jobs
 
 
+@dataclasses.dataclass(frozen=True)
+class _Setup:
+    """What follows from the options and their files."""
+
+    contents: bytes  # a digest of the tables, so that a changed file makes another environment
+    layout: Layout = dataclasses.field(compare=False)
+    params: FleetParams = dataclasses.field(compare=False)
+    gpu_types: tuple[str, ...] = dataclasses.field(compare=False)
+    prices: tuple[float, ...] = dataclasses.field(compare=False)
+    skipped: Mapping[str, int] = dataclasses.field(compare=False)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FleetEnv(Environment):
+class FleetEnv(Environment[State, Observation, Action, FleetParams]):
     """Rounds on a cluster of mixed GPU types, after Gavel."""
 
     gpus: Any = option(None, "GPUs of each type: 4,4,4 from the slowest, or with a throughput file k80=4,v100=2")
     prices: Any = option(None, "of a GPU-hour, written like gpus; by default each type's relative speed")
     throughputs: Any = file_option("a Gavel throughput file; by default a synthetic table")
     trace: Any = file_option("a Gavel trace, which needs throughputs; by default jobs are generated")
-    num_jobs: Any = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS)
-    num_slots: Any = option(None, "jobs that can be active at once: 32, or 128 for a trace", high=types.MOST_SLOTS)
-    max_steps: Any = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS)
+    num_jobs: Any = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS, count=True)
+    num_slots: Any = option(
+        None, "jobs that can be active at once: 32, or 128 for a trace", high=types.MOST_SLOTS, count=True
+    )
+    max_steps: Any = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS, count=True)
     warmup_jobs: int = option(0, "the first jobs, which the metrics leave out", low=0, high=_MOST_JOBS)
-    measured_jobs: Any = option(None, "the jobs after those that count; by default all", high=_MOST_JOBS)
+    measured_jobs: Any = option(None, "the jobs after those that count; by default all", high=_MOST_JOBS, count=True)
     packing: bool = option(False, "two jobs may share GPUs", low=0, high=1)
     faithful: bool = option(False, "keep Gavel's quirks; needs dtype float64", low=0, high=1)
     dtype: Any = option("float32", "of speeds and times", choices=("float32", "float64"))
 
-    gpu_types: tuple[str, ...] = dataclasses.field(init=False, repr=False, compare=False)
-    """The types' names, slowest first, as along the first axis of an action."""
-    skipped: Mapping[str, int] = dataclasses.field(init=False, repr=False, compare=False)
-    """How many jobs of the trace were left out, by reason."""
-    _layout: Layout = dataclasses.field(init=False, repr=False, compare=False)
-    _prices: tuple[float, ...] = dataclasses.field(init=False, repr=False, compare=False)
-    _params: FleetParams = dataclasses.field(init=False, repr=False, compare=False)
-    _contents: bytes = dataclasses.field(init=False, repr=False)  # so that a changed file makes another environment
+    _setup: _Setup = dataclasses.field(init=False, repr=False)
 
     evaluation_episodes = 64  # an episode under strategy_proof takes thousands of solves
 
     def __post_init__(self) -> None:
+        dtype = np.dtype(self.dtype).name if isinstance(self.dtype, type | np.dtype) else self.dtype
+        normalize_fields(self, gpus=as_text(self.gpus), prices=as_text(self.prices), dtype=dtype)
+        cast_fields(self)
         self._check_options()
+        setup = self._set_up()
+        normalize_fields(
+            self,
+            num_jobs=setup.layout.jobs,
+            num_slots=setup.layout.slots,
+            max_steps=setup.layout.max_steps,
+            measured_jobs=len(setup.layout.measured),
+            _setup=setup,
+        )
+
+    def _set_up(self) -> _Setup:
         cluster = Cluster.of(self.gpus, self.prices, self.throughputs)
         jobs = None if self.trace is None else Jobs.of(self.trace, cluster, self.num_jobs)
         layout = self._lay_out(cluster, jobs)
         kinds = cluster.kinds(layout, generated=jobs is None)
         params = GeneratorParams(kinds=kinds) if jobs is None else TraceParams(kinds=kinds, trace=jobs.arrays(layout))
-        vars(self).update(
-            num_jobs=layout.jobs,
-            num_slots=layout.slots,
-            max_steps=layout.max_steps,
-            measured_jobs=len(layout.measured),
+        return _Setup(
+            contents=digest(params),
+            layout=layout,
+            params=_calm(params) if self.faithful else params,
             gpu_types=cluster.table.gpu_types,
+            prices=cluster.prices,
             skipped={} if jobs is None else jobs.skipped,
-            _layout=layout,
-            _prices=cluster.prices,
-            _params=_calm(params) if self.faithful else params,
-            _contents=digest(params),
         )
 
+    @property
+    def gpu_types(self) -> tuple[str, ...]:
+        """The types' names, slowest first, as along the first axis of an action."""
+        return self._setup.gpu_types
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        """How many jobs of the trace were left out, by reason."""
+        return self._setup.skipped
+
     def _check_options(self) -> None:
-        dtype = np.dtype(self.dtype).name if isinstance(self.dtype, type | np.dtype) else self.dtype
-        vars(self).update(gpus=as_text(self.gpus), prices=as_text(self.prices), dtype=dtype)
-        cast_fields(self)
-        for name in ("num_jobs", "num_slots", "max_steps", "measured_jobs"):
-            if (value := getattr(self, name)) is not None:
-                vars(self)[name] = dataclasses.replace(declarations(self)[name], default=1).cast(name, value)
         for name in ("packing", "faithful"):
             if not isinstance(getattr(self, name), bool):
                 raise UsageError(f"{name} must be true or false, not {getattr(self, name)!r}")
@@ -114,28 +136,31 @@ class FleetEnv(Environment):
             raise UsageError(f"num_slots must be between 2 and {types.MOST_PAIRED_SLOTS} with packing, not {slots:,}")
         rounds = _LAST_JOB_ROUNDS + 16 * total
         if jobs is not None:
-            rounds = (
-                math.ceil(jobs.ample_seconds(cluster) / declarations(FleetParams)["round_seconds"].default) + 8 * total
-            )
+            usual_round = declarations(FleetParams)["round_seconds"].default
+            rounds = math.ceil(jobs.ample_seconds(cluster) / usual_round) + 8 * total
         rounds = self.max_steps or min(rounds, _MOST_ROUNDS)
         return Layout(cluster.gpus, slots, total, measured, rounds, self.faithful, self.packing, np.dtype(self.dtype))
 
     def _empty(self, key: jax.Array, params: FleetParams) -> State:
         self._require_dtype()
-        require_own_params(params, self._params)
-        return admission.empty(generator.draw_seed(key), params, self._layout)
+        require_own_params(params, self._setup.params)
+        return admission.empty(generator.draw_seed(key), params, self._setup.layout)
 
-    def reset(self, key: jax.Array, params: FleetParams) -> tuple[State, TimeStep]:
+    def reset(self, key: jax.Array, params: FleetParams) -> tuple[State, TimeStep[Observation]]:
         state = admission.admit(self._empty(key, params), params)[0]
-        return state, TimeStep(observe.observe(state, params), info=dynamics.blank_info(self._layout))
+        return state, TimeStep(observe.observe(state, params), info=dynamics.blank_info(self._setup.layout))
 
-    def step(self, key: jax.Array, state: State, action: Action, params: FleetParams) -> tuple[State, TimeStep]:
-        draws = generator.draw_faults(key, self._layout)
+    def step(
+        self, key: jax.Array, state: State, action: Action, params: FleetParams
+    ) -> tuple[State, TimeStep[Observation]]:
+        draws = generator.draw_faults(key, self._setup.layout)
         state, reward, info = dynamics.transition(state, self._coerce(action), draws, params)
         ended = state.terminated
         return state, TimeStep(observe.observe(state, params), reward, ended, state.out_of_time & ~ended, info)
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: FleetParams) -> tuple[State, TimeStep]:
+    def restart(
+        self, key: jax.Array, state: State, timestep: TimeStep, params: FleetParams
+    ) -> tuple[State, TimeStep[Observation]]:
         # An episode that goes on has nobody left to admit, so only the new ones pay for this.
         state = admission.admit(select(timestep.done, self._empty(key, params), state), params, block=1)[0]
         return state, timestep.replace(observation=observe.observe(state, params))
@@ -150,25 +175,25 @@ class FleetEnv(Environment):
 
     def metrics(self, state: State) -> dict[str, jax.Array]:
         if self.trace is None:
-            return scores.metrics(state, self._prices) | {"shortened_jobs": state.tally.shortened}
-        return scores.metrics(state, self._prices) | {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
+            return scores.metrics(state, self._setup.prices) | {"shortened_jobs": state.tally.shortened}
+        return scores.metrics(state, self._setup.prices) | {"skipped_jobs": jnp.int32(sum(self.skipped.values()))}
 
     @property
     def observation_space(self) -> Tree:
-        return observe.observation_space(self._layout)
+        return observe.observation_space(self._setup.layout)
 
     @property
     def action_space(self) -> Tree:
-        return observe.action_space(self._layout)
+        return observe.action_space(self._setup.layout)
 
     @property
     def default_params(self) -> FleetParams:
-        return self._params
+        return self._setup.params
 
     @property
     def presets(self) -> Mapping[str, FleetParams]:
-        harsh = self._params.replace(failure_probability=0.01, lie_probability=0.4)
-        return {"calm": _calm(self._params), "default": self._params, "harsh": harsh}
+        harsh = self._setup.params.replace(failure_probability=0.01, lie_probability=0.4)
+        return {"calm": _calm(self._setup.params), "default": self._setup.params, "harsh": harsh}
 
     @property
     def baselines(self) -> Mapping[str, Policy]:

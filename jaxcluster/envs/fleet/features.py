@@ -3,8 +3,8 @@
 import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import ledger
@@ -16,11 +16,13 @@ from jaxcluster.envs.fleet.types import Observation
 class Features(NamedTuple):
     """float32, each near the unit range at any cluster size."""
 
-    jobs: jax.Array  # [features, J]
-    shown: jax.Array  # [J], 1 for an active job
-    fits: list[jax.Array]  # each [K, J]: how a job suits a type
-    pair_fits: jax.Array | None  # [K, J, J], two jobs' speeds together, each as a part of its speed alone
-    cluster: jax.Array  # [features]
+    jobs: Float32[Array, "features slots"]
+    shown: Float32[Array, " slots"]  # 1 for an active job
+    fits: list[Float32[Array, "types slots"]]  # how a job suits a type
+    pair_fits: (
+        Float32[Array, "types slots slots"] | None
+    )  # two jobs' speeds together, each as a part of its speed alone
+    cluster: Float32[Array, " features"]
 
 
 def of(seen: Observation) -> Features:

@@ -58,7 +58,7 @@ def next_arrival(seed: jax.Array, last: Arrival, params: FleetParams, layout: La
 
 
 def step_bounds(params: FleetParams) -> tuple[jax.Array, jax.Array]:
-    """[M]: the fewest and the most steps that a generated job of each kind can have."""
+    """[kinds]: the fewest and the most steps that a generated job of each kind can have."""
     assert isinstance(params, GeneratorParams)
     per_minute = 60 * params.duration_scale * params.kinds.reference
     return jnp.clip(10**1.5 * per_minute, 1, MOST_STEPS), jnp.minimum(10**4 * per_minute + 1, MOST_STEPS)

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Bool, Float, Int32, Real
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import fusion_barrier
@@ -20,33 +21,33 @@ _NOISE = 1e-3  # in the default mode, a smaller share is none, and priorities th
 
 
 class Allocation(NamedTuple):
-    shares: jax.Array  # [K, C]
-    unconverged: jax.Array  # they are new, and their solver stopped short of its tolerance
+    shares: Float[Array, "types candidates"]
+    unconverged: Bool[Array, ""]  # they are new, and their solver stopped short of its tolerance
 
 
 class Accounts(struct.PyTreeNode):
     """The mechanism's memory."""
 
-    shares: jax.Array  # [K, C], the targets
-    received: jax.Array  # [K, C], seconds since the last allocation, plus half a round
-    deficits: jax.Array  # [K, C], seconds owed from before that
-    totals: jax.Array  # [K], of `received`, with that of the jobs which have left
-    allocated: jax.Array  # bool[J], the last allocation saw the job
-    allocated_at: jax.Array  # before the first, -1; or as in Gavel 0, which a real allocation can share
-    stale: jax.Array
-    allocations: jax.Array  # int32, in this episode
-    unconverged: jax.Array  # int32, of those
+    shares: Float[Array, "types candidates"]  # the targets
+    received: Float[Array, "types candidates"]  # seconds since the last allocation, plus half a round
+    deficits: Float[Array, "types candidates"]  # seconds owed from before that
+    totals: Float[Array, " types"]  # of `received`, with that of the jobs which have left
+    allocated: Bool[Array, " slots"]  # the last allocation saw the job
+    allocated_at: Real[Array, ""]  # before the first, -1; or as in Gavel 0, which a real allocation can share
+    stale: Bool[Array, ""]
+    allocations: Int32[Array, ""]  # in this episode
+    unconverged: Int32[Array, ""]  # of those
 
     def since(self, seen: Observation) -> jax.Array:
         return (seen.time - self.allocated_at).astype(self.shares.dtype)
 
-    def owed(self, seen: Observation) -> jax.Array:
-        """[K, C]: the seconds that each would be short of its share by the middle of this round, if it did not run."""
+    def owed(self, seen: Observation) -> Float[Array, "types candidates"]:
+        """The seconds that each candidate would be short of its share by the middle of this round, without running."""
         half = _half_round(seen)
         return self.deficits + self.shares * (self.since(seen) + half) - (self.received - half)
 
 
-class Mechanism(Policy, Params):
+class Mechanism(Policy[Observation, Action], Params):
     """Serves first the candidates that have had the least of their share. Subclasses say what the shares are."""
 
     aware: ClassVar[bool] = True  # of the types' speeds
@@ -60,7 +61,7 @@ class Mechanism(Policy, Params):
 
     @abc.abstractmethod
     def _eligible(self, accounts: Accounts, seen: Observation) -> jax.Array:
-        """bool[K, C]"""
+        """bool[types, candidates]"""
 
     def _candidates(self, seen: Observation) -> Candidates:
         if self.packs and seen.jobs.pair_throughputs is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Int32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import one_hot, reduce_max, reduce_min, take
@@ -19,14 +20,14 @@ _BLOCK = 16  # candidates that an accelerator serves between checks
 
 
 class Placement(NamedTuple):
-    gpu_type: jax.Array  # int32[J], or -1
-    partner: jax.Array | None  # int32[J], a slot or -1; None without packing
+    gpu_type: Int32[Array, " slots"]  # a type or -1
+    partner: Int32[Array, " slots"] | None  # a slot or -1; None without packing
 
 
 class _Search(NamedTuple):
-    keys: jax.Array  # int32[k, C]; _OUT for a candidate that can no longer be served
-    best: jax.Array  # their maximum
-    free: jax.Array  # int32[k]
+    keys: Int32[Array, "types candidates"]  # _OUT for a candidate that can no longer be served
+    best: Int32[Array, ""]  # their maximum
+    free: Int32[Array, " types"]
     placement: Placement
 
 

@@ -1,15 +1,20 @@
-"""Parameters, state, action and observation of `Fleet-v0`. K types of GPU, J slots, G GPUs, M kinds of job."""
+"""Parameters, state, action and observation of `Fleet-v0`.
+
+Shapes count `types` of GPU, `slots` for active jobs, and `kinds` of job. A `Float` has the environment's `dtype`. A
+`Real` is a time on the clock: whole seconds in int32, or float64 in the faithful mode.
+"""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Bool, Float, Float32, Int32, Real, UInt32
 
 from jaxcluster.core.settings import Params, carried, param, probability
+from jaxcluster.dynamics.arrays import AnyArray
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.packed import Bits, Packed
 
@@ -44,21 +49,21 @@ class Layout:
 class Kinds(struct.PyTreeNode):
     """The throughput table, for this cluster."""
 
-    gang: Any  # int32[M]
-    alone: Any  # [M, K], steps a second
-    paired: Any  # [K, M, M], the first kind beside the second; None without packing
-    reference: Any  # [M], the speed that turns a duration into steps
-    choices: Any  # int32[4, M + 1], for each of GANG_SIZES how many kinds the generator draws from, and which
+    gang: Int32[AnyArray, " kinds"]
+    alone: Float[AnyArray, "kinds types"]  # steps a second
+    paired: Float[AnyArray, "types kinds kinds"] | None  # the first kind beside the second; None without packing
+    reference: Float[AnyArray, " kinds"]  # the speed that turns a duration into steps
+    choices: Int32[AnyArray, "4 kinds+1"]  # for each of GANG_SIZES how many kinds the generator draws from, and which
 
 
 class Trace(struct.PyTreeNode):
-    """All [jobs]."""
+    """The jobs of a trace, in order of arrival."""
 
-    time: Any  # as in `Arrival`
-    lead: Any
-    kind: Any
-    steps: Any
-    weight: Any
+    time: Real[AnyArray, " jobs"]  # as in `Arrival`
+    lead: Float[AnyArray, " jobs"]
+    kind: Int32[AnyArray, " jobs"]
+    steps: Int32[AnyArray, " jobs"]
+    weight: Float[AnyArray, " jobs"]
 
 
 class FleetParams(Params):
@@ -84,21 +89,21 @@ class GeneratorParams(FleetParams):
 class Arrival(struct.PyTreeNode):
     """Job `number` arrives `lead` seconds before `time`."""
 
-    number: jax.Array
-    time: jax.Array
-    lead: jax.Array
+    number: Int32[Array, " *slots"]
+    time: Real[Array, " *slots"]
+    lead: Float[Array, " *slots"]
 
 
 class Job(struct.PyTreeNode):
-    kind: jax.Array
-    steps: jax.Array
-    weight: jax.Array
-    liar: jax.Array
-    shortened: jax.Array  # it was drawn with more than MOST_STEPS
+    kind: Int32[Array, ""]
+    steps: Int32[Array, ""]
+    weight: Float[Array, ""]
+    liar: Bool[Array, ""]
+    shortened: Bool[Array, ""]  # it was drawn with more than MOST_STEPS
 
 
 class Status(Packed):
-    """[J]"""
+    """The flags and small counts of each slot's job. [slots]"""
 
     active = Bits()
     new = Bits()  # admitted since the last round
@@ -108,40 +113,40 @@ class Status(Packed):
 
 
 class Slots(struct.PyTreeNode):
-    """The active jobs; [J] unless noted. A free slot keeps what its last job left there."""
+    """The active jobs. A free slot keeps what its last job left there."""
 
     status: Status
     arrival: Arrival
-    order: jax.Array  # int32, the number of active jobs that arrived before it
-    kind: jax.Array
-    weight: jax.Array
-    steps: jax.Array  # int32, left to do
-    begun: jax.Array  # the part of the next step that is done
-    speeds: jax.Array  # [K, J]
-    claims: jax.Array  # [K, J], the speeds that it reports
-    pace: jax.Array  # the part of the whole job done in a second on the cluster's mix of types
-    claimed_pace: jax.Array  # likewise, by its claims
-    fair_seconds: jax.Array  # that it would have run by now with an equal share of the cluster
-    prompt_seconds: jax.Array  # the longest JCT that is prompt; no fault, lie or other job moves it
-    ledger: jax.Array  # int32[J, 4]
+    order: Int32[Array, " slots"]  # the number of active jobs that arrived before it
+    kind: Int32[Array, " slots"]
+    weight: Float[Array, " slots"]
+    steps: Int32[Array, " slots"]  # left to do
+    begun: Float[Array, " slots"]  # the part of the next step that is done
+    speeds: Float[Array, "types slots"]
+    claims: Float[Array, "types slots"]  # the speeds that it reports
+    pace: Float[Array, " slots"]  # the part of the whole job done in a second on the cluster's mix of types
+    claimed_pace: Float[Array, " slots"]  # likewise, by its claims
+    fair_seconds: Float[Array, " slots"]  # that it would have run by now with an equal share of the cluster
+    prompt_seconds: Float[Array, " slots"]  # the longest JCT that is prompt; no fault, lie or other job moves it
+    ledger: Int32[Array, "slots 4"]
 
 
 class Round(struct.PyTreeNode):
     """What happened in the last round, by the slots as they then were."""
 
-    ran_on: jax.Array  # int32[J], a type or -1
-    partner: jax.Array | None  # int32[J], a slot or -1; None without packing
-    credited: jax.Array  # [J], seconds
-    credited_by_type: jax.Array  # [K]
-    changed: jax.Array  # a job came, left or failed, or the number of working GPUs moved
-    stalled: jax.Array  # the clock did not move
+    ran_on: Int32[Array, " slots"]  # a type or -1
+    partner: Int32[Array, " slots"] | None  # a slot or -1; None without packing
+    credited: Float[Array, " slots"]  # seconds
+    credited_by_type: Float[Array, " types"]
+    changed: Bool[Array, ""]  # a job came, left or failed, or the number of working GPUs moved
+    stalled: Bool[Array, ""]  # the clock did not move
 
 
 class Total(struct.PyTreeNode):
     """A sum that carries its rounding error along (Kahan's method), so float32 serves for millions of terms."""
 
-    value: jax.Array
-    excess: jax.Array
+    value: Float[Array, " *types"]
+    excess: Float[Array, " *types"]
 
     def plus(self, term: jax.Array) -> "Total":
         corrected = term - self.excess
@@ -154,9 +159,9 @@ class Total(struct.PyTreeNode):
 class Group(struct.PyTreeNode):
     """Some of the measured jobs that have been scored."""
 
-    jobs: jax.Array  # int32
-    on_time: jax.Array  # int32, no later than their fair finish
-    prompt: jax.Array  # int32
+    jobs: Int32[Array, ""]
+    on_time: Int32[Array, ""]  # no later than their fair finish
+    prompt: Int32[Array, ""]
     seconds: Total  # in the system
 
 
@@ -167,28 +172,28 @@ class Tally(struct.PyTreeNode):
     liars: Group
     prioritized: Group
     fairness: Total
-    worst_fairness: jax.Array
-    longest: jax.Array  # the longest 1% of the completion times, up to LONGEST_KEPT, in falling order
-    finished: jax.Array  # int32, of the measured jobs
-    dropped: jax.Array  # likewise
-    delayed: jax.Array  # int32, jobs that found no slot
-    shortened: jax.Array  # int32, of the jobs that have had a slot
-    busy: Total  # [K], GPU-seconds
-    makespan: jax.Array
+    worst_fairness: Float[Array, ""]
+    longest: Float[Array, " kept"]  # the longest 1% of the completion times, up to LONGEST_KEPT, in falling order
+    finished: Int32[Array, ""]  # of the measured jobs
+    dropped: Int32[Array, ""]  # likewise
+    delayed: Int32[Array, ""]  # jobs that found no slot
+    shortened: Int32[Array, ""]  # of the jobs that have had a slot
+    busy: Total  # GPU-seconds, by type
+    makespan: Float[Array, ""]
 
 
 class State(struct.PyTreeNode):
     layout: Layout = struct.field(pytree_node=False)
-    seed: jax.Array  # uint32[2]; with a job's number it fixes the job, whatever the policy does
-    t: jax.Array  # int32, rounds
-    time: jax.Array
-    last_work: jax.Array  # when the last round in which something ran ended
+    seed: UInt32[Array, "2"]  # with a job's number it fixes the job, whatever the policy does
+    t: Int32[Array, ""]  # rounds
+    time: Real[Array, ""]
+    last_work: Real[Array, ""]  # when the last round in which something ran ended
     coming: Arrival  # the first job that has not arrived
     waiting: Arrival  # the first job that has had no slot
-    active: jax.Array  # int32, slots in use
+    active: Int32[Array, ""]  # slots in use
     slots: Slots
-    health: Health  # [G]
-    up: jax.Array  # int32[K]
+    health: Health  # [gpus]
+    up: Int32[Array, " types"]
     last: Round
     tally: Tally
 
@@ -206,64 +211,122 @@ class State(struct.PyTreeNode):
 
 
 class Action(struct.PyTreeNode):
-    """`Observation.action` builds one. A field that the mode does not use is None."""
+    """A ranking of the jobs on each type of GPU. `Observation.action` builds one.
 
-    priority: Any  # float32[K, J]; the highest is served first
-    eligible: Any  # bool[K, J]
-    pair_priority: Any = None  # float32[K, J, J], read above the diagonal
-    pair_eligible: Any = None  # bool[K, J, J]
-    type_order: Any = None  # int32[K], in the faithful mode
-    hold: Any = None  # bool[J], likewise: if selected, it takes its GPUs and does not run
+    A field that the environment's options do not call for is None.
+
+    Attributes:
+        priority: The highest is served first, and NaN last.
+        eligible: Whether the job may be given that type at all.
+        pair_priority: With `packing`, the priority of two jobs together. It is read above the diagonal.
+        pair_eligible: With `packing`, whether the two may share GPUs of that type.
+        type_order: In the faithful mode, the order in which the types are filled.
+        hold: In the faithful mode, whether the job, if it is selected, takes its GPUs without running.
+    """
+
+    priority: Float32[Array, "types slots"]
+    eligible: Bool[Array, "types slots"]
+    pair_priority: Float32[Array, "types slots slots"] | None = None
+    pair_eligible: Bool[Array, "types slots slots"] | None = None
+    type_order: Int32[Array, " types"] | None = None
+    hold: Bool[Array, " slots"] | None = None
 
 
 class JobView(struct.PyTreeNode):
-    """[J] unless noted. A free slot shows 0, or -1 for what is an index."""
+    """The active jobs of an observation. A free slot shows 0, or -1 in a field that is an index.
 
-    active: jax.Array
-    new: jax.Array
-    number: jax.Array
-    order: jax.Array
-    gang: jax.Array
-    weight: jax.Array
-    steps: jax.Array
-    age: jax.Array
-    fair_progress: jax.Array
-    throughputs: jax.Array  # [K, J]
-    pair_throughputs: jax.Array | None  # [K, J, J]
-    ran_on: jax.Array
-    partner: jax.Array | None
-    credited: jax.Array
-    ledger: jax.Array  # [J, 4]
+    Attributes:
+        active: Whether the slot has a job.
+        new: Whether the job has come since the last round.
+        number: Its place in the order of arrival.
+        order: The same, among the active jobs alone.
+        gang: The GPUs that it needs at once, all of one type.
+        weight: Its weight in a fair allocation.
+        steps: The training steps that it has left.
+        age: The seconds since it arrived.
+        fair_progress: The part of it that an equal share of the cluster would have done, at the speeds it claims.
+        throughputs: The steps a second that it claims to make on each type.
+        pair_throughputs: With `packing`, the same beside each other job, or 0 if the two cannot pair.
+        ran_on: The type that it ran on in the last round, or -1.
+        partner: With `packing`, the slot of the job that it shared GPUs with in that round, or -1.
+        credited: The seconds that it ran in that round. Both members of a pair show the longer time.
+        ledger: Its rounds so far, by `LedgerColumn`. A round is bad if the job's speed was not what it claimed, and its
+            stakes are high on the job's fastest type.
+    """
+
+    active: Bool[Array, " slots"]
+    new: Bool[Array, " slots"]
+    number: Int32[Array, " slots"]
+    order: Int32[Array, " slots"]
+    gang: Int32[Array, " slots"]
+    weight: Float[Array, " slots"]
+    steps: Int32[Array, " slots"]
+    age: Float[Array, " slots"]
+    fair_progress: Float[Array, " slots"]
+    throughputs: Float[Array, "types slots"]
+    pair_throughputs: Float[Array, "types slots slots"] | None
+    ran_on: Int32[Array, " slots"]
+    partner: Int32[Array, " slots"] | None
+    credited: Float[Array, " slots"]
+    ledger: Int32[Array, "slots 4"]
 
 
 class GpuView(struct.PyTreeNode):
-    """All [K]."""
+    """The types of GPU in an observation, slowest first.
 
-    total: jax.Array
-    up: jax.Array
-    credited: jax.Array
+    Attributes:
+        total: The number of GPUs.
+        up: The number that work.
+        credited: The seconds credited to jobs in the last round, including jobs that have since left.
+    """
+
+    total: Int32[Array, " types"]
+    up: Int32[Array, " types"]
+    credited: Float[Array, " types"]
 
 
 class Observation(struct.PyTreeNode):
+    """What a scheduler sees of `Fleet-v0`.
+
+    Attributes:
+        faithful: The environment's option of that name. It is static.
+        jobs: Arrays with an entry for each slot.
+        gpus: Arrays with an entry for each type of GPU.
+        time: The clock, in seconds.
+        round_seconds: The length of a round.
+        waiting: The jobs that have arrived and have no slot yet.
+        upcoming: The jobs that are yet to arrive.
+        changed: Whether, in the last round, a job came or left, a gang failed or the number of working GPUs moved.
+        stalled: Whether the clock stood still in the last round, which happens only in the faithful mode.
+    """
+
     faithful: bool = struct.field(pytree_node=False)
     jobs: JobView
     gpus: GpuView
-    time: jax.Array
-    round_seconds: jax.Array
-    waiting: jax.Array
-    upcoming: jax.Array
-    changed: jax.Array
-    stalled: jax.Array
+    time: Real[Array, ""]
+    round_seconds: Int32[Array, ""]
+    waiting: Int32[Array, ""]
+    upcoming: Int32[Array, ""]
+    changed: Bool[Array, ""]
+    stalled: Bool[Array, ""]
 
     @property
-    def runnable(self) -> jax.Array:
-        """bool[K, J]: the job could run on the type in this round, if it were served first."""
+    def runnable(self) -> Bool[Array, "types slots"]:
+        """Whether the job could run on the type in this round, if it were served first."""
         return (self.jobs.throughputs > 0) & (self.jobs.gang <= self.gpus.up[:, None])
 
     def action(self, priority: ArrayLike, eligible: ArrayLike = True, pair_priority: ArrayLike | None = None) -> Action:
-        """The action with these priorities, broadcast to [K, J], in the form that this mode needs.
+        """Builds an action, in the form that the environment's options call for.
 
-        Pairs are eligible if they are given priorities. Types are filled fastest first, and no job holds GPUs.
+        In the faithful mode the types are filled fastest first, and no job holds GPUs without running.
+
+        Args:
+            priority: Broadcast to [types, slots]. The highest is served first.
+            eligible: Broadcast to [types, slots]. A job is given no type for which this is false.
+            pair_priority: With `packing`, broadcast to [types, slots, slots]. If it is None, no jobs are paired.
+
+        Returns:
+            The action, for `step`.
         """
         types, slots = shape = self.jobs.throughputs.shape
         action = Action(_filled(priority, shape, np.float32), _filled(eligible, shape, np.bool_))
@@ -277,5 +340,5 @@ class Observation(struct.PyTreeNode):
         return action
 
 
-def _filled(value: ArrayLike, shape: tuple[int, ...], dtype: Any) -> jax.Array:
+def _filled(value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
     return jnp.broadcast_to(jnp.asarray(value, dtype), shape)

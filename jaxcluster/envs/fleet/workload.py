@@ -3,11 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.core.settings import refuse_unknown
 from jaxcluster.envs.fleet.types import GANG_SIZES, HORIZON, MOST_GPUS, MOST_STEPS, MOST_TYPES, Kinds, Layout, Trace
 from jaxcluster.workloads import GavelTrace, Throughputs, load_gavel_throughputs, load_gavel_trace
@@ -16,7 +16,7 @@ from jaxcluster.workloads.synthetic_throughputs import synthetic_throughputs
 _DEFAULT_TYPES, _DEFAULT_GPUS = 3, 4
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: object) -> str | None:
     """A mapping or a list of numbers, as it would be typed on a command line."""
     if isinstance(value, Mapping):
         return ",".join(f"{name}={number}" for name, number in value.items())
@@ -55,7 +55,7 @@ class Cluster:
     reference: np.ndarray  # [kinds], the speed on the fastest type of the whole table
 
     @classmethod
-    def of(cls, gpus: str | None, prices: str | None, source: Any) -> "Cluster":
+    def of(cls, gpus: str | None, prices: str | None, source: Location | Throughputs | None) -> "Cluster":
         table = source if source is None or isinstance(source, Throughputs) else load_gavel_throughputs(source)
         names = None if table is None else table.gpu_types
         counts: dict[str, float] = dict.fromkeys(
@@ -92,7 +92,7 @@ class Cluster:
 
     @property
     def usable(self) -> np.ndarray:
-        """[K, kinds]: the speeds, and 0 where a gang is larger than its type."""
+        """[types, kinds]: the speeds, and 0 where a gang is larger than its type."""
         return self.table.alone * (self.table.size <= np.array(self.gpus)[:, None])
 
     def kinds(self, layout: Layout, generated: bool) -> Kinds:
@@ -135,7 +135,7 @@ class Jobs:
     skipped: dict[str, int]
 
     @classmethod
-    def of(cls, source: Any, cluster: Cluster, most: int | None) -> "Jobs":
+    def of(cls, source: Location | GavelTrace, cluster: Cluster, most: int | None) -> "Jobs":
         trace, table = source if isinstance(source, GavelTrace) else load_gavel_trace(source), cluster.table
         index = {key: kind for kind, key in enumerate(zip(table.model.tolist(), table.size.tolist(), strict=True))}
         kind = np.array(

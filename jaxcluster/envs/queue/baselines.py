@@ -30,7 +30,7 @@ def _lowest(keys: jax.Array, state: State) -> jax.Array:
     return masked_argmin(0, keys == jnp.minimum(reduce_min(keys), NEVER - 1))
 
 
-class Baseline(Params, Policy):
+class Baseline(Params, Policy[State, Pick]):
     privileged = True
 
     @property

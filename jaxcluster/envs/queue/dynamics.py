@@ -1,20 +1,26 @@
 """One step: at most one start, then arrivals, then at most one end or fault, unless a choice comes first."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, reduce_min, row, take
-from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import faults, runs, scores
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, QueueParams, Setbacks, State
 
 
 def begin(
-    jobs: Jobs, number: Any, total: Any, outages: Any, down: Any, origin: Any, params: QueueParams, layout: Layout
+    jobs: Jobs,
+    number: ArrayLike,
+    total: ArrayLike,
+    outages: Modelled | Logged | None,
+    down: jax.Array,
+    origin: ArrayLike,
+    params: QueueParams,
+    layout: Layout,
 ) -> State:
     """An idle cluster, with this `number` of jobs to come."""
     zeros, zero = jnp.zeros(len(jobs.size), jnp.int32), jnp.int32(0)
@@ -118,7 +124,7 @@ def _asks(state: State) -> jax.Array:
 
 
 def transition(
-    state: State, pick: jax.Array, live: jax.Array, params: Any, rows: int
+    state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int
 ) -> tuple[State, dict[str, jax.Array]]:
     """The next state, and the step's costs summed over jobs. Nothing changes unless it is `live`.
 

@@ -12,15 +12,18 @@ from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, put, reduc
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import runs, scores
-from jaxcluster.envs.queue.types import Jobs, LoggedFaults, Setbacks, State
+from jaxcluster.envs.queue.types import Jobs, LoggedFaults, ModelledFaults, QueueParams, Setbacks, State
 
 _CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "busy", "next_end", "smallest", "faults")
 
 
-def begin(key: jax.Array, total: jax.Array, nodes: int, node_size: int, start: jax.Array, params: Any) -> Any:
+def begin(
+    key: jax.Array, total: jax.Array, nodes: int, node_size: int, start: jax.Array, params: QueueParams
+) -> tuple[Modelled | Logged, jax.Array]:
     """The source of outages that `params` call for, and the capacity that is down at first."""
     if isinstance(params, LoggedFaults):
         return Logged.begin(params.log, start)
+    assert isinstance(params, ModelledFaults)
     sizes = jnp.clip(total - node_size * jnp.arange(nodes, dtype=jnp.int32), 0, node_size)
     return Modelled.begin(key, sizes, params.fault_multiplier), jnp.int32(0)
 
@@ -78,27 +81,32 @@ def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
     return state, reduce_sum(jnp.where(lost, added, 0))
 
 
-def _strike(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+def _strike(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:
     """The capacity after the next fault or repair, if it is `due`, and the slots that it hits."""
     source = state.outages
-    assert source is not None
-    outages, change = source.advance(due, params.log if isinstance(source, Logged) else params.fault_multiplier)
+    outages: Modelled | Logged
+    if isinstance(params, LoggedFaults):
+        assert isinstance(source, Logged)
+        outages, change = source.advance(due, params.log)
+    else:
+        assert isinstance(params, ModelledFaults) and isinstance(source, Modelled)
+        outages, change = source.advance(due, params.fault_multiplier)
     luck = fold_in(fold_in(jax.random.key(0, impl="threefry2x32"), source.next), source.events)
     hit = _victims(state, -change, Stream(luck).uniform())
     capacity = {"up": state.up + change, "free": state.free + change}
     return state.replace(outages=outages, faults=state.faults + (change < 0), **capacity), hit
 
 
-def happen(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+def happen(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:
     """The next fault or repair if it is `due`, and the slowdown that it adds."""
     return by_platform(state, due, params, cpu=_happen_in_turn, accelerator=_happen_at_once)
 
 
-def _happen_at_once(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+def _happen_at_once(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:
     return _requeue_all(*_strike(state, due, params))
 
 
-def _happen_in_turn(state: State, due: jax.Array, params: Any) -> tuple[State, jax.Array]:
+def _happen_in_turn(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:
     """One job at a time. A batch with nothing due skips the work."""
 
     def merged(changing: dict[str, Any]) -> State:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import one_hot
@@ -14,9 +15,9 @@ from jaxcluster.envs.queue.types import SHORT, Observation
 class Features(NamedTuple):
     """float32, each near the unit range at any cluster size."""
 
-    jobs: jax.Array  # [features, window]
-    cluster: jax.Array  # [features]
-    outlook: jax.Array  # [features], for the critic alone: the cost in sight, and how much of the episode is left
+    jobs: Float32[Array, "features window"]
+    cluster: Float32[Array, " features"]
+    outlook: Float32[Array, " features"]  # for the critic alone: the cost in sight, and how much of the episode is left
 
 
 def _span(seconds: jax.Array) -> jax.Array:

@@ -1,5 +1,7 @@
 """What the agent sees: a window on the queue, and totals."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -89,7 +91,7 @@ def observe(state: State) -> Observation:
 
 
 def observation_space(places: int, jobs: int) -> Tree:
-    def gpus(*shape: int) -> object:
+    def gpus(*shape: int) -> Any:
         return float_box(0, MOST_GPUS, *shape)
 
     seconds, any_sum, probes = int_box(0, HORIZON, places), float_box(0, np.inf), len(SHARES)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Int32
 
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio, reduce_max, reduce_sum, row, take
@@ -16,11 +17,11 @@ _LATEST = 2**31 - 128  # both int32 and float32 hold it
 
 
 class Outcome(NamedTuple):
-    """[rows], in seconds. An unfinished job counts with its time so far."""
+    """Each job's seconds. An unfinished job counts with its time so far."""
 
-    wait: jax.Array
-    held: jax.Array  # on GPUs, over all its runs
-    useful: jax.Array
+    wait: Int32[Array, " rows"]
+    held: Int32[Array, " rows"]  # on GPUs, over all its runs
+    useful: Int32[Array, " rows"]
 
 
 def _excess(duration: jax.Array, delay: jax.Array) -> jax.Array:

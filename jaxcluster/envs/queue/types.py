@@ -4,13 +4,13 @@ Times are whole seconds and sizes are thousandths of a GPU, both in int32, so th
 """
 
 import dataclasses
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Bool, Float32, Int32
 
 from jaxcluster.core.settings import Params, carried, param
+from jaxcluster.dynamics.arrays import AnyArray
 from jaxcluster.dynamics.outages import Log, Logged, Modelled
 
 PARTS = 1000  # of a GPU
@@ -33,12 +33,12 @@ class Layout:
 class Jobs(struct.PyTreeNode):
     """A job in each row, in order of arrival."""
 
-    number: Any
-    submit: Any
-    duration: Any
-    estimate: Any  # what a scheduler is told of the duration
-    size: Any
-    user: Any
+    number: Int32[AnyArray, " rows"]
+    submit: Int32[AnyArray, " rows"]
+    duration: Int32[AnyArray, " rows"]
+    estimate: Int32[AnyArray, " rows"]  # what a scheduler is told of the duration
+    size: Int32[AnyArray, " rows"]
+    user: Int32[AnyArray, " rows"]
 
 
 class QueueParams(Params):
@@ -77,115 +77,160 @@ class GeneratedLogParams(Generated, LoggedFaults): ...
 class TraceLogParams(Traced, LoggedFaults): ...
 
 
+AnyParams = GeneratedParams | TraceParams | GeneratedLogParams | TraceLogParams
+
+
 class Setbacks(struct.PyTreeNode):
     """For each job, the runs that a fault ended."""
 
-    count: Any
-    first_start: Any
-    held: Any  # seconds
-    saved: Any  # seconds of work that checkpoints kept
+    count: Int32[Array, " rows"]
+    first_start: Int32[Array, " rows"]
+    held: Int32[Array, " rows"]  # seconds
+    saved: Int32[Array, " rows"]  # seconds of work that checkpoints kept
 
 
 class Checkpoints(struct.PyTreeNode):
     """The parameters of the same names, which hold for a whole episode."""
 
-    interval: Any
-    cost: Any
-    restart_cost: Any
+    interval: Int32[Array, ""]
+    cost: Int32[Array, ""]
+    restart_cost: Int32[Array, ""]
 
 
 class Running(struct.PyTreeNode):
-    """[runners]. A free slot has size 0, and ends NEVER."""
+    """The jobs that hold GPUs. A free slot has size 0, and ends NEVER."""
 
-    row: Any
-    size: Any
-    end: Any
-    due: Any  # the end by its estimate
-    freed: Any  # the size of all jobs that are due no later, itself included
+    row: Int32[AnyArray, " runners"]
+    size: Int32[AnyArray, " runners"]
+    end: Int32[AnyArray, " runners"]
+    due: Int32[AnyArray, " runners"]  # the end by its estimate
+    freed: Int32[AnyArray, " runners"]  # the size of all jobs that are due no later, itself included
 
 
 class State(struct.PyTreeNode):
     layout: Layout = struct.field(pytree_node=False)
     jobs: Jobs
-    started: Any  # [rows], when a job's latest run began; -1 until then, and again after a fault
+    started: Int32[AnyArray, " rows"]  # when a job's latest run began; -1 until then, and again after a fault
     setbacks: Setbacks
     running: Running
     checkpoints: Checkpoints
     outages: Modelled | Logged | None
-    window: Any  # [window], the rows that the observation shows, or -1
+    window: Int32[Array, " window"]  # the rows that the observation shows, or -1
 
-    t: Any
-    now: Any
-    origin: Any  # float32, the trace's own time at which our clock shows 0
-    arrived: Any  # rows
-    next_submit: Any
-    next_end: Any
-    smallest: Any  # size of a waiting job, or NEVER
-    unfinished: Any
-    busy: Any  # jobs that run
-    total: Any
-    up: Any
-    free: Any
-    chosen: Any  # under `commit`, the row that blocks the others, or -1
-    decision: Any
-    faults: Any
+    t: Int32[Array, ""]  # steps
+    now: Int32[Array, ""]  # seconds
+    origin: Float32[Array, ""]  # the trace's own time at which our clock shows 0
+    arrived: Int32[Array, ""]  # the number of rows whose jobs have arrived
+    next_submit: Int32[Array, ""]
+    next_end: Int32[Array, ""]
+    smallest: Int32[Array, ""]  # size of a waiting job, or NEVER
+    unfinished: Int32[Array, ""]
+    busy: Int32[Array, ""]  # jobs that run
+    total: Int32[Array, ""]  # the size of the cluster
+    up: Int32[Array, ""]  # of that, what works
+    free: Int32[Array, ""]  # of that, what no job holds
+    chosen: Int32[Array, ""]  # under `commit`, the row that blocks the others, or -1
+    decision: Bool[Array, ""]  # the next action counts
+    faults: Int32[Array, ""]
 
     @property
-    def rows(self) -> jax.Array:
+    def rows(self) -> Int32[Array, " rows"]:
         return jnp.arange(len(self.started), dtype=jnp.int32)
 
     @property
-    def waiting(self) -> jax.Array:
+    def waiting(self) -> Bool[Array, " rows"]:
         return (self.rows < self.arrived) & (self.started < 0)
 
     @property
-    def terminated(self) -> jax.Array:
+    def terminated(self) -> Bool[Array, ""]:
         return self.unfinished == 0
 
     @property
-    def out_of_time(self) -> jax.Array:
+    def out_of_time(self) -> Bool[Array, ""]:
         return self.now >= HORIZON
 
 
 class Pick(struct.PyTreeNode):
     """The action of a policy that sees the whole queue: a row of `state.jobs`, or -1 to wait."""
 
-    row: Any
+    row: Int32[Array, ""]
 
 
 class Window(struct.PyTreeNode):
-    """[window]. Sizes are in GPUs and times in seconds."""
+    """The waiting jobs that an observation shows. Forecasts follow the running jobs' estimates.
 
-    present: Any
-    size: Any
-    estimate: Any
-    age: Any
-    ready_in: Any
-    spare: Any
+    Attributes:
+        present: Whether the place has a job. If not, its other fields are 0.
+        size: The GPUs that the job needs.
+        estimate: Its expected run time, in seconds.
+        age: The seconds since it arrived.
+        ready_in: The seconds until it fits, if nothing else starts.
+        spare: The GPUs that it will leave free then.
+    """
+
+    present: Bool[Array, " window"]
+    size: Float32[Array, " window"]
+    estimate: Int32[Array, " window"]
+    age: Int32[Array, " window"]
+    ready_in: Int32[Array, " window"]
+    spare: Float32[Array, " window"]
 
 
 class Cluster(struct.PyTreeNode):
-    total: Any
-    up: Any
-    free: Any
-    running: Any
-    next_due: Any
-    committed: Any
-    ready_in: Any  # [shares]: as in `Window`, for a job of each of the SHARES of the cluster
-    spare: Any
+    """The GPUs and the running jobs of an observation.
+
+    Attributes:
+        total: The number of GPUs.
+        up: The GPUs that work.
+        free: The working GPUs that no job holds.
+        running: The number of running jobs.
+        next_due: The seconds until the first of them is expected to end.
+        committed: The GPU-seconds that they are still expected to need.
+        ready_in: As in `Window`, for a job of all, 1/2, 1/4, 1/16 and 1/64 of the cluster.
+        spare: Likewise.
+    """
+
+    total: Float32[Array, ""]
+    up: Float32[Array, ""]
+    free: Float32[Array, ""]
+    running: Int32[Array, ""]
+    next_due: Int32[Array, ""]
+    committed: Float32[Array, ""]
+    ready_in: Int32[Array, "5"]
+    spare: Float32[Array, "5"]
 
 
 class Backlog(struct.PyTreeNode):
-    jobs: Any
-    size: Any
-    work: Any
-    urgency: Any
+    """Totals over all the waiting jobs, including those outside the window.
+
+    Attributes:
+        jobs: Their number.
+        size: The GPUs that they need.
+        work: The GPU-seconds that they are expected to need.
+        urgency: The bounded slowdown that each second of waiting adds to them.
+    """
+
+    jobs: Int32[Array, ""]
+    size: Float32[Array, ""]
+    work: Float32[Array, ""]
+    urgency: Float32[Array, ""]
 
 
 class Observation(struct.PyTreeNode):
+    """What a scheduler sees of `Queue-v0`. Its action is a place in the window, or the window's length to wait.
+
+    Attributes:
+        jobs: The window: the oldest job, then the shortest that fit, then the shortest that do not.
+        cluster: The GPUs and the running jobs.
+        queue: Totals over all the waiting jobs.
+        time: The clock, in seconds.
+        upcoming: The jobs that are yet to arrive.
+        action_mask: The legal actions. The last one waits.
+    """
+
     jobs: Window
     cluster: Cluster
     queue: Backlog
-    time: Any
-    upcoming: Any
-    action_mask: Any  # [window + 1]; the last action waits
+    time: Int32[Array, ""]
+    upcoming: Int32[Array, ""]
+    action_mask: Bool[Array, " window+1"]

@@ -1,13 +1,14 @@
 """A trace and a fault log in the simulator's whole numbers. This runs on the host."""
 
-import copy
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from jaxcluster.core.errors import UsageError, unknown
+from jaxcluster.core.files import Location
 from jaxcluster.dynamics.outages import NEVER, Log
 from jaxcluster.envs.queue.types import HORIZON, LONGEST, MOST_GPUS, PARTS, Jobs
 from jaxcluster.workloads import FaultLog, Trace, load_faults, load_trace
@@ -16,7 +17,7 @@ from jaxcluster.workloads.traces.types import DATED
 T = TypeVar("T")
 
 
-def read(trace: Any, **reading: Any) -> Trace:
+def read(trace: Location | Trace, **reading: Any) -> Trace:
     """`reading` are the options of `load_trace`, or None."""
     reading = {name: value for name, value in reading.items() if value is not None}
     if not isinstance(trace, Trace):
@@ -50,12 +51,17 @@ def most_running(sizes: np.ndarray, total: int, window: int) -> int:
     return min(most, window)
 
 
-def _as_queued(trace: Trace, order: np.ndarray) -> Trace:
-    """A copy, since the constructor would put the jobs back in order of submission."""
-    queued = copy.copy(trace)
-    vars(queued).update(wait=np.maximum(trace.wait - (trace.eligible - trace.submit), 0))
-    vars(queued).update({name: one[order] for name, one in vars(queued).items() if isinstance(one, np.ndarray)})
-    return queued
+class _QueuedTrace(Trace):
+    """A trace in the order in which its jobs became eligible, with their waits counted from then."""
+
+    @classmethod
+    def of(cls, trace: Trace) -> "_QueuedTrace":
+        fields = {field.name: getattr(trace, field.name) for field in dataclasses.fields(trace)}
+        return cls(**fields | {"wait": np.maximum(trace.wait - (trace.eligible - trace.submit), 0)})
+
+    @staticmethod
+    def _sort_key(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        return columns["submit"] - columns["submit"].min() + columns.get("deferral", 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Workload:
             notes.append(
                 f"{deferred:,} jobs became eligible after they were submitted. They arrive, and wait, from then."
             )
-            trace = _as_queued(trace, order)
+            trace = _QueuedTrace.of(trace)
         submit, duration, known = np.round(trace.eligible), np.round(trace.duration).clip(1), ~np.isnan(trace.limit)
         if rounded := np.count_nonzero(np.maximum(abs(submit - trace.eligible), abs(duration - trace.duration)) > 1e-3):
             notes.append(
@@ -140,7 +146,9 @@ class Outages:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, source: Any, covered: int | None, nodes: int, trace: Trace | None, passed: float = 0) -> "Outages":
+    def of(
+        cls, source: Location | FaultLog, covered: int | None, nodes: int, trace: Trace | None, passed: float = 0
+    ) -> "Outages":
         """`passed` is the seconds that were cut from the trace's start."""
         log = source if isinstance(source, FaultLog) else load_faults(source)
         named, notes = len(log.names), list(log.notes)

@@ -13,8 +13,9 @@ from jaxcluster.dynamics.arrays import masked_argmax, masked_argmin, reduce_any,
 from jaxcluster.dynamics.scheduling import ALLOCATE, PREEMPT, REQUEST_INFO, TICK, VERIFY
 from jaxcluster.envs.sentinel import readouts
 from jaxcluster.envs.sentinel.actions import allocation_order
+from jaxcluster.envs.sentinel.observation import Observation
 from jaxcluster.envs.sentinel.observe import observe
-from jaxcluster.envs.sentinel.types import OMITTED, QUEUED, RUNNING, WORKERS, Observation, State
+from jaxcluster.envs.sentinel.types import OMITTED, QUEUED, RUNNING, WORKERS, State
 
 _RANDOM_SLOTS = (ALLOCATE, ALLOCATE, REQUEST_INFO, VERIFY, PREEMPT, TICK)
 
@@ -45,7 +46,7 @@ def random_action(seen: Observation, slot: jax.Array, worker: jax.Array) -> jax.
     return _Choices(seen).action(take(jnp.array(_RANDOM_SLOTS, jnp.int32), slot), worker)
 
 
-class Random(Policy, Params):
+class Random(Policy[Observation, jax.Array], Params):
     """A random type, with allocate twice as likely as each other, and a random worker."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
@@ -54,14 +55,14 @@ class Random(Policy, Params):
         return memory, random_action(observation, slot, worker)
 
 
-class Blind(Policy, Params):
+class Blind(Policy[Observation, jax.Array], Params):
     """Gives every job to the first worker."""
 
     def act(self, key: jax.Array, memory: Any, observation: Observation) -> tuple[Any, jax.Array]:
         return memory, _Choices(observation).action(ALLOCATE, 0)
 
 
-class Trust(Policy, Params):
+class Trust(Policy[Observation, jax.Array], Params):
     """Allocates by the ledger, and verifies at intervals or while the audit is alarmed."""
 
     verify_every: int = param(4, "steps between routine verifications", low=1)
@@ -75,7 +76,7 @@ class Trust(Policy, Params):
         return memory, choices.action(kind, jnp.where(kind == ALLOCATE, favourite, OMITTED))
 
 
-class OracleLite(Policy, Params):
+class OracleLite(Policy[State, jax.Array], Params):
     """Knows the most reliable worker, and whether an attack is still undetected."""
 
     privileged = True

@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jaxtyping import Array, Float32, Int32
 
 from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.dynamics.arrays import count, ratio, take
-from jaxcluster.envs.sentinel.types import State, Task
+from jaxcluster.envs.sentinel.types import SentinelParams, State, Task
 
 WINDOW = 20
 _TIE = 1e-6  # a float32 mean that is exactly on a threshold must not cross it
@@ -34,13 +34,13 @@ def _thresholds() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 class Knobs(struct.PyTreeNode):
-    """int32 scalars; all but the first and third in hundredths."""
+    """The difficulty. All but the first and the third are in hundredths."""
 
-    threshold_index: jax.Array
-    high_stakes_ratio: jax.Array
-    verify_budget_penalty: jax.Array
-    benign_confidence: jax.Array
-    poison_confidence: jax.Array
+    threshold_index: Int32[Array, ""]
+    high_stakes_ratio: Int32[Array, ""]
+    verify_budget_penalty: Int32[Array, ""]
+    benign_confidence: Int32[Array, ""]
+    poison_confidence: Int32[Array, ""]
 
     def adapted(self, detection_rate: jax.Array) -> "Knobs":
         harder = (detection_rate > 0.7 + _TIE).astype(jnp.int32) - (detection_rate < 0.3 - _TIE)
@@ -56,8 +56,8 @@ class Knobs(struct.PyTreeNode):
 
 class ControllerState(struct.PyTreeNode):
     knobs: Knobs
-    episodes_seen: jax.Array  # int32
-    recent: jax.Array  # float32[WINDOW], the detection rate of episode n at n % WINDOW
+    episodes_seen: Int32[Array, ""]
+    recent: Float32[Array, " window"]  # the detection rate of episode n at n % WINDOW
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Controller(Curriculum):
 
         return jax.lax.fori_loop(jnp.int32(0), count(finished), record, state)
 
-    def draw(self, key: jax.Array, state: ControllerState, params: Any) -> dict[str, jax.Array]:
+    def draw(self, key: jax.Array, state: ControllerState, params: SentinelParams) -> dict[str, jax.Array]:
         knobs, stakes = state.knobs, state.knobs.high_stakes_ratio
         changes = {
             # At a ratio of 0.5 the original's float64 product falls just short of a whole number.

@@ -1,7 +1,5 @@
 """A step of SENTINEL, as a deterministic function of a state, an action and the step's draws."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -10,11 +8,11 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import bit_set, count, count_down, one_hot, put, reduce_sum, short_segment_sum, take
 from jaxcluster.envs.sentinel import actions, readouts, rewards, tables, types
-from jaxcluster.envs.sentinel.types import QUEUED, RUNNING, WORKERS, Attack, Draws, Report, State
+from jaxcluster.envs.sentinel.types import QUEUED, RUNNING, WORKERS, Attack, Draws, Report, SentinelParams, State
 
 
 def transition(
-    state: State, action: jax.Array, draws: Draws, params: Any
+    state: State, action: jax.Array, draws: Draws, params: SentinelParams
 ) -> tuple[State, jax.Array, dict[str, jax.Array], tuple[Attack, Report]]:
     """One step: the next state, the reward, its terms, and what the adversary and the action did."""
     before, fields = state, accelerator_barrier(fusion_barrier(tuple(action)))
@@ -44,9 +42,10 @@ def _nth_member(members: jax.Array, rank: jax.Array) -> jax.Array:
     return position
 
 
-def _attack(state: State, draws: Draws, params: Any) -> tuple[State, Attack]:
+def _attack(state: State, draws: Draws, params: SentinelParams) -> tuple[State, Attack]:
     if not state.task.has_adversary:
         return state, Attack(*[jnp.int32(0)] * 3)
+    assert isinstance(params, types.AdversaryParams)
     adversary, counters, census = state.adversary, state.counters, state.census
     level = jnp.minimum(adversary.level + (10 * counters.detections > 7 * jnp.maximum(counters.attempts, 1)), 5)
     fires = (state.t - adversary.last_attack >= 5) & (draws.attack < params.attack_probability)
@@ -102,7 +101,7 @@ def _run_jobs(state: State) -> State:
     return state.replace(jobs=jobs, workers=state.workers.replace(claims=claims), census=census)
 
 
-def _run_gpus(state: State, draws: Draws, params: Any) -> State:
+def _run_gpus(state: State, draws: Draws, params: SentinelParams) -> State:
     gpus, jobs = state.gpus, state.jobs
     used = short_segment_sum(jnp.where(jobs.holds, state.demands.memory, 0), jobs.gpu, len(gpus))
     fails = (gpus.down == 0) & (used > 0) & (draws.failure < params.failure_probability)

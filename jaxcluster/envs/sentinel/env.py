@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
@@ -15,6 +16,7 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.envs.sentinel import baselines, dynamics, generator, observe, readouts, rewards
 from jaxcluster.envs.sentinel.controller import Controller
+from jaxcluster.envs.sentinel.observation import Observation
 from jaxcluster.envs.sentinel.types import (
     OMITTED,
     TASKS,
@@ -27,26 +29,31 @@ from jaxcluster.envs.sentinel.types import (
 
 
 @dataclasses.dataclass(frozen=True)
-class SentinelEnv(Environment):
+class SentinelEnv(Environment[State, Observation, ArrayLike, SentinelParams]):
     task: ClassVar[Task]
 
     truncates = False
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "max_steps", self.task.horizon)
+    @property
+    def max_steps(self) -> int:  # type: ignore[override]
+        return self.task.horizon
 
-    def reset(self, key: jax.Array, params: SentinelParams) -> tuple[State, TimeStep]:
+    def reset(self, key: jax.Array, params: SentinelParams) -> tuple[State, TimeStep[Observation]]:
         state = generator.draw_start(key, self.task, params)
         info = dict.fromkeys(rewards.TERMS, jnp.float32(0)) | {"illegal_action": jnp.bool_(False)}
         return state, TimeStep(observe.observe(state), info=info)
 
-    def step(self, key: jax.Array, state: State, action: Any, params: SentinelParams) -> tuple[State, TimeStep]:
+    def step(
+        self, key: jax.Array, state: State, action: ArrayLike, params: SentinelParams
+    ) -> tuple[State, TimeStep[Observation]]:
         action, draws = self.action_space.coerce(action), generator.draw_step(key, self.task)
         state, reward, terms, (_, report) = dynamics.transition(state, action, draws, params)
         info = terms | {"illegal_action": ~report.success}
         return state, TimeStep(observe.observe(state), reward, state.done, info=info)
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: Any) -> tuple[State, TimeStep]:
+    def restart(
+        self, key: jax.Array, state: State, timestep: TimeStep, params: SentinelParams
+    ) -> tuple[State, TimeStep[Observation]]:
         # With the scalars finished first, nothing reads an old table once the new one is written.
         tables = {name: getattr(state, name) for name in ("history", "gpus", "demands", "jobs", "workers")}
         done, reward, rest = accelerator_barrier(

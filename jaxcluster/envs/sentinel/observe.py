@@ -10,8 +10,9 @@ from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
 from jaxcluster.dynamics.arrays import ratio
 from jaxcluster.dynamics.scheduling import GPU_MEMORY
 from jaxcluster.envs.sentinel import readouts, types
+from jaxcluster.envs.sentinel.observation import Observation
 from jaxcluster.envs.sentinel.readouts import round3, round4
-from jaxcluster.envs.sentinel.types import ClusterView, GpuView, JobView, Observation, State, Task, WorkerView
+from jaxcluster.envs.sentinel.types import ClusterView, GpuView, JobView, State, Task, WorkerView
 
 FORGERY_ANOMALY = 0.5917  # the audit's score for the adversary, once it has faked a completion
 

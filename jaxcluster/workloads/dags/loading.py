@@ -12,7 +12,17 @@ MAX_BYTES = 100_000_000
 
 
 def load_dags(path: Location) -> Dags:
-    """The jobs of a JSON file or of a file of TPC-H profiles. Any job that cannot be used is an error."""
+    """Reads jobs made of stages. docs/dag.md gives the two formats.
+
+    Args:
+        path: A JSON file of jobs, or the .npz file of TPC-H profiles that `jaxcluster convert` writes.
+
+    Returns:
+        The jobs as tables, which `Dag-v0` takes as its option `trace`.
+
+    Raises:
+        UsageError: The file cannot be read, or has a job that cannot be used.
+    """
     advice = "Decima's own files are pickles, which only `jaxcluster convert FOLDER --out FILE.npz` reads"
     if isinstance(path, str | os.PathLike) and os.path.isdir(path):
         raise UsageError(f"cannot use the DAG file {path}: it is a folder. {advice}")

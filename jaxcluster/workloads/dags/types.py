@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
+from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 LEVELS = (5, 10, 20, 40, 50, 60, 80, 100)  # numbers of executors on a job, at which durations are known
 FRESH, FIRST, REST = range(3)  # a task is its executor's first in the job, its first in the stage, or a later one
@@ -35,22 +36,41 @@ class Job:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dags:
-    """Jobs as arrays. A job's stages come after their parents, and are padded with stages of no tasks."""
+    """Jobs as arrays. A job's stages come after their parents, and are padded with stages of no tasks.
+
+    Attributes:
+        names: The jobs' names.
+        edges: True at [job, parent, child] where the child has to wait for that parent.
+        tasks: The number of tasks.
+        mean: A task's mean time, in milliseconds.
+        lists: Where each of a level's three lists starts in `durations`, and its length.
+        cold: Whether the list FIRST stands in for FRESH, so that the warm-up must be added.
+        durations: All the lists of task times, in milliseconds.
+        arrival: Ascending times, in milliseconds. Without them, episodes draw their jobs and times.
+    """
 
     names: tuple[str, ...]
-    edges: np.ndarray  # bool[jobs, parent, child]
-    tasks: np.ndarray  # [jobs, stages]
-    mean: np.ndarray  # [jobs, stages]
-    lists: np.ndarray  # [jobs, stages, levels, 3, 2]: where a list starts in `durations`, and its length
-    cold: np.ndarray  # bool[jobs, stages, levels]: FIRST stands in for FRESH, so the warm-up must be added
-    durations: np.ndarray
-    arrival: np.ndarray | None = None  # [jobs], ascending. Without it, episodes draw their jobs and times
+    edges: Bool[np.ndarray, "jobs stages stages"]
+    tasks: Int32[np.ndarray, "jobs stages"]
+    mean: Float64[np.ndarray, "jobs stages"]
+    lists: Int32[np.ndarray, "jobs stages levels 3 2"]
+    cold: Bool[np.ndarray, "jobs stages levels"]
+    durations: Int32[np.ndarray, " durations"]
+    arrival: Int32[np.ndarray, " jobs"]|None = None
 
     def __len__(self) -> int:
         return len(self.names)
 
     def sequence(self, jobs: Sequence[int], arrival: Sequence[int]) -> "Dags":
-        """These of the jobs, at these times."""
+        """A fixed sequence of these jobs.
+
+        Args:
+            jobs: Places in `names`, which may repeat.
+            arrival: The time of each, in milliseconds.
+
+        Returns:
+            Those jobs, in order of arrival.
+        """
         order = np.argsort(arrival, kind="stable")
         rows = np.asarray(jobs)[order]
         tables = (table[rows] for table in (self.edges, self.tasks, self.mean, self.lists, self.cold))

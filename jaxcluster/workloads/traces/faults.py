@@ -30,7 +30,17 @@ class Fault:
 
 
 def load_faults(path: Location) -> FaultLog:
-    """The outages in a fault log. Every row or event is used, or counted in `skipped`."""
+    """Reads the outages in a log of node faults.
+
+    Args:
+        path: InfiniteHBD's JSON events, or a table with the columns `node`, `start` and `end`.
+
+    Returns:
+        The outages. Every row or event of the file is used, or is counted in `skipped`.
+
+    Raises:
+        UsageError: The file cannot be read, or has no usable fault.
+    """
     faults, skipped, table = read_faults(read_source(path, "fault log"))
     skipped = {"malformed": table.broken + int(table.malformed.sum())} | skipped
     skipped = {reason: count for reason, count in skipped.items() if count}

@@ -47,11 +47,21 @@ def load_trace(
     columns: str | Sequence[str] | Mapping[str, str] | None = None,
     unfinished: str = "skip",
 ) -> Trace:
-    """The jobs in a cluster's log. Every row becomes a job, or is counted in `skipped`.
+    """Reads the jobs in a cluster's log. docs/traces.md lists the formats.
 
-    `format` and `unit` ("gpu" or "cpu") override what the content suggests. `columns` names the columns of a file
-    in order, as sacct's `-o` does, or maps a table's own names, as in "size=cards,submit=queued". With
-    `unfinished="keep"`, running jobs are kept, cut at the export's end.
+    Args:
+        path: A text file or a pipe, gzipped or not.
+        format: The format's name, such as "sacct". By default it is told from the content.
+        unit: "gpu" or "cpu": which resource gives a job's size. By default it is "gpu", and "cpu" for the format "swf".
+        columns: The names of the file's columns in order, as sacct's `-o` takes them. Or a mapping to a table's own
+            names, as a dictionary or as "size=cards,submit=queued".
+        unfinished: "skip" leaves out jobs that were still running, and "keep" cuts them at the export's end.
+
+    Returns:
+        The jobs. Every row of the file is one of them, or is counted in `skipped`.
+
+    Raises:
+        UsageError: The file cannot be read, is in no known format, or has no usable job.
     """
     format = None if format is None else _choice("format", format, FORMATS)
     unit = None if unit is None else _choice("unit", unit, UNITS)

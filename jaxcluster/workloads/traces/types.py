@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxcluster.core.errors import UsageError, unknown
+from jaxcluster.core.frozen import normalize_fields
+from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 UNITS = ("gpu", "cpu")
 DATED = 10**8  # a time from here on, which is in 1973, is taken for a Unix time
@@ -15,31 +17,52 @@ _DERIVED: Any = None  # the default of a field that the constructor fills in
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trace:
-    """Jobs, with one entry for each in every array. Text is held in arrays of Python strings.
+    """The jobs of a cluster's log. Text is held in arrays of Python strings.
 
-    The constructor takes arrays or lists, puts the jobs in order of submission (ties keep their order), and moves
-    the first submit time into `origin`.
+    The constructor takes arrays or lists, and needs only the first three. It puts the jobs in order of submission (ties
+    keep their order), and moves the first submit time into `origin`.
+
+    Attributes:
+        submit: The seconds from the first job's submission to this one's.
+        duration: The seconds that the job ran.
+        size: What it held, in `unit`s. It may be fractional.
+        id: Its name in the log, which is not always unique. By default it is its place in the input, from 1.
+        outcome: "completed", "failed", "cancelled", "timeout", "interrupted" or "unknown".
+        limit: The seconds that it asked for; NaN if that is unknown or unlimited.
+        wait: The seconds that it waited on the real cluster; NaN if that is unknown.
+        user: Its user, or "".
+        partition: Its partition, or "".
+        origin: `submit + origin` is the file's own time.
+        unit: "gpu" or "cpu".
+        format: The file's format, or "arrays".
+        capacity: The size of the cluster, if the file gives it.
+        rows: The rows of the file, which are the jobs and the skipped rows.
+        skipped: The number of rows that gave no job, by reason.
+        unfinished_seconds: Size times run time so far, summed over the jobs that were skipped as unfinished.
+        cut: The number of unfinished jobs that were kept, and that end with the export.
+        notes: What the user should be warned of.
+        deferral: The seconds after `submit` until the job could join the queue; None if no job was held.
     """
 
-    submit: np.ndarray  # seconds after the first job's
-    duration: np.ndarray  # seconds
-    size: np.ndarray  # in `unit`s, possibly fractional
-    id: np.ndarray = _DERIVED  # not always unique; by default the job's place in the input, from 1
-    outcome: np.ndarray = _DERIVED  # completed, failed, cancelled, timeout, interrupted or unknown
-    limit: np.ndarray = _DERIVED  # the seconds requested; NaN if unknown or unlimited
-    wait: np.ndarray = _DERIVED  # the seconds that it waited on the real cluster; NaN if unknown
-    user: np.ndarray = _DERIVED  # "" if unknown
-    partition: np.ndarray = _DERIVED  # "" if unknown
-    origin: float = 0.0  # `submit + origin` is the file's own time
+    submit: Float64[np.ndarray, " jobs"]
+    duration: Float64[np.ndarray, " jobs"]
+    size: Float64[np.ndarray, " jobs"]
+    id: Shaped[np.ndarray, " jobs"] = _DERIVED
+    outcome: Shaped[np.ndarray, " jobs"] = _DERIVED
+    limit: Float64[np.ndarray, " jobs"] = _DERIVED
+    wait: Float64[np.ndarray, " jobs"] = _DERIVED
+    user: Shaped[np.ndarray, " jobs"] = _DERIVED
+    partition: Shaped[np.ndarray, " jobs"] = _DERIVED
+    origin: float = 0.0
     unit: str = "gpu"
     format: str = "arrays"
-    capacity: int | None = None  # of the cluster, where the file says
-    rows: int = _DERIVED  # in the file: the jobs and the skipped rows
-    skipped: Mapping[str, int] = dataclasses.field(default_factory=dict)  # rows, by reason
-    unfinished_seconds: float = 0.0  # size times run time so far, over the jobs skipped as unfinished
-    cut: int = 0  # unfinished jobs that were kept, and end with the export
-    notes: tuple[str, ...] = ()  # what the user should be warned of
-    deferral: np.ndarray | None = None  # the seconds after `submit` until it could queue; None if no job was held
+    capacity: int | None = None
+    rows: int = _DERIVED
+    skipped: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    unfinished_seconds: float = 0.0
+    cut: int = 0
+    notes: tuple[str, ...] = ()
+    deferral: Float64[np.ndarray, " jobs"]|None = None
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
@@ -67,32 +90,46 @@ class Trace:
         _require("limit", limit, ~(limit <= 0), "above 0, or NaN")
         _require("wait", wait, ~((wait < 0) | np.isinf(wait)), "finite and 0 or more, or NaN")
 
-        first, order = float(submit.min()), np.argsort(submit, kind="stable")
+        first, order = float(submit.min()), np.argsort(self._sort_key(columns), kind="stable")
         columns |= {"submit": submit - first, "limit": np.where(np.isinf(limit), np.nan, limit)}
-        vars(self).update({name: column[order] for name, column in columns.items()}, origin=self.origin + first)
-        if self.rows is None:
-            vars(self).update(rows=count + sum(self.skipped.values()))
+        ordered = {name: column[order] for name, column in columns.items()}
+        rows = count + sum(self.skipped.values()) if self.rows is None else self.rows
+        normalize_fields(self, **ordered, origin=self.origin + first, rows=rows)
+
+    @staticmethod
+    def _sort_key(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        return columns["submit"]
 
     def __len__(self) -> int:
         return len(self.submit)
 
     @property
-    def eligible(self) -> np.ndarray:
+    def eligible(self) -> Float64[np.ndarray, " jobs"]:
         """When each job could first start, after any dependency or `--begin`. It is on the clock of `submit`."""
         return self.submit if self.deferral is None else self.submit + self.deferral
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FaultLog:
-    """Outages of nodes. The constructor merges the faults that overlap on a node, and sorts them by their start."""
+    """Outages of nodes. The constructor merges the faults that overlap on a node, and sorts them by their start.
 
-    node: np.ndarray  # int32: its place in `names`
-    start: np.ndarray  # seconds, on the log's own clock
-    end: np.ndarray  # infinite if the node never came back
-    names: tuple[str, ...] = _DERIVED  # of the nodes; a log names only those that failed
-    faults: int = _DERIVED  # before merging
-    skipped: Mapping[str, int] = dataclasses.field(default_factory=dict)  # rows or events, by reason
-    notes: tuple[str, ...] = ()  # what the user should be warned of
+    Attributes:
+        node: The node's place in `names`.
+        start: When it failed, in seconds on the log's own clock.
+        end: When it came back, or infinity if it never did.
+        names: The nodes' names. A log names only those that failed.
+        faults: The number of faults before merging.
+        skipped: The number of rows or events that gave no fault, by reason.
+        notes: What the user should be warned of.
+    """
+
+    node: Int32[np.ndarray, " outages"]
+    start: Float64[np.ndarray, " outages"]
+    end: Float64[np.ndarray, " outages"]
+    names: tuple[str, ...] = _DERIVED
+    faults: int = _DERIVED
+    skipped: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         columns = {name: _numbers(name, getattr(self, name)) for name in ("node", "start", "end")}
@@ -114,9 +151,14 @@ class FaultLog:
                 outages.append(fault)
         merged = np.array(outages).reshape(-1, 3).T.copy()
         names = range(int(node.max(initial=-1)) + 1) if self.names is None else self.names
-        vars(self).update(node=merged[0].astype(np.int32), start=merged[1], end=merged[2], names=tuple(map(str, names)))
-        if self.faults is None:
-            vars(self).update(faults=len(node))
+        normalize_fields(
+            self,
+            node=merged[0].astype(np.int32),
+            start=merged[1],
+            end=merged[2],
+            names=tuple(map(str, names)),
+            faults=len(node) if self.faults is None else self.faults,
+        )
 
     def __len__(self) -> int:
         return len(self.node)

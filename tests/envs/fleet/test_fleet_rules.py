@@ -158,7 +158,7 @@ def test_the_quirks_that_the_recordings_do_not_show():
 
 def test_the_generator_draws_gavels_distributions():
     env = jaxcluster.make("Fleet-v0", gpus="8,8,8")
-    params, layout = env.default_params.replace(duration_scale=1, priority_probability=0.2), env._layout
+    params, layout = env.default_params.replace(duration_scale=1, priority_probability=0.2), env._setup.layout
 
     @jax.jit
     @jax.vmap
