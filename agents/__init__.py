@@ -7,6 +7,9 @@ from jaxcluster.agents.families.cluster.entity import EntityNetwork
 from jaxcluster.agents.families.cluster.networks import ClusterNetwork, RecurrentClusterNetwork
 from jaxcluster.agents.families.dag import GraphNetwork, StageAndLimit
 from jaxcluster.agents.families.fleet import Ranking, RankingNetwork
+from jaxcluster.agents.loading import Run, load_run
+from jaxcluster.agents.memory import Memory
+from jaxcluster.agents.distributions import Distribution
 from jaxcluster.agents.loggers import TensorBoard
 from jaxcluster.agents.networks import MlpNetwork, RecurrentMlpNetwork
 from jaxcluster.agents.policy import load_policy
@@ -31,6 +34,10 @@ __all__ = [
     "TrainConfig",
     "TrainingDiverged",
     "load_policy",
+    "load_run",
+    "Run",
+    "Memory",
+    "Distribution",
     "sweep",
     "train",
 ]

@@ -149,16 +149,6 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
         )
 
 
-def require_stored(options: Mapping[str, Any]) -> None:
-    """Refuses options from a run that has only a digest of them."""
-    for name, value in options.items():
-        if isinstance(value, dict) and "in_memory" in value:
-            raise UsageError(
-                f"the run was given its {name} in memory, and does not hold that data; "
-                f"name a file with {argument(name)}, or give that data again from Python"
-            )
-
-
 def has_own_network(recipe: dict[str, Any]) -> bool:
     return recipe["network"]["kind"] not in list(built_in_networks())
 

@@ -86,6 +86,12 @@ class RunFolder:
         with files.atomic(self.metrics) as file:
             file.writelines(files.to_json(row) + "\n" for row in rows)
 
+    def history(self) -> list[dict[str, Any]]:
+        """The log up to the checkpoint, which a run that is going on or was killed may be ahead of."""
+        if not self.checkpoint.exists():
+            return []
+        return self._log_until(int(checkpoint.read(self.checkpoint).get("update", 0)))
+
     def _log_until(self, update: int) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
         lines = files.read_lines(self.metrics) if self.metrics.exists() else []

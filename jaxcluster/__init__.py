@@ -9,59 +9,56 @@ from typing import TYPE_CHECKING, Any
 from jaxcluster.core import catalogue as _catalogue
 
 if TYPE_CHECKING:
+    from jaxcluster.agents.loading import load_run
+    from jaxcluster.analysis.comparison import Comparison, compare
+    from jaxcluster.analysis.grid import Grid, evaluate_grid
+    from jaxcluster.analysis.results import Estimate
+    from jaxcluster.analysis.tuning import Tuning, tune
     from jaxcluster.core import spaces
+    from jaxcluster.core.curriculum import Curriculum, Dial
     from jaxcluster.core.environment import Environment, TimeStep
-    from jaxcluster.core.evaluation import evaluate
+    from jaxcluster.core.evaluation import Evaluation, evaluate
     from jaxcluster.core.policy import Policy
     from jaxcluster.core.registry import env_ids, make, register
-    from jaxcluster.core.settings import Params, param
-    from jaxcluster.core.trajectory import rollout
+    from jaxcluster.core.settings import Params, file_option, option, param
+    from jaxcluster.core.trajectory import Trajectory, rollout
+    from jaxcluster.viz.render import render
+    from jaxcluster.viz.report import report
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "Environment",
-    "Params",
-    "Policy",
-    "TimeStep",
-    "__version__",
-    "env_ids",
-    "evaluate",
-    "make",
-    "param",
-    "register",
-    "rollout",
-    "spaces",
+    "Comparison", "Curriculum", "Dial", "Environment", "Estimate", "Evaluation", "Grid", "Params", "Policy", "TimeStep", "Trajectory", "Tuning",
+    "__version__", "compare", "env_ids", "evaluate", "evaluate_grid", "file_option", "load_run", "make", "option", "param", "register", "render", "report", "rollout", "spaces", "tune",
 ]
 
-_HOMES = {
-    "Environment": "environment",
-    "TimeStep": "environment",
-    "evaluate": "evaluation",
-    "Policy": "policy",
-    "env_ids": "registry",
-    "make": "registry",
-    "register": "registry",
-    "Params": "settings",
-    "param": "settings",
-    "rollout": "trajectory",
+_NAMES_IN = {
+    "agents.loading": ["load_run"],
+    "analysis.comparison": ["Comparison", "compare"],
+    "analysis.grid": ["Grid", "evaluate_grid"],
+    "analysis.results": ["Estimate"],
+    "analysis.tuning": ["Tuning", "tune"],
+    "core.curriculum": ["Curriculum", "Dial"],
+    "core.environment": ["Environment", "TimeStep"],
+    "core.evaluation": ["Evaluation", "evaluate"],
+    "core.policy": ["Policy"],
+    "core.registry": ["env_ids", "make", "register"],
+    "core.settings": ["Params", "file_option", "option", "param"],
+    "core.trajectory": ["Trajectory", "rollout"],
+    "viz.render": ["render"],
+    "viz.report": ["report"],
 }
-_MODULES = {
-    "agents": "agents",
-    "envs": "envs",
-    "fairness": "fairness",
-    "spaces": "core.spaces",
-    "testing": "testing",
-    "workloads": "workloads",
-    "wrappers": "wrappers",
+_MODULES = {"spaces": "core.spaces"} | {
+    name: name for name in ("agents", "envs", "fairness", "testing", "viz", "workloads", "wrappers")
 }
 
 _catalogue.offer_to_gymnasium(*_catalogue.BUILT_IN)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"jaxcluster.core.{_HOMES[name]}"), name)
+    for module, names in _NAMES_IN.items():
+        if name in names:
+            return getattr(importlib.import_module(f"jaxcluster.{module}"), name)
     if name in _MODULES:
         return importlib.import_module(f"jaxcluster.{_MODULES[name]}")
     raise AttributeError(f"module 'jaxcluster' has no attribute {name!r}")

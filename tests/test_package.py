@@ -15,6 +15,7 @@ LAYERS = [
     {"wrappers", "replay"},
     {"testing"},
     {"agents"},
+    {"analysis"},
     {"viz"},
     {"cli"},
 ]

@@ -15,6 +15,7 @@ _COMMANDS = {
     "envs": "list the environments, with their sizes, parameters and baselines",
     "train": "train an agent, then compare it with the baselines",
     "evaluate": "score baselines, trained runs or your own policies",
+    "tune": "search for the best constants of a baseline or of your own policy",
     "replay": "run a cluster's job trace under several policies, sizes, loads and fault rates",
     "sweep": "train and rank many configurations from a TOML file",
     "compare": "compare two configurations of a sweep",

@@ -30,7 +30,8 @@ class _Case(NamedTuple):
 
 
 def configure(parser: Parser) -> None:
-    building.add_preset_and_network(parser)
+    building.add_preset(parser)
+    building.add_network(parser)
     parser.add_argument("ids", nargs="*", metavar="ID", help=f"ids or module:object (default {registry.DEFAULT_ID})")
     parser.add_argument("--policy", metavar="NAME_OR_RUN", help="chooses the actions (default: trust, or else random)")
     parser.add_argument(

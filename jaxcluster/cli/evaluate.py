@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-from jaxcluster.cli import building, comparison, grid, output, watch
+from jaxcluster.analysis.comparison import Comparison, compare
+from jaxcluster.analysis.grid import Grid, evaluate_grid
+from jaxcluster.cli import building, grid, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
 from jaxcluster.core import devices, files, machine
 from jaxcluster.core.errors import UsageError
@@ -28,36 +30,30 @@ def configure(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    seed = SEED.cast("seed", arguments.seed)
     if arguments.grid and arguments.devices != 1:
         raise UsageError("--grid runs on one device; leave --devices out")
+    axes = grid.read_axes(arguments.grid or [])
+    if twice := settings.given.intersection(map(flag, axes)):
+        raise UsageError(f"{min(twice)} is set twice: it is in --grid too")
     devices.split_the_cpu(arguments.devices)
     machine.step_on_one_thread()
+    result: Comparison | Grid
     with output.working():
         stored = None if arguments.id else building.trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
-        episodes = env.evaluation_episodes if arguments.episodes is None else arguments.episodes
-        episodes = EPISODES.cast("episodes", episodes)
-        names = arguments.policy or list(env.baselines)
-        policies = building.policies(names, env, arguments.greedy, arguments.network)
-        axes = grid.read_axes(arguments.grid or [], env, params, policies)
-        if twice := settings.given.intersection(map(flag, axes)):
-            raise UsageError(f"{min(twice)} is set twice: it is in --grid too")
+        where = arguments.episodes, arguments.seed, params
+        how = {"greedy": arguments.greedy, "network": building.network(arguments.network, env), "log": output.note}
         if arguments.csv:
             files.prepare_output(arguments.csv)
-        if axes:
-            with watch.evaluating():
-                report = grid.play(env, params, policies, axes, episodes, seed)
-            if arguments.csv:
-                grid.write_csv(arguments.csv, report)
-        else:
-            with watch.evaluating():
-                results = comparison.play(env, params, policies, episodes, seed, arguments.devices)
-            best = max(names, key=lambda name: (not policies[name].privileged, results[name]["return"].mean()))
-            against = names[0] if arguments.policy else best
-            report = comparison.report(env, params, policies, results, seed, against)
-            if arguments.csv:
-                comparison.write_csv(arguments.csv, results)
-
-    (output.print_json if arguments.json else grid.print_report if axes else comparison.print_report)(report)
+        with watch.evaluating():
+            if axes:
+                result = evaluate_grid(env, arguments.policy, axes, *where, **how)
+            else:
+                result = compare(env, arguments.policy, *where, devices=arguments.devices, **how)
+        if arguments.csv:
+            result.write_csv(arguments.csv)
+    if arguments.json:
+        output.print_json(result.to_dict())
+    else:
+        output.print_tables(result.tables(output.console().width) if isinstance(result, Comparison) else result.tables())
     return 0

@@ -2,20 +2,21 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from jaxcluster.cli.streams import note as note
 from jaxcluster.core.files import to_json
+from jaxcluster.core.tables import PIPE_WIDTH, Table
+from jaxcluster.core.tables import settings as settings
+from jaxcluster.core.tables import value as value
 
 
 def console() -> Console:
     """Names that users typed stay text, and a pipe gets whole lines."""
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240)
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else PIPE_WIDTH)
 
 
 @contextlib.contextmanager
@@ -25,24 +26,18 @@ def working() -> Iterator[None]:
         yield
 
 
-def value(setting: Any) -> str:
-    return f"{setting:.6g}" if isinstance(setting, float) else str(setting)
-
-
-def settings(values: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value(setting)}" for name, setting in values.items())
-
-
 def print_json(value: Any) -> None:
     print(to_json(value, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> None:
-    """Columns are right-aligned, except those in `left`."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for index, title in enumerate(header):
-        table.add_column(title, justify="left" if index in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    console().print(table)
-    print()
+    print_tables([Table(header, rows, left)])
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    for table in tables:
+        if table.title:
+            print(f"{table.title}\n")
+        if table.header:
+            console().print(table.for_rich())
+            print()

@@ -15,7 +15,8 @@ from jaxcluster.agents import training
 from jaxcluster.agents.devices import leads, together
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.cli import building, comparison, output, processes, progress
+from jaxcluster.analysis.comparison import Comparison, compare
+from jaxcluster.cli import building, output, processes, progress
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth
 from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.cli.yardsticks import Yardsticks
@@ -83,7 +84,7 @@ def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
     return shlex.join(["jaxcluster", "train", *words])
 
 
-def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> dict[str, Any]:
+def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) -> Comparison | None:
     env, params, steps = plan.env, plan.params, plan.config.updates * plan.config.batch_size
     log = Loggers(arguments.tensorboard, arguments.callback).joined(out)
     yardsticks = Yardsticks(env, params, plan.config, episodes if leads() else 0)
@@ -102,16 +103,14 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
         run = plain_values(plan.config), plan.network, params, out, arguments.resume, plan.init_from
         result = training.run_training(env, *run, callback, arguments.devices, starting)
         returns = yardsticks.returns()
-    report: dict[str, Any] = {}
+    table = None
     with together():
         if returns:
             files.write_json(RunFolder(out).baselines, returns)
         if episodes and leads():
-            policies = {"agent": result.policy, **env.baselines}
-            results = comparison.play(env, params, policies, episodes, SEED.default)
-            report = comparison.report(env, params, policies, results, SEED.default, against="agent")
-            files.write_json(RunFolder(out).evaluation, report)
-    return {"out": str(out), "steps": steps, **report}
+            table = compare(env, {"agent": result.policy, **env.baselines}, episodes, params=params, log=output.note)
+            files.write_json(RunFolder(out).evaluation, table.to_dict())
+    return table
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -127,7 +126,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             progress.stop_on_signals(f"stopped; go on with: {_resume_command(arguments, out)}"),
         ):
             try:
-                report = _train(plan, out, arguments, episodes)
+                table = _train(plan, out, arguments, episodes)
             except agents.TrainingDiverged as error:
                 output.note(f"jaxcluster: error: {error}")
                 return 1
@@ -135,9 +134,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if not leads():
         return 0
     if arguments.json:
-        output.print_json(report)
+        steps = plan.config.updates * plan.config.batch_size
+        output.print_json({"out": str(out), "steps": steps, **(table.to_dict() if table else {})})
         return 0
-    if episodes:
-        comparison.print_report(report)
+    if table:
+        output.print_tables(table.tables(output.console().width))
     print(f"The run is in {out}")
     return 0

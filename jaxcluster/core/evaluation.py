@@ -108,13 +108,18 @@ def evaluate_points(
     episodes: int,
     seed: int,
     expected: int | None = None,
+    *,
+    tile: int | None = None,
+    held_out: bool = True,
 ) -> Iterator[Evaluation]:
     """`evaluate` at each point, which is some changes to `params` and some to the policy's constants.
 
     Points that fit in a tile together are vmapped. Calls that give the same `expected` number share a compile.
+    `tile` is the most episodes of one point that are played at once. Without `held_out`, they draw on training's data.
     """
     env, fixed = env.episodic(own_reward=True), jax.device_put((box(policy), params))
-    width = min(tile_of(env) // _tile(episodes, tile_of(env)), expected or len(points))
+    tile = tile or tile_of(env)
+    width = min(tile_of(env) // _tile(episodes, tile), expected or len(points))
     for first in range(0, len(points), width):
         some = list(points[first : first + width])
         changes = [
@@ -123,8 +128,8 @@ def evaluate_points(
                 (params, policy), zip(*some, *some[-1:] * (width - len(some)), strict=True), strict=True
             )
         ]
-        play = _Checked(_play_points, env, width, *fixed, changes, np.uint32(seed))
-        results = in_tiles(play, episodes, tile_of(env))
+        play = _Checked(_play_points, env, width, *fixed, changes, np.bool_(held_out), np.uint32(seed))
+        results = in_tiles(play, episodes, tile)
         for place in range(len(some)):
             yield Evaluation(*jax.tree.map(operator.itemgetter((slice(None), place)), results))
 
@@ -153,10 +158,10 @@ def episode_key(seed: Any, index: jax.Array) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _play_points(env: Environment, width: int, policy: Any, params: Any, changes: Any, seed: Any, indices: Any) -> Any:
+def _play_points(env: Environment, width: int, policy: Any, params: Any, changes: Any, held_out: Any, seed: Any, indices: Any) -> Any:
     def play(to_params: Any, to_policy: Any) -> Any:
         changed = policy.replace(**to_policy) if to_policy else policy
-        return _play(env, changed, params.replace(**to_params) if to_params else params, seed, indices)
+        return _play(env, changed, params.replace(**to_params) if to_params else params, seed, indices, held_out)
 
     return jax.vmap(play, out_axes=1, axis_size=width)(*changes)
 
@@ -170,9 +175,9 @@ def _play_split(env: Environment, split: jax.NamedSharding, *arguments: Any) -> 
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array) -> Any:
+def _play(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, held_out: Any = None) -> Any:
     tile = env, policy, params, seed, indices
-    return _scores(env, _play_until(*tile, _start(*tile), env.max_steps))
+    return _scores(env, _play_until(*tile, _start(*tile, held_out), env.max_steps))
 
 
 class _Tile(NamedTuple):
@@ -188,9 +193,10 @@ def _keys(seed: jax.Array, indices: jax.Array) -> jax.Array:
     return jax.vmap(lambda index: episode_key(seed, index))(indices)
 
 
-def _start(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array) -> _Tile:
+def _start(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, held_out: Any = None) -> _Tile:
     def start(key: jax.Array, index: jax.Array) -> Player:
-        return begin(env, unbox(policy), key, env.evaluation_params(params, index))
+        own = env.evaluation_params(params, index)
+        return begin(env, unbox(policy), key, own if held_out is None else select(held_out, own, params))
 
     players = jax.vmap(start)(_keys(seed, indices), indices)
     _require_memory(total_bytes(players))  # a lower bound, before any compiling

@@ -144,6 +144,12 @@ def plain_values(settings: Any) -> dict[str, Any]:
     return values
 
 
+def traced_values(settings: Any) -> dict[str, Any]:
+    """Those `plain_values` that can change without a compilation."""
+    values = plain_values(settings) if isinstance(settings, Params) else {}
+    return {name: value for name, value in values.items() if not declarations(settings)[name].static}
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Params:
     """Base of a frozen pytree of settings. Its values are traced, so changing one compiles nothing.

@@ -6,7 +6,7 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_PIPE_WIDTH = 240  # so that a file or a pipe gets whole lines
+PIPE_WIDTH = 240  # so that a file or a pipe gets whole lines
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Table:
         from rich.console import Console
 
         console = Console(markup=False, highlight=False, emoji=False, color_system=None, force_jupyter=False)
-        console.width = width or _PIPE_WIDTH
+        console.width = width or PIPE_WIDTH
         with console.capture() as captured:
             console.print(self.for_rich())
         lines = "\n".join(line.rstrip() for line in captured.get().splitlines()) if self.header else ""

@@ -22,7 +22,16 @@ _CHUNK = 64
 
 
 class Step(NamedTuple):
-    """All that there is to see of one step."""
+    """All that there is to see of one step.
+
+    Attributes:
+        key: The random key that `step` was given.
+        before: The state before it.
+        action: What the policy chose.
+        after: The state after it.
+        timestep: What `step` reported.
+        params: The parameters.
+    """
 
     key: jax.Array
     before: Any
@@ -37,9 +46,18 @@ Watch = Callable[[Step], dict[str, Any]]
 
 @dataclasses.dataclass(frozen=True)
 class Episode:
-    frames: dict[str, np.ndarray]  # what was watched, with the steps along the first axis
-    returns: np.ndarray  # after each step
-    last: Any  # state
+    """What a `Picture` draws.
+
+    Attributes:
+        frames: The arrays that `watch` gave, each with the steps along a new first axis.
+        returns: The return so far after each step, as float32[steps].
+        last: The last state.
+        metrics: The environment's metrics of it.
+    """
+
+    frames: dict[str, np.ndarray]
+    returns: np.ndarray
+    last: Any
     metrics: dict[str, float]
 
     def columns(self) -> dict[str, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.agents import curves
+from jaxcluster.agents import curves, rebuild
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
@@ -13,7 +13,6 @@ from jaxcluster.core.shapes import Each, Maybe, is_number, require_shape
 from jaxcluster.viz import canvas
 from jaxcluster.viz.page import Page
 from jaxcluster.viz.run_log import Log
-from jaxcluster.viz.run_scores import rebuilt
 
 _MOST_PRESETS = 6
 _BASELINES = Each({"advantage": str, "returns": Each(Maybe(float))})
@@ -38,7 +37,7 @@ def _baselines(run: RunFolder, recipe: Any, presets: list[str], play: bool, note
         return stored
     if not play:
         raise UsageError("none were asked for")
-    (env, own), played = rebuilt(recipe), {}
+    (env, own), played = rebuild.as_trained(recipe), {}
     by_preset = curves.presets(env, own, presets)
     for name, policy in env.baselines.items():
         note(f"evaluating {name} for the curves")

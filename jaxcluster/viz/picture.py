@@ -11,12 +11,22 @@ Legend = dict[str, Any]
 
 
 class Picture(abc.ABC):
-    """One policy's episode. Time runs to the right on all of its axes."""
+    """One policy's episode, for `render`. Derive from it, and give the class to `register`.
 
-    limits: ClassVar[Mapping[str, int]] = {}  # on the environment's sizes
-    headline: ClassVar[Mapping[str, str]] = {}  # for some metrics, a format that shows it in the title
+    Let time run to the right on all of its axes, so that a GIF can unveil it. All panels get the same scales.
 
-    height: float  # inches
+    Attributes:
+        env: The environment.
+        episode: What was played, with the frames that `watch` kept.
+        height: Of its panel, in inches.
+        headline: For some metrics, a format that shows it in the panel's title, such as "{:.0%} done".
+        limits: For some options of the environment, the largest value that can be drawn.
+    """
+
+    limits: ClassVar[Mapping[str, int]] = {}
+    headline: ClassVar[Mapping[str, str]] = {}
+
+    height: float = 3.0
 
     def __init__(self, match: Match, policy: Policy) -> None:
         self.env: Any = match.env
@@ -25,7 +35,22 @@ class Picture(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def watch(step: Step) -> dict[str, Any]:
-        """What to keep of each step. It is compiled with the step."""
+        """Says what to keep of a step. It is compiled with the step, so it must be a pure JAX function.
+
+        Args:
+            step: The states before and after, the action and the timestep.
+
+        Returns:
+            Named arrays, which `episode.frames` then holds for all steps.
+        """
 
     @abc.abstractmethod
-    def draw(self, panel: Any) -> Legend: ...
+    def draw(self, panel: Any) -> Legend | None:
+        """Draws `self.episode`.
+
+        Args:
+            panel: A matplotlib `SubFigure`. Make its axes with `panel.subplots()`.
+
+        Returns:
+            Labels with their artists, for the legend below all panels; or None.
+        """

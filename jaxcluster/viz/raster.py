@@ -21,10 +21,13 @@ def png(figure: Any, file: IO[bytes]) -> None:
 
 def _without_data(figure: Any) -> np.ndarray:
     figure.set_layout_engine("none")
-    for axes in figure.axes:
-        for artist in [*axes.collections, *axes.lines]:
-            artist.set_visible(False)
-    return canvas.pixels(figure)
+    data = [artist for axes in figure.axes for artist in [*axes.collections, *axes.lines] if artist.get_visible()]
+    for artist in data:
+        artist.set_visible(False)
+    empty = canvas.pixels(figure)
+    for artist in data:
+        artist.set_visible(True)
+    return empty
 
 
 def _unveiled(figure: Any, empty: np.ndarray, whole: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from jaxcluster.agents import rebuild
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, registry
 from jaxcluster.core.environment import Environment
@@ -25,22 +26,6 @@ class Scores:
     advantages: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
-def rebuilt(recipe: Mapping[str, Any]) -> tuple[Environment, Any]:
-    stored = recipe["env"]
-    if stored["id"] not in registry.env_ids() or stored["wrappers"]:
-        raise UsageError("the run has an environment or a wrapper of its own, and a report imports no code")
-    if any(isinstance(value, dict) for value in stored["options"].values()):
-        raise UsageError("the run was given its data in memory")
-    for name in stored.get("sha256", {}):
-        if not os.path.exists(str(stored["options"].get(name))):
-            raise UsageError(f"its {name} is no longer at {stored['options'].get(name)}")
-    env = registry.make(stored["id"], **stored["options"])
-    for name, digest in stored.get("sha256", {}).items():
-        if registry.digests_of(env).get(name) != digest:
-            raise UsageError(f"its {name} has changed since the run began")
-    return env, env.default_params.replace(**recipe["params"])
-
-
 def scores_of(run: RunFolder, recipe: Mapping[str, Any], episodes: int | None, note: Callable[[str], None]) -> Scores:
     if run.evaluation.exists():
         table = files.read_json(run.evaluation)
@@ -50,7 +35,7 @@ def scores_of(run: RunFolder, recipe: Mapping[str, Any], episodes: int | None, n
     if episodes == 0:
         return Scores("There are no baselines, as none were asked for.")
     try:
-        env, params = rebuilt(recipe)
+        env, params = rebuild.as_trained(recipe)
     except UsageError as error:
         return Scores(f"There are no baselines until the run has its closing table: {error}.")
     episodes, policies = episodes or min(EPISODES, env.evaluation_episodes), {}

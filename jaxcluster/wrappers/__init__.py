@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxcluster.core.errors import import_extra
+from jaxcluster.core.flat_action import FlatAction, NumberedActions
+from jaxcluster.wrappers.flat_policy import FlatPolicy
 from jaxcluster.wrappers.auto_reset import AutoReset
 from jaxcluster.wrappers.base import Wrapper
 from jaxcluster.wrappers.reward import CustomReward
@@ -20,9 +22,12 @@ __all__ = [
     "CustomReward",
     "EightNumbers",
     "EpisodeStatistics",
+    "FlatAction",
+    "FlatPolicy",
     "GymnasiumEnv",
     "GymnasiumVectorEnv",
     "GymnaxEnv",
+    "NumberedActions",
     "Wrapper",
 ]
 
