@@ -3,13 +3,14 @@
 import dataclasses
 from typing import Any, ClassVar, NamedTuple
 
+import chex
 import flax.errors
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import Distribution
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, checking_shapes
 from jaxcluster.core.trees import select
 
 
@@ -47,6 +48,9 @@ def call(network: nn.Module, weights: Any, carry: Any, seen: Any, method: str = 
     if len(results) != 2 + recurrent:
         kind, wanted = ("with", "a carry, a distribution") if recurrent else ("without", "a distribution")
         raise UsageError(f"a network {kind} initial_carry must return {wanted} and a value, not {len(results)} things")
+    if method == "__call__":
+        with checking_shapes("a network's value must be one number"):
+            chex.assert_size(jnp.asarray(results[-1]), 1)
     return results[0] if recurrent else (), results[-2], results[-1]
 
 

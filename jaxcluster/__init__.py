@@ -28,8 +28,34 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Comparison", "Curriculum", "Dial", "Environment", "Estimate", "Evaluation", "Grid", "Params", "Policy", "TimeStep", "Trajectory", "Tuning",
-    "__version__", "compare", "env_ids", "evaluate", "evaluate_grid", "file_option", "load_run", "make", "option", "param", "register", "render", "report", "rollout", "spaces", "tune",
+    "Comparison",
+    "Curriculum",
+    "Dial",
+    "Environment",
+    "Estimate",
+    "Evaluation",
+    "Grid",
+    "Params",
+    "Policy",
+    "TimeStep",
+    "Trajectory",
+    "Tuning",
+    "__version__",
+    "compare",
+    "env_ids",
+    "evaluate",
+    "evaluate_grid",
+    "file_option",
+    "load_run",
+    "make",
+    "option",
+    "param",
+    "register",
+    "render",
+    "report",
+    "rollout",
+    "spaces",
+    "tune",
 ]
 
 _NAMES_IN = {

@@ -117,7 +117,7 @@ def compare(
         The means, the differences and every episode's figures.
     """
     env, params = resolve_env(env, params)
-    where, found = heading(env, params, episodes, seed), resolve_policies(policies, env, greedy, network, log)
+    where, found = heading(env, params, episodes, seed), resolve_policies(policies, env, greedy, network, log, params)
     if against is not None:
         look_up("policy", against, found)
     results = {}

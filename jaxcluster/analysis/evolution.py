@@ -8,7 +8,7 @@ import numpy as np
 from jaxcluster.core.settings import Declaration
 
 _LARGEST = {"i": 2.0**31 - 1, "f": 1e30}
-_STEPS = (0.1, 2.0)  # the least and the largest spread of a mutation; at 0.7 a constant is halved or doubled
+_LEAST_STEP, _LARGEST_STEP = 0.1, 2.0  # the spread of a mutation; at 0.7 a constant is halved or doubled
 _CHANGED = 2.5  # constants that a mutation changes, on average
 _FAR = 6.0  # how far from its default the first round tries a constant
 
@@ -40,7 +40,7 @@ class Search:
         starts = np.stack([self.given, self._valid(self._default)])
         far, centre = size // 4, self._warped(self._default)
         ends = np.clip([centre - _FAR, centre + _FAR], self._warped(self._low), self._warped(self._high))
-        jumps = self._unwarped(self._rng.uniform(*ends, (far, len(centre))))
+        jumps = self._unwarped(self._rng.uniform(ends[0], ends[1], (far, len(centre))))
         jumps = np.where(self._some(far), jumps, starts[np.arange(far) % 2])
         return np.vstack([starts, jumps, self._mutated(starts[np.arange(size - far - 2) % 2])])
 
@@ -58,7 +58,7 @@ class Search:
         return (draws < min(_CHANGED / len(self._names), 0.7)) | (draws == draws.min(1, keepdims=True))
 
     def _mutated(self, rows: np.ndarray) -> np.ndarray:
-        spread = np.exp(self._rng.uniform(*np.log(_STEPS), (len(rows), 1)))
+        spread = np.exp(self._rng.uniform(np.log(_LEAST_STEP), np.log(_LARGEST_STEP), (len(rows), 1)))
         moved = self._unwarped(self._warped(rows) + spread * self._rng.standard_normal(rows.shape))
         flipped = np.where(self._rng.random(rows.shape) < 0.5, 1 - rows, rows)
         return np.where(self._some(len(rows)), np.where(self._kinds == "b", flipped, moved), rows)

@@ -92,9 +92,14 @@ class Grid(Played):
         if len(rows) > _ROWS:
             shown.append(tables.paragraph(f"and {len(rows) - _ROWS:,} more; the CSV and the JSON have them all"))
         if self.tuned:
-            rows = [[one.policy, *labels(one.settings), _return(one.fresh), one.fresh["gain"].text("+")] for one in self.tuned]
+            rows = [
+                [one.policy, *labels(one.settings), _return(one.fresh), one.fresh["gain"].text("+")]
+                for one in self.tuned
+            ]
             header = ["policy", *self.axes, "return", "minus its own constants, paired"]
-            shown.append(Table(header, rows, title=f"The best constants, on fresh episodes (seed {self.tuned[0].seed})"))
+            shown.append(
+                Table(header, rows, title=f"The best constants, on fresh episodes (seed {self.tuned[0].seed})")
+            )
         return shown
 
 
@@ -160,7 +165,7 @@ def evaluate_grid(
         The means at each point, and the best constants.
     """
     env, params = resolve_env(env, params)
-    where, found = heading(env, params, episodes, seed), resolve_policies(policies, env, greedy, network, log)
+    where, found = heading(env, params, episodes, seed), resolve_policies(policies, env, greedy, network, log, params)
     axes, episodes, seed = _checked(grid, env, params, found.values()), where["episodes"], where["seed"]
     conditions = {name: values for name, values in axes.items() if name in traced_values(params)}
     points, tuned, fresh_seed = [], [], (seed + 1) % (int(SEED.high) + 1)
@@ -178,7 +183,10 @@ def evaluate_grid(
             best = max(range(first, first + len(choices)), key=lambda index: scored[index].metrics["return"].mean)
             pair, settings = [cases[best], (cases[best][0], own)], scored[best].settings
             after, before = evaluate_points(env, policy, params, pair, episodes, fresh_seed, len(cases))
-            fresh = {"return": Estimate.of(after.returns), "gain": Estimate.of(after.returns.astype(float) - before.returns)}
+            fresh = {
+                "return": Estimate.of(after.returns),
+                "gain": Estimate.of(after.returns.astype(float) - before.returns),
+            }
             if UNFINISHED in after.metrics:
                 fresh[UNFINISHED] = Estimate.of(after.metrics[UNFINISHED])
                 if after.metrics[UNFINISHED].any() or before.metrics[UNFINISHED].any():

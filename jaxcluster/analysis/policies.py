@@ -45,9 +45,9 @@ def by_name(policies: Policies | None, env: Environment) -> dict[str, Any]:
     policies = list(env.baselines) if policies is None else policies
     if isinstance(policies, Mapping):
         return {str(name): policy for name, policy in policies.items()}
-    several = isinstance(policies, Iterable) and not isinstance(policies, str)
+    listed: Any = policies if isinstance(policies, Iterable) and not isinstance(policies, str) else [policies]
     named: dict[str, Any] = {}
-    for policy in policies if several else [policies]:  # type: ignore[union-attr]
+    for policy in listed:
         is_text = isinstance(policy, str | os.PathLike)
         name = os.fspath(policy) if is_text else type(policy).__name__
         if name in named and not is_text:
@@ -57,7 +57,12 @@ def by_name(policies: Policies | None, env: Environment) -> dict[str, Any]:
 
 
 def resolve_policies(
-    policies: Policies | None, env: Environment, greedy: bool = False, network: Any = None, log: Log = only_warnings
+    policies: Policies | None,
+    env: Environment,
+    greedy: bool = False,
+    network: Any = None,
+    log: Log = only_warnings,
+    params: Any = None,
 ) -> dict[str, Policy]:
     """The policies by name, each known to fit `env`; by default its baselines. `network` is for runs with their own."""
     given, baselines = by_name(policies, env), env.baselines
@@ -68,7 +73,7 @@ def resolve_policies(
         raise UsageError(f"{argument('network')} is for a run with a network of its own, and no policy is one")
     for name, policy in found.items():
         if not (isinstance(given[name], str) and given[name] in baselines):
-            _require_fit(name, policy, env)
+            _require_fit(name, policy, env, env.default_params if params is None else params)
     return found
 
 
@@ -100,12 +105,12 @@ def _agent(run: Location, env: Environment, greedy: bool, network: Any, log: Log
     return load_policy(run, greedy=greedy, network=network if recipe.has_own_network(stored) else None, env=env)
 
 
-def _require_fit(name: str, policy: Policy, env: Environment) -> None:
+def _require_fit(name: str, policy: Policy, env: Environment, params: Any) -> None:
     """Traces one action, so that a misfit shows before any long work."""
     require_suited(policy, env)
 
     def first_action() -> Any:
-        player = begin(env, policy, jax.random.key(0), env.default_params)
+        player = begin(env, policy, jax.random.key(0), params)
         seen = env.unwrap_state(player.state) if policy.privileged else player.timestep.observation
         return policy.act(jax.random.key(1), player.memory, seen)[1]
 

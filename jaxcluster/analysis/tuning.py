@@ -125,7 +125,7 @@ def tune(
     env, params = resolve_env(env, params)
     where, sign = heading(env, params, episodes, seed), 1 if GOAL.cast("goal", goal) == "max" else -1
     rounds, population = ROUNDS.cast("rounds", rounds), POPULATION.cast("population", population)
-    ((name, found),) = resolve_policies([policy], env, log=log).items()
+    ((name, found),) = resolve_policies([policy], env, log=log, params=params).items()
     given, episodes, seed = _searched(name, found, constants), where["episodes"], where["seed"]
     known = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), params)[0]))
     refuse_unknown("metric", [metric], ["return", "length", *known])
@@ -136,12 +136,12 @@ def tune(
     tile = 1 << min(few, tile_of(env) // width).bit_length() - 1
 
     def play(rows: np.ndarray, count: int, seed: int, held_out: bool) -> list[Evaluation]:
-        points = [({}, search.constants(row)) for row in rows]
+        points: list[Any] = [({}, search.constants(row)) for row in rows]
         return list(evaluate_points(env, found, params, points, count, seed, width, tile=tile, held_out=held_out))
 
     def ranked(rows: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """Best first, and the earlier of equals; with the best mean."""
-        another_seed = (seed + int(rng.integers(2**31, SEED.high))) % (int(SEED.high) + 1)
+        another_seed = (seed + int(rng.integers(1, int(SEED.high)))) % (int(SEED.high) + 1)
         played = play(rows, count, another_seed, held_out=False)
         means = np.array([metrics.for_means(one.columns())[metric].mean(dtype=np.float64) for one in played])
         order = np.argsort(-sign * means, kind="stable")  # NaN comes last

@@ -1,21 +1,17 @@
 """Environments, networks and policies from what was typed."""
 
-import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from jaxcluster.analysis.policies import resolve_policies
 from jaxcluster.cli import output
 from jaxcluster.cli.parsing import Parser, Settings
-from jaxcluster.core import catalogue, registry
+from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import UsageError, look_up, unknown
-from jaxcluster.core.policy import PRETRAINED, Policy, require_suited
+from jaxcluster.core.errors import look_up
+from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.settings import plain_values
-from jaxcluster.core.trajectory import begin
 
 _SETTINGS_HELP = (
     "Any size or parameter of the environment is a flag too, such as --num-gpus 32 or "

@@ -55,5 +55,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.json:
         output.print_json(result.to_dict())
     else:
-        output.print_tables(result.tables(output.console().width) if isinstance(result, Comparison) else result.tables())
+        output.print_tables(
+            result.tables(output.console().width) if isinstance(result, Comparison) else result.tables()
+        )
     return 0

@@ -1,7 +1,6 @@
 """`jaxcluster render`"""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
 from jaxcluster.analysis.results import heading

@@ -1,7 +1,6 @@
 """`jaxcluster report`"""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
 from jaxcluster.cli import output

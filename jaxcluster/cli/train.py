@@ -21,7 +21,7 @@ from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number,
 from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.cli.yardsticks import Yardsticks
 from jaxcluster.core import devices, files
-from jaxcluster.core.evaluation import EPISODES, SEED
+from jaxcluster.core.evaluation import EPISODES
 from jaxcluster.core.settings import declarations, plain_values
 
 _REPEATED = ("network", "reward", "callback", "devices", "coordinator", "num_processes", "process_id")
@@ -108,7 +108,8 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
         if returns:
             files.write_json(RunFolder(out).baselines, returns)
         if episodes and leads():
-            table = compare(env, {"agent": result.policy, **env.baselines}, episodes, params=params, log=output.note)
+            policies = {"agent": result.policy, **{name: name for name in env.baselines}}
+            table = compare(env, policies, episodes, params=params, log=output.note)
             files.write_json(RunFolder(out).evaluation, table.to_dict())
     return table
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float32
 
 from jaxcluster.core.curriculum import Curriculum, Dial
 from jaxcluster.core.policy import ActionT, ObservationT, Policy, UniformPolicy
-from jaxcluster.core.settings import NoParams
+from jaxcluster.core.settings import NoParams, cast_fields
 from jaxcluster.core.spaces import Space
 from jaxcluster.core.trees import select
 
@@ -88,6 +88,10 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
 
     notes: tuple[str, ...] = ()
     """What the user should know of its options and files. The commands print these."""
+
+    def __post_init__(self, *_: Any) -> None:
+        """Checks each `option`, if the environment is a dataclass. An override should call it."""
+        cast_fields(self)
 
     @property
     @abc.abstractmethod

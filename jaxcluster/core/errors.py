@@ -1,9 +1,10 @@
 """Errors that are the caller's to fix."""
 
+import contextlib
 import difflib
 import importlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import TypeVar
 
@@ -51,3 +52,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise UsageError(
             f"this needs {module}: run `pip install '.[{extra}]'` in a clone, or put EXTRAS={extra} before scripts/run"
         ) from error
+
+
+@contextlib.contextmanager
+def checking_shapes(what: str) -> Iterator[None]:
+    """For chex's assertions at a public edge, where a wrong shape is the caller's to fix."""
+    try:
+        yield
+    except AssertionError as error:
+        raise UsageError(f"{what}: {str(error).removeprefix('[Chex] ')}") from error

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float32, Int32, Shaped
 
 from jaxcluster.core.devices import first_devices, shardings
 from jaxcluster.core.environment import Environment
@@ -30,11 +31,17 @@ _STRETCH_SECONDS = 0.5
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """NumPy arrays with one entry per episode."""
+    """The result of `evaluate`, as NumPy arrays with one entry for each episode.
 
-    returns: np.ndarray
-    lengths: np.ndarray
-    metrics: dict[str, np.ndarray]
+    Attributes:
+        returns: The sum of the environment's own rewards.
+        lengths: The number of steps.
+        metrics: Each of the environment's metrics, by name.
+    """
+
+    returns: Float32[np.ndarray, " episodes"]
+    lengths: Int32[np.ndarray, " episodes"]
+    metrics: dict[str, Shaped[np.ndarray, " episodes"]]
 
     def columns(self) -> dict[str, np.ndarray]:
         """All of them by name, as the commands report them."""
@@ -79,8 +86,21 @@ def evaluate(
 ) -> Evaluation:
     """Plays whole episodes, a batch at a time, and scores them by the environment's own reward.
 
-    Episode i depends on `seed` and i alone, so the results of two policies are paired. `devices` is how many
-    of this machine's share the episodes, or "all".
+    Episode i depends on `seed` and i alone, so the results of two policies are paired. No training run meets it.
+
+    Args:
+        env: The environment. Any `AutoReset` or `CustomReward` around it is left out.
+        policy: What chooses the actions.
+        episodes: How many to play, up to 100 million.
+        seed: Chooses the episodes.
+        params: The parameters; by default `env.default_params`.
+        devices: How many of this machine's devices share the episodes, or "all".
+
+    Returns:
+        The return, the length and the metrics of each episode.
+
+    Raises:
+        ValueError: A batch of these episodes does not fit in memory.
     """
     episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
     env = env.episodic(own_reward=True)
@@ -158,7 +178,9 @@ def episode_key(seed: Any, index: jax.Array) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _play_points(env: Environment, width: int, policy: Any, params: Any, changes: Any, held_out: Any, seed: Any, indices: Any) -> Any:
+def _play_points(
+    env: Environment, width: int, policy: Any, params: Any, changes: Any, held_out: Any, seed: Any, indices: Any
+) -> Any:
     def play(to_params: Any, to_policy: Any) -> Any:
         changed = policy.replace(**to_policy) if to_policy else policy
         return _play(env, changed, params.replace(**to_params) if to_params else params, seed, indices, held_out)
@@ -193,7 +215,9 @@ def _keys(seed: jax.Array, indices: jax.Array) -> jax.Array:
     return jax.vmap(lambda index: episode_key(seed, index))(indices)
 
 
-def _start(env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, held_out: Any = None) -> _Tile:
+def _start(
+    env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, held_out: Any = None
+) -> _Tile:
     def start(key: jax.Array, index: jax.Array) -> Player:
         own = env.evaluation_params(params, index)
         return begin(env, unbox(policy), key, own if held_out is None else select(held_out, own, params))

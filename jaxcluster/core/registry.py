@@ -1,5 +1,6 @@
 """Versioned environment ids."""
 
+import dataclasses
 import importlib
 import inspect
 import os
@@ -83,6 +84,8 @@ def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
     """
     build, defaults = _factory(id), option_defaults(id)
     signature = inspect.signature(build)
+    if isinstance(build, type) and any(isinstance(value, dataclasses.Field) for value in vars(build).values()):
+        raise UsageError(f"{id} declares options, so its class needs @dataclasses.dataclass(frozen=True)")
     if not any(entry.kind is entry.VAR_KEYWORD for entry in signature.parameters.values()):
         refuse_unknown(f"option of {id}", options, defaults)
     require_arguments(id, build, **options)

@@ -53,6 +53,10 @@ class Declaration:
                 raise UsageError(f"{name} must be a whole number, not {value!r}")
             value = math.floor(value)
             self._check_range(name, np.asarray(value), math.inf)
+        elif type(self.default) is float:
+            if isinstance(value, bool) or not isinstance(value, numbers.Real):
+                raise UsageError(f"{name} must be a number, not {value!r}")
+            self._check_range(name, np.asarray(value), math.inf)
         return value
 
     def _check_range(self, name: str, array: np.ndarray, largest: float) -> None:
@@ -63,7 +67,20 @@ class Declaration:
 
 
 def param(default: Any, help: str = "", *, low: float = -math.inf, high: float = math.inf) -> Any:
-    """Declares a traced field of a `Params` class: float32, int32 or bool, as its default is."""
+    """Declares a traced field of a `Params` class. Changing its value compiles nothing.
+
+    The declaration also gives the field its flag on the command line, its row in `jaxcluster envs` and its limits
+    in `tune`.
+
+    Args:
+        default: A float, an int or a bool, which makes the field float32, int32 or bool.
+        help: What it means.
+        low: The least value that is accepted.
+        high: The largest.
+
+    Returns:
+        A dataclass field.
+    """
     return _field(Declaration(default, help, low, high))
 
 
@@ -72,14 +89,46 @@ def probability(default: float, help: str) -> Any:
 
 
 def option(
-    default: Any, help: str, *, low: int = 1, high: float = math.inf, choices: Sequence[str] = (), count: bool = False
+    default: Any,
+    help: str = "",
+    *,
+    low: float | None = None,
+    high: float = math.inf,
+    choices: Sequence[str] = (),
+    count: bool = False,
 ) -> Any:
-    """Declares a static field, such as a size. A new value means a new compilation."""
+    """Declares a static field, such as a size, of an environment that is a frozen dataclass, or of a `Params` class.
+
+    Each new value means a new compilation. An environment's options are arguments of `make`, flags on the command
+    line and keys in a sweep, and a run records them.
+
+    Args:
+        default: An int, a float, a bool, a string or None.
+        help: What it means.
+        low: The least number that is accepted. For an int it is by default 1, or `default` if that is lower.
+        high: The largest.
+        choices: The strings that are accepted.
+        count: It is a whole number, although its default is None.
+
+    Returns:
+        A dataclass field.
+    """
+    if low is None:
+        low = -math.inf if type(default) is float else min(1, default) if type(default) is int else 1
     return _field(Declaration(default, help, low, high, choices, static=True, count=count))
 
 
-def file_option(help: str) -> Any:
-    """Declares a static field that may name a file or a folder. Runs record its absolute path and its SHA-256."""
+def file_option(help: str = "") -> Any:
+    """Declares an `option` that may name a file or a folder, and that is None by default.
+
+    A run records the absolute path and the SHA-256, and refuses to resume if the contents have changed.
+
+    Args:
+        help: What it means.
+
+    Returns:
+        A dataclass field.
+    """
     return _field(Declaration(None, help, static=True, file=True))
 
 
@@ -154,8 +203,12 @@ def traced_values(settings: Any) -> dict[str, Any]:
 class Params:
     """Base of a frozen pytree of settings. Its values are traced, so changing one compiles nothing.
 
-    >>> class MyParams(Params):
-    ...     failure_probability: float = param(0.01, "a GPU fails", low=0, high=1)
+    Declare the fields with `param`. Values are checked against their limits, unless they are traced.
+
+    ```python
+    class MyParams(Params):
+        failure_probability: float = param(0.01, "a GPU fails", low=0, high=1)
+    ```
     """
 
     def __init_subclass__(cls) -> None:
@@ -170,7 +223,8 @@ class Params:
 
         def unflatten(options: tuple[Any, ...], leaves: Iterable[Any]) -> Params:
             self = object.__new__(cls)  # JAX passes placeholders here, which must not be checked
-            vars(self).update(zip([*static, *traced], [*options, *leaves], strict=True))
+            for name, value in zip([*static, *traced], [*options, *leaves], strict=True):
+                object.__setattr__(self, name, value)
             return self
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
@@ -179,8 +233,18 @@ class Params:
         cast_fields(self)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some values changed, each cast to its field's dtype."""
-        refuse_unknown("parameter", changes, vars(self))
+        """A copy with some values changed, each cast to its field's dtype.
+
+        Args:
+            **changes: The new values by name. They may be traced, so `jax.vmap` over a parameter works.
+
+        Returns:
+            The copy.
+
+        Raises:
+            ValueError: A name is unknown, or a value is out of range.
+        """
+        refuse_unknown("parameter", changes, (field.name for field in dataclasses.fields(self)))  # type: ignore[arg-type]
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 

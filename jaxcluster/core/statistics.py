@@ -9,15 +9,10 @@ _RESAMPLES = 2000
 
 
 def _t_quantile(freedom: int) -> float:
-    """Student's two-sided 95% quantile, by Fisher's expansion: within 0.2% from 5 degrees of freedom."""
-    exact = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
-    z, n = _Z_95, freedom
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return exact.get(n, z + sum(term / n**power for power, term in enumerate(terms, 1)))
+    """Student's two-sided 95% quantile."""
+    from scipy.special import stdtrit  # here, so that only what prints an interval waits for it
+
+    return float(stdtrit(freedom, 0.975))
 
 
 def summarize(values: np.ndarray) -> dict[str, float | None]:

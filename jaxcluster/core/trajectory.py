@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 from flax import struct
+from jaxtyping import Array, Bool, Float32
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import fold_in
@@ -20,13 +21,22 @@ class Player(struct.PyTreeNode):
 
 
 class Trajectory(struct.PyTreeNode):
-    """Entry i of each field belongs to step i: what the policy saw, what it did, and what came of it."""
+    """The result of `rollout`. Every array has the steps along a new first axis.
+
+    Attributes:
+        observation: What the policy saw before each step.
+        action: What it chose.
+        reward: What the step earned.
+        terminated: Whether it ended the episode by the rules.
+        truncated: Whether it cut the episode short.
+        info: The step's `info`.
+    """
 
     observation: Any
     action: Any
-    reward: jax.Array
-    terminated: jax.Array
-    truncated: jax.Array
+    reward: Float32[Array, " steps"]
+    terminated: Bool[Array, " steps"]
+    truncated: Bool[Array, " steps"]
     info: dict[str, Any]
 
 
@@ -65,9 +75,19 @@ def play_step(
 def rollout(
     env: Environment, policy: Policy, key: jax.Array, params: Any = None, steps: int | None = None
 ) -> Trajectory:
-    """Plays `steps` steps (by default `env.max_steps`) from a reset. It is pure: add `jit` and `vmap`.
+    """Plays one episode from a reset, and keeps every step. It is pure: add `jit` and `vmap`.
 
     Past the end of an episode rewards are 0, or, under `AutoReset`, the next episode follows.
+
+    Args:
+        env: The environment.
+        policy: What chooses the actions.
+        key: One random key. Two policies that are given the same key meet the same luck.
+        params: The parameters; by default `env.default_params`.
+        steps: How many to play; by default `env.max_steps`.
+
+    Returns:
+        The observations, actions, rewards, flags and infos, each as [steps, ...].
     """
     params = env.default_params if params is None else params
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxcluster.analysis.policies import WARNING, Log, Policies, by_name, only_warnings, resolve_env, resolve_policies
 from jaxcluster.core import families, files
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.metrics import CHARGED, UNFINISHED
 from jaxcluster.core.evaluation import EPISODES, SEED
-from jaxcluster.viz.episode import Match
-from jaxcluster.analysis.policies import WARNING, Log, Policies, by_name, only_warnings, resolve_env, resolve_policies
+from jaxcluster.core.metrics import CHARGED, UNFINISHED
 from jaxcluster.viz import canvas, raster
+from jaxcluster.viz.episode import Match
 from jaxcluster.viz.picture import Legend, Picture
 from jaxcluster.viz.plain import PlainPicture
 
@@ -143,7 +143,7 @@ def render(
     picture, named = picture_of(match.env), by_name(policies, env)
     if len(named) > MOST_POLICIES:
         raise UsageError(f"a picture has room for {MOST_POLICIES} policies, not {len(named)}")
-    found = resolve_policies(named, env, greedy, network, log)
+    found = resolve_policies(named, env, greedy, network, log, params)
     if path is not None:
         files.prepare_output(path)
     pictures = {}

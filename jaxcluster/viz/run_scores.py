@@ -1,14 +1,12 @@
 """What a run's learning curve is set against: its closing table, or else baselines that play now."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxcluster.agents import rebuild
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.core import files, registry
-from jaxcluster.core.environment import Environment
+from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED, evaluate
 from jaxcluster.core.metrics import figures

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from jaxcluster.core.errors import import_extra
 from jaxcluster.core.flat_action import FlatAction, NumberedActions
-from jaxcluster.wrappers.flat_policy import FlatPolicy
 from jaxcluster.wrappers.auto_reset import AutoReset
 from jaxcluster.wrappers.base import Wrapper
+from jaxcluster.wrappers.flat_policy import FlatPolicy
 from jaxcluster.wrappers.reward import CustomReward
 from jaxcluster.wrappers.statistics import EpisodeStatistics
 

@@ -10,8 +10,8 @@ from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Box, alike
-from jaxcluster.wrappers.flat_observation import flat_space
 from jaxcluster.wrappers.bridge import Bridge
+from jaxcluster.wrappers.flat_observation import flat_space
 
 
 @jax.tree_util.register_static

@@ -7,7 +7,7 @@ from tests.probes import Probe
 
 @pytest.fixture(autouse=True)
 def private_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
 
 
 def test_register_then_make():
