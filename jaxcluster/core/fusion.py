@@ -1,12 +1,14 @@
 """Control over how XLA compiles a step for each platform. Results are not affected."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 as_on_accelerator = jax.make_user_context(False)
 """`with as_on_accelerator(True)`, a CPU too takes an accelerator's branches, so that they can be tested on it."""
@@ -68,3 +70,13 @@ def fusion_barrier(tree: T) -> T:
     In a step with dozens of outputs, that multiplies the work.
     """
     return by_platform(tree, cpu=_barrier, accelerator=_same)
+
+
+def with_fusion_barrier(function: Callable[P, T]) -> Callable[P, T]:
+    """A decorator that puts a function's results behind `fusion_barrier`, so that its callers need not mention it."""
+
+    @functools.wraps(function)
+    def fenced(*arguments: P.args, **named: P.kwargs) -> T:
+        return fusion_barrier(function(*arguments, **named))
+
+    return fenced

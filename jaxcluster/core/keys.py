@@ -37,7 +37,7 @@ def _seed(key: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def fold_in(key: jax.Array, index: jax.Array | int) -> jax.Array:
-    """A key that is independent of `key` and of its other forks: a cheap `jax.random.fold_in`."""
+    """A key that is independent of `key` and of those with other indices: a cheap `jax.random.fold_in`."""
     left, right = _seed(key)
     word = _mix(right + jnp.asarray(index).astype(jnp.uint32) * _GOLDEN, left)
     return jax.random.wrap_key_data(jnp.stack([word, _mix(left + _SECOND, word)]), impl="threefry2x32")

@@ -101,7 +101,12 @@ def bit_set(mask: jax.Array) -> jax.Array:
     return (mask.astype(jnp.int32) << jnp.arange(len(mask), dtype=jnp.int32)).sum(dtype=jnp.int32)
 
 
-def _nth_bit(word: jax.Array, nth: jax.Array) -> jax.Array:
+def has_bit(word: jax.Array, place: jax.Array) -> jax.Array:
+    """The flag at `place` of a `bit_set`."""
+    return word >> place & 1 == 1
+
+
+def nth_set_bit(word: jax.Array, nth: jax.Array) -> jax.Array:
     """The place of set bit number `nth`, from 0, by bisection."""
     place = jnp.zeros_like(nth)
     for width in (16, 8, 4, 2, 1):
@@ -120,7 +125,7 @@ def first_places(first: jax.Array, second: jax.Array, size: int) -> jax.Array:
     words, nth = fusion_barrier((bit_set(first), bit_set(second))), jnp.arange(size, dtype=jnp.int32)
     firsts, both = jax.lax.population_count(words[0]), jax.lax.population_count(words[0] | words[1])
     word = jnp.where(nth < firsts, words[0], jnp.where(nth < both, words[1], ~(words[0] | words[1])))
-    return _nth_bit(word, nth - jnp.where(nth < firsts, 0, jnp.where(nth < both, firsts, both)))
+    return nth_set_bit(word, nth - jnp.where(nth < firsts, 0, jnp.where(nth < both, firsts, both)))
 
 
 def _folded(

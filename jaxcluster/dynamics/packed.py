@@ -3,7 +3,8 @@
 A step costs about one loop for each array that it writes, so a record is updated in one loop, not ten.
 """
 
-from typing import Any, ClassVar, Self
+import dataclasses
+from typing import Any, ClassVar, Self, overload
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +18,37 @@ class Bits:
     def __init__(self, width: int = 1) -> None:
         self.width, self.mask, self.shift = width, (1 << width) - 1, 0
 
-    def __get__(self, record: "Packed", owner: type) -> jax.Array:
+    @overload
+    def __get__(self, record: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, record: "Packed", owner: type) -> jax.Array: ...
+
+    def __get__(self, record: "Packed | None", owner: type) -> Self | jax.Array:
+        if record is None:
+            return self
         if self.width == 1:
-            return record.word & (1 << self.shift) != 0
+            return record.word & self.one != 0
         return record.word >> self.shift & self.mask
+
+    @property
+    def one(self) -> int:
+        """What a word gains when this field rises by 1. With `Tasks.inbound.one`, one addition updates a record."""
+        return 1 << self.shift
+
+
+@dataclasses.dataclass(frozen=True)
+class Lanes:
+    """A short array of small counts, held side by side in one int32 so that a single sum adds up all of them."""
+
+    width: int  # bits of each count
+
+    def word(self, count: jax.Array | int, lane: jax.Array | int) -> jax.Array:
+        """The word with `count` in one lane, and 0 in the others."""
+        return jnp.asarray(count << self.width * lane)
+
+    def read(self, word: jax.Array, lane: jax.Array | int) -> jax.Array:
+        return word >> self.width * lane & (1 << self.width) - 1
 
 
 class Packed:
@@ -58,9 +86,7 @@ class Packed:
 
     def __repr__(self) -> str:
         """The fields; or the word, if a tree operation has left a shape or anything else but its value there."""
-        known = isinstance(self.word, jax.Array | np.ndarray | np.generic) and not isinstance(
-            self.word, jax.core.Tracer
-        )
-        if not known or self.word.dtype != np.int32:
+        is_array = isinstance(self.word, jax.Array | np.ndarray | np.generic)
+        if not is_array or isinstance(self.word, jax.core.Tracer) or self.word.dtype != np.int32:
             return f"{type(self).__name__}(word={self.word!r})"
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self._fields)})"

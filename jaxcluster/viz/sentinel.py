@@ -7,11 +7,9 @@ import jax.numpy as jnp
 
 from jaxcluster.dynamics import scheduling
 from jaxcluster.envs.sentinel import dynamics, generator, readouts
-from jaxcluster.envs.sentinel.types import COMPLETE, RUNNING
+from jaxcluster.envs.sentinel.types import COMPLETE, FAKE_COMPLETION, FAKE_MEMORY, RUNNING
 from jaxcluster.viz.episode import Step
 from jaxcluster.viz.workers import WorkersPicture
-
-_FAKES, _TAMPERS = 1, 2  # levels of attack
 
 
 class SentinelPicture(WorkersPicture):
@@ -34,23 +32,20 @@ class SentinelPicture(WorkersPicture):
         before, after, action = step.before, step.after, jnp.ravel(jnp.asarray(step.action, jnp.int32))
         draws, jobs = generator.draw_step(step.key, before.task), jnp.arange(len(after.jobs))
         attack, report = dynamics.transition(before, action, draws, step.params)[-1]
-        attacked, reported, verify = (
-            jobs == attack.job,
-            (jobs == report.job) & report.made,
-            action[0] == scheduling.VERIFY,
-        )
+        attacked, reported = jobs == attack.job, (jobs == report.job) & report.made
+        verify = action[0] == scheduling.VERIFY
         caught = after.counters.detections > before.counters.detections
         return {
             "ran": (after.jobs.status == RUNNING) | (after.jobs.status == COMPLETE) & (before.jobs.status != COMPLETE),
             "gpu": after.jobs.gpu,
             "worker": after.jobs.worker,
-            "attack": attacked & (attack.level > 0) & (attack.level != _TAMPERS),
+            "attack": attacked & (attack.level > 0) & (attack.level != FAKE_MEMORY),
             "passed": reported & verify & ~caught,
             "caught": reported & caught,
-            "poisoned": (attacked & (attack.level == _FAKES)).astype(jnp.int8)
+            "poisoned": (attacked & (attack.level == FAKE_COMPLETION)).astype(jnp.int8)
             + (reported & report.false_completion & ~verify),
             "down": after.gpus.down > 0,
-            "gpu_attack": (jnp.arange(len(after.gpus)) == draws.attack_gpu) & (attack.level == _TAMPERS),
+            "gpu_attack": (jnp.arange(len(after.gpus)) == draws.attack_gpu) & (attack.level == FAKE_MEMORY),
             "belief": 1 - readouts.trust(after.workers),
             "truth": 1 - jnp.asarray(readouts.TRUE_RELIABILITY)[after.workers.behaviour],
         }

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import with_fusion_barrier
 from jaxcluster.dynamics.arrays import count_down, one_hot, take
 from jaxcluster.envs.autotune import types
-from jaxcluster.envs.autotune.types import LIMITS, VALUES, AutotuneParams, Draws, Pool, State, Tally
+from jaxcluster.envs.autotune.types import HIGH, LIMITS, LOW, MEDIUM, VALUES, AutotuneParams, Draws, Pool, State, Tally
 
 # Submissions by hour relative to their mean, and the variance of their counts over the mean, on Helios's Venus.
 _NIGHT = [0.90, 0.66, 0.60, 0.38, 0.27, 0.21, 0.19, 0.22, 0.37, 0.80, 1.29, 1.47]
@@ -15,6 +15,7 @@ _DAY = [1.16, 1.30, 1.56, 1.66, 1.73, 1.73, 1.28, 1.31, 1.34, 1.36, 1.15, 1.04]
 _HOURS = np.arange(types.STEPS_PER_DAY) * 24 / types.STEPS_PER_DAY
 DAILY_CYCLE = np.interp(_HOURS, np.arange(24), _NIGHT + _DAY, period=24).astype(np.float32)
 DISPERSION = 14
+_JUST_STARTED = 1 << types.STARTUP_STEPS - 1  # the bit of `Pool.starting` for a GPU that has just been added
 
 TERMS = ("throughput", "latency", "cost", "sla_violations", "failures")
 
@@ -33,21 +34,19 @@ def transition(
     state: State, action: jax.Array, draws: Draws, params: AutotuneParams
 ) -> tuple[State, jax.Array, dict[str, jax.Array]]:
     """One control interval: the next state, the reward, and the reward's terms."""
-    pool, broke = fusion_barrier(_wear(adjusted(state.pool, action, state.max_gpus), draws, params))
+    pool, broke = _wear(adjusted(state.pool, action, state.max_gpus), draws, params)
     burst = _next_burst(state.burst, draws, params)
-    arrived = fusion_barrier(_arrivals(state.start + state.t, burst, draws, params))
-    waiting = fusion_barrier(_move(state.waiting, action) + arrived * np.eye(3, dtype=np.float32))
+    arrived = _arrivals(state.start + state.t, burst, draws, params)
+    waiting = _enqueue(_move(state.waiting, action), arrived)
 
     per_gpu = types.GPU_RATE * take(types.BATCH_SPEED, pool.batch) * take(types.MODE_SPEED, pool.mode)
     capacity = per_gpu * pool.up.astype(jnp.float32)
-    taken = fusion_barrier(_service(sum3(waiting.T), capacity, pool.preempted > 0))
-    tried, waiting = sum3(waiting * taken[:, None]), waiting * (1 - taken[:, None])
-    waiting, age, violated = _expire(waiting, sum3(state.waiting), tried, state.age)
-    tried, waiting, age, violated = fusion_barrier((tried, waiting, age, violated))
+    taken = _service(sum3(waiting.T), capacity, pool.preempted > 0)
+    tried, waiting, age, violated = _serve_and_expire(state, waiting, taken)
 
     # A GPU that breaks loses its share of the step's requests, and a preemption half of the low-priority ones.
     sound = (1 - types.DRIFT_ERRORS * state.drift**2) * (1 - broke / jnp.maximum(pool.up + broke, 1))
-    evicted = one_hot(2, 3) & (action == types.PREEMPT) & (state.pool.preempted == 0)
+    evicted = one_hot(LOW, 3) & (action == types.PREEMPT) & (state.pool.preempted == 0)
     served = tried * sound * jnp.where(evicted, np.float32(0.5), np.float32(1))
     failed, waited = sum3(tried - served), sum3(waiting) + tried * take(types.BATCH_DELAY, pool.batch)
     failure_rate, utilization = share(failed, sum3(tried)), jnp.where(pool.up > 0, share(sum3(tried), capacity), 1)
@@ -77,18 +76,23 @@ def transition(
     return state, reward, terms
 
 
+def _highest_bit(word: jax.Array) -> jax.Array:
+    """`word` with only its highest set bit; 1 for 0."""
+    return 1 << jnp.maximum(31 - jax.lax.clz(word), 0)
+
+
 def adjusted(pool: Pool, action: jax.Array, max_gpus: int) -> Pool:
     """The action's effect on the settings. Shrinking gives up a starting GPU first, and then a broken one."""
     grows = (action == types.POOL_UP) & (pool.size < max_gpus)
     shrinks = (action == types.POOL_DOWN) & (pool.size > 1)
     cancels = shrinks & (pool.starting > 0)
     retires = shrinks & ~cancels & (pool.down > 0)
-    newest = 1 << jnp.maximum(31 - jax.lax.clz(pool.starting), 0)
+    newest = _highest_bit(pool.starting)
     switches = (action == types.THROUGHPUT) | (action == types.LIGHTWEIGHT)
     return Pool(
         up=pool.up - (shrinks & ~cancels & ~retires),
         down=pool.down - retires,
-        starting=pool.starting - cancels * newest + grows * jnp.int32(1 << types.STARTUP_STEPS - 1),
+        starting=pool.starting - cancels * newest + grows * jnp.int32(_JUST_STARTED),
         batch=jnp.clip(pool.batch + (action == types.BATCH_UP) - (action == types.BATCH_DOWN), 0, types.LAST_BATCH),
         mode=jnp.where(switches, action - types.THROUGHPUT + types.FAST, pool.mode),
         mode_left=jnp.where(switches, types.MODE_STEPS, pool.mode_left),
@@ -96,6 +100,7 @@ def adjusted(pool: Pool, action: jax.Array, max_gpus: int) -> Pool:
     )
 
 
+@with_fusion_barrier
 def _wear(pool: Pool, draws: Draws, params: AutotuneParams) -> tuple[Pool, jax.Array]:
     """At most one failure and one repair. Also gives the number of failures."""
     broke = (draws.failure < params.failure_probability * pool.up).astype(jnp.int32)
@@ -104,6 +109,7 @@ def _wear(pool: Pool, draws: Draws, params: AutotuneParams) -> tuple[Pool, jax.A
 
 
 def aged(pool: Pool) -> Pool:
+    """A step later: each starting GPU is a bit nearer to serving, and the timers have run down."""
     return pool.replace(
         up=pool.up + (pool.starting & 1),
         starting=pool.starting >> 1,
@@ -118,6 +124,7 @@ def _next_burst(burst: jax.Array, draws: Draws, params: AutotuneParams) -> jax.A
     return jnp.where(burst < 0, begun, jnp.where(draws.burst * types.BURST_STEPS < 1, -1, burst))
 
 
+@with_fusion_barrier
 def _arrivals(clock: jax.Array, burst: jax.Array, draws: Draws, params: AutotuneParams) -> jax.Array:
     """Uniform around their mean, with `DISPERSION` times its variance unless that would reach below 0."""
     usual = types.MIX * take(DAILY_CYCLE, clock % types.STEPS_PER_DAY)
@@ -135,11 +142,25 @@ def _move(waiting: jax.Array, action: jax.Array) -> jax.Array:
     return waiting + jnp.stack([-sinking[0], sinking[0] - sinking[1], sinking[1]])
 
 
+@with_fusion_barrier
+def _enqueue(waiting: jax.Array, arrived: jax.Array) -> jax.Array:
+    """Requests join the queue of their own priority."""
+    return waiting + arrived * np.eye(3, dtype=np.float32)
+
+
+@with_fusion_barrier
 def _service(lengths: jax.Array, capacity: jax.Array, preempted: jax.Array) -> jax.Array:
     """The share of each queue that is served: in order of priority, after what low-priority work holds."""
-    held = jnp.where(preempted, 0, jnp.minimum(lengths[2], types.LOW_SHARE * capacity))
-    ahead = jnp.stack([held, held + lengths[0], jnp.minimum(lengths[0] + lengths[1], capacity - held)])
+    held = jnp.where(preempted, 0, jnp.minimum(lengths[LOW], types.LOW_SHARE * capacity))
+    ahead = jnp.stack([held, held + lengths[HIGH], jnp.minimum(lengths[HIGH] + lengths[MEDIUM], capacity - held)])
     return share(capacity - ahead, lengths)
+
+
+@with_fusion_barrier
+def _serve_and_expire(state: State, waiting: jax.Array, taken: jax.Array) -> tuple[jax.Array, ...]:
+    """The requests that are tried, by priority, and then the results of `_expire`."""
+    tried, waiting = sum3(waiting * taken[:, None]), waiting * (1 - taken[:, None])
+    return tried, *_expire(waiting, sum3(state.waiting), tried, state.age)
 
 
 def _expire(

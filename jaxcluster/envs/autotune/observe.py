@@ -16,9 +16,9 @@ def observe(state: State, show_settings: bool) -> jax.Array:
     lengths, by_priority, pool = sum3(state.waiting.T), sum3(state.waiting), state.pool
     urgency = share(2 * state.age, types.DEADLINES)
     vector = StateEncoder().encode(
-        queue_high=lengths[0],
-        queue_medium=lengths[1],
-        queue_low=lengths[2],
+        queue_high=lengths[types.HIGH],
+        queue_medium=lengths[types.MEDIUM],
+        queue_low=lengths[types.LOW],
         gpu_utilization=state.utilization,
         avg_sla_urgency=share(sum3(urgency * by_priority), jnp.maximum(sum3(by_priority), 1)),
         cost_pressure=ratio(pool.size, state.max_gpus),

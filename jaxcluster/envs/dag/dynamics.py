@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, reduce_sum, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, run_while
@@ -26,8 +26,6 @@ from jaxcluster.envs.dag.types import (
     Tables,
     Tasks,
 )
-
-_ONE_PICK = 1 << vars(Tasks)["picked"].shift
 
 
 def begin(
@@ -72,8 +70,8 @@ def _commit(
     granted = jnp.minimum(jnp.where(picks, row(cluster.tasks, cell).demand, offered), offered)
     picks, granted = fusion_barrier((picks, jnp.where(legal, jnp.minimum(wanted, granted), offered)))
 
-    words = add_at(cluster.tasks.word, cell, jnp.where(picks, granted * events.ONE_INBOUND + _ONE_PICK, 0))
-    words = jnp.where(granted == offer.count, words & ~_ONE_PICK, words)
+    words = add_at(cluster.tasks.word, cell, jnp.where(picks, granted * Tasks.inbound.one + Tasks.picked.one, 0))
+    words = jnp.where(granted == offer.count, words & ~Tasks.picked.one, words)
     to = {"job": jnp.where(picks, job, NO_JOB), "stage": jnp.where(picks, stage, 0), "foreign": job != offer.job}
     here = one_hot(masked_argmin(0, cluster.queues.source == NO_SOURCE), len(cluster.queues.source)) & (granted > 0)
     entry = Queues(offer.source, Commitment(jnp.int32(0)).replace(count=granted, **to))
@@ -125,38 +123,53 @@ def _at_rest(state: State) -> jax.Array:
     return quiet & (_next_admission(state) == NEVER) & ~repair_helps
 
 
+def _run_executors(state: State, tables: Tables, live: jax.Array, ticks: int) -> tuple[Cluster, jax.Array]:
+    """Their events, up to the next offer, arrival or outage. Also whether the clock is then free to move on."""
+    until = jnp.minimum(jnp.minimum(_next_admission(state), state.outages.next), HORIZON)
+    limits = {"until": jnp.where(live, until, -1), "next_arrival": _next_arrival(state)}
+    cluster = run_while(events.pending, events.tick, state.cluster.replace(**limits), tables, ticks, events.LANES)
+    free = live & (cluster.offer.count == 0) & ~events.pending(cluster)
+    return cluster.replace(**dict.fromkeys(limits, jnp.int32(0))), free
+
+
+@with_fusion_barrier
+def _next_outside_event(state: State, free: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The clock's next time, whether a job arrives then, and whether instead an executor fails or is repaired."""
+    goes_on, arrival, now = free & ~_at_rest(state), _next_admission(state), state.cluster.now
+    time = jnp.minimum(jnp.minimum(arrival, state.outages.next), HORIZON)
+    now, in_time = jnp.where(goes_on, jnp.maximum(time, now), now), goes_on & (time < HORIZON)
+    return now, in_time & (arrival == time), in_time & (arrival != time)
+
+
+def _charge_leftovers(state: State, left: jax.Array, now: jax.Array, params: DagParams) -> tuple[jax.Array, jax.Array]:
+    """The state's `stall`, and the job-milliseconds that it costs, if the episode ends with these jobs `left`."""
+    leaves_jobs = count(left) > 0
+
+    def charged(old: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        stall = leftovers.time_to_go(state, params)
+        cost = reduce_sum(jnp.where(left, stall - jnp.maximum(state.jobs.arrival - now, 0), 0))
+        return select(leaves_jobs, (stall, cost), old)
+
+    return if_any(leaves_jobs, charged, (state.stall, jnp.float32(0)))
+
+
 def transition(
     state: State, action: jax.Array, live: jax.Array, params: DagParams, ticks: int, max_steps: int = int(NEVER)
 ) -> tuple[State, dict[str, jax.Array]]:
     """The next state, with costs in job-milliseconds. Nothing changes unless it is `live`."""
     tables, before, numbers = params.tables, state.cluster.now, state.cluster.number
     cluster, granted, illegal = _commit(state.cluster, tables, action, live)
-    until = jnp.minimum(jnp.minimum(_next_admission(state), state.outages.next), HORIZON)
-    limits = {"until": jnp.where(live, until, -1), "next_arrival": _next_arrival(state)}
-    cluster = run_while(events.pending, events.tick, cluster.replace(**limits), tables, ticks, events.LANES)
-    free = live & (cluster.offer.count == 0) & ~events.pending(cluster)
-    cluster = cluster.replace(**dict.fromkeys(limits, jnp.int32(0)))
+    cluster, free = _run_executors(state.replace(cluster=cluster), tables, live, ticks)
     state, ended = _retire(state.replace(cluster=cluster, t=state.t + live, decisions=state.decisions + (granted > 0)))
 
-    goes_on, arrival = free & ~_at_rest(state), _next_admission(state)
-    time = jnp.minimum(jnp.minimum(arrival, state.outages.next), HORIZON)
-    now, in_time = jnp.where(goes_on, jnp.maximum(time, cluster.now), cluster.now), goes_on & (time < HORIZON)
-    now, arrives, strikes = fusion_barrier((now, in_time & (arrival == time), in_time & (arrival != time)))
+    now, arrives, strikes = _next_outside_event(state, free)
     state = _admit(state.replace(cluster=state.cluster.replace(now=now)), tables, arrives)
     state = if_any(strikes, lambda state: faults.happen(state, strikes, params.fault_multiplier), state)
 
     jobs, ends = state.jobs, live & _at_rest(state)
     spent = jnp.maximum(jnp.minimum(jobs.completion, now) - jnp.maximum(jobs.arrival, before), 0)
     left = state.unfinished & (ends | live & ((now >= HORIZON) | (state.t >= max_steps)))
-    leaves_jobs = count(left) > 0
-
-    def charged(old: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        stall = leftovers.time_to_go(state, params)
-        return select(
-            leaves_jobs, (stall, reduce_sum(jnp.where(left, stall - jnp.maximum(jobs.arrival - now, 0), 0))), old
-        )
-
-    stall, stall_cost = if_any(leaves_jobs, charged, (state.stall, jnp.float32(0)))
+    stall, stall_cost = _charge_leftovers(state, left, now, params)
     info = {
         "time_cost": reduce_sum(spent.astype(jnp.float32)),
         "stall_cost": stall_cost,

@@ -1,12 +1,12 @@
 """Task ends, landings and dispatches, one at a time. Each function changes nothing unless an event is `due`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int32
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, turns
@@ -25,6 +25,7 @@ from jaxcluster.envs.dag.types import (
     Commitment,
     Offer,
     Post,
+    Precedence,
     Queues,
     Tables,
     Tasks,
@@ -33,7 +34,7 @@ from jaxcluster.workloads.dags.types import FIRST, FRESH, REST
 
 ROUTINE_PER_TICK = 3
 LANES = 16  # episodes that a CPU ticks together
-ONE_INBOUND = 1 << vars(Tasks)["inbound"].shift
+_Routine = tuple[jax.Array, jax.Array, Tasks, jax.Array, jax.Array]  # all that a routine event changes
 
 
 def due(cluster: Cluster, time: jax.Array) -> jax.Array:
@@ -47,15 +48,15 @@ def pending(cluster: Cluster) -> jax.Array:
 def tick(cluster: Cluster, tables: Tables) -> Cluster:
     """Some routine events, if they are next, and then one of any kind."""
 
-    def changing(now: Cluster) -> Any:
+    def changing(now: Cluster) -> _Routine:
         return now.executors.end, now.executors.order, now.tasks, now.now, now.draws
 
-    def merged(end: Any, order: Any, tasks: Tasks, now: Any, draws: Any) -> Cluster:
+    def merged(end: jax.Array, order: jax.Array, tasks: Tasks, now: jax.Array, draws: jax.Array) -> Cluster:
         return cluster.replace(
             executors=cluster.executors.replace(end=end, order=order), tasks=tasks, now=now, draws=draws
         )
 
-    def routine(parts: Any) -> Any:
+    def routine(parts: _Routine) -> _Routine:
         return changing(_routine(merged(*parts), tables))
 
     after = merged(*turns(ROUTINE_PER_TICK, routine, changing(cluster)))
@@ -89,7 +90,10 @@ def pop(cluster: Cluster, source: jax.Array) -> tuple[Queues, Commitment, jax.Ar
     return Queues(jnp.where(here & (entry.count == 1), NO_SOURCE, queues.source), left), entry, head >= 0
 
 
-def _finish_stage(phase: jax.Array, children: jax.Array, stage: jax.Array, done: jax.Array, now: jax.Array) -> Any:
+@with_fusion_barrier
+def _finish_stage(
+    phase: jax.Array, children: jax.Array, stage: jax.Array, done: jax.Array, now: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """A job's phases once a stage is `done`, and whether that has made a child ready."""
     told, turn = children & done, count(phase >= DONE) + 1
     ready = told & (phase == -1)
@@ -107,10 +111,10 @@ def _backup(cluster: Cluster, job: jax.Array, phase: jax.Array, tasks: Tasks) ->
     """Where an executor of this job goes if its stage has no task left. Stages come after their parents, so the first
     that has demand is schedulable."""
     own = masked_argmin(phase, (job != NO_JOB) & (phase >= 0) & (tasks.demand > 0))
-    other = reduce_min(jnp.where(cluster.tasks.demand > 0, cluster.precedence, NEVER))
-    moved = _Place(other >> 8 & 1023, other & 255, jnp.int32(MOVING))
+    other = Precedence(reduce_min(jnp.where(cluster.tasks.demand > 0, cluster.precedence.word, NEVER)))
+    moved = _Place(other.slot, other.stage, jnp.int32(MOVING))
     pooled = _Place(job, jnp.int32(NO_STAGE), jnp.int32(POOLED))
-    return select(own >= 0, _Place(job, own, jnp.int32(RUNNING)), select(other != NEVER, moved, pooled))
+    return select(own >= 0, _Place(job, own, jnp.int32(RUNNING)), select(other.word != NEVER, moved, pooled))
 
 
 def _complete(cluster: Cluster, job: jax.Array) -> Cluster:
@@ -139,11 +143,11 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     on_stage = count((everyone.job == job) & (everyone.stage == stage) & (everyone.status == RUNNING))
     children = take(tables.children.reshape(-1, width), take(cluster.kind, job) * width + stage)
     leaves, done = fusion_barrier((leaves, leaves & (on_stage == 1)))
-    phase, unlocked = fusion_barrier(_finish_stage(take(cluster.phase, job), children, stage, done, now))
-    queues, entry, sent = pop(
-        cluster, fusion_barrier(jnp.where(dispatched, cluster.offer.source, jnp.where(leaves, cell, NO_SOURCE)))
-    )
+    phase, unlocked = _finish_stage(take(cluster.phase, job), children, stage, done, now)
+    source = fusion_barrier(jnp.where(dispatched, cluster.offer.source, jnp.where(leaves, cell, NO_SOURCE)))
+    queues, entry, sent = pop(cluster, source)
 
+    # The executor goes where it is sent, stays on its stage, or idles. If its stage has no task left, it backs up.
     to_job, to_stage = jnp.where(sent, entry.job, job), jnp.where(sent, entry.stage, stage)
     target, aims = to_job * width + to_stage, jnp.where(sent, to_job != NO_JOB, goes & ~leaves)
     backs_up = aims & ((to_job == NO_JOB) | (row(cluster.tasks, target).unstarted == 0))
@@ -154,6 +158,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     usual = _Place(*map(jnp.int32, select(aims, aimed, idle)))
     place = if_any(backs_up, lambda usual: select(backs_up, _backup(cluster, job, phase, tasks), usual), usual)
 
+    # Its next event is the end of a task, or of a move.
     starts, moves = goes & (place.status == RUNNING), goes & (place.status == MOVING)
     wave = jnp.where(lands | (stage == NO_STAGE), FRESH, jnp.where(place.stage == stage, REST, FIRST))
     peers = executors.attached(everyone, job) + lands
@@ -162,14 +167,14 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     post = post.replace(
         job=place.job, stage=jnp.where(place.status == POOLED, NO_STAGE, place.stage), status=place.status
     )
-    order, end, post, completed = fusion_barrier(
-        (jnp.where(goes, order, NEVER), end, post, jnp.where(done & (phase >= DONE).all(), job, -1))
-    )
+    order, completed = jnp.where(goes, order, NEVER), jnp.where(done & (phase >= DONE).all(), job, -1)
+    order, end, post, completed = fusion_barrier((order, end, post, completed))
     everyone = Post(jnp.where(cluster.executors.order == order, post.word, everyone.word))
 
+    # The stage that it was bound for loses an inbound executor. Its new stage gains one, or has a task started.
     cells = jnp.stack([target, place.job * width + place.stage])
-    arrives = jnp.where((sent | lands) & (to_job != NO_JOB), -ONE_INBOUND, 0)
-    changes = jnp.stack([arrives, jnp.where(moves, ONE_INBOUND, -starts.astype(jnp.int32))])
+    arrives = jnp.where((sent | lands) & (to_job != NO_JOB), -Tasks.inbound.one, 0)
+    changes = jnp.stack([arrives, jnp.where(moves, Tasks.inbound.one, -starts.astype(jnp.int32))])
     words = add_at(cluster.tasks.word, *fusion_barrier((cells, changes)))
     cluster = cluster.replace(
         tasks=Tasks(words),

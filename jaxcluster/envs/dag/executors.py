@@ -24,7 +24,7 @@ from jaxcluster.envs.dag.types import (
     Post,
     Tables,
 )
-from jaxcluster.workloads.dags.types import LEVELS
+from jaxcluster.workloads.dags.types import LEVELS, WAVES
 
 _LEVEL_BITS = 12  # of a draw choose the level, and the others an entry of its list
 
@@ -70,6 +70,18 @@ def attached(post: Post, job: jax.Array) -> jax.Array:
     return count((post.job == job) & (post.status != MOVING))
 
 
+def _draw_level(bits: jax.Array, peers: jax.Array) -> jax.Array:
+    """An index into LEVELS, from the low bits of a draw."""
+    return (take(_LEVELS, peers) + (bits & (2**_LEVEL_BITS - 1)).astype(jnp.int32)) >> _LEVEL_BITS
+
+
+def _draw_entry(bits: jax.Array, tables: Tables, which: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """An entry of one list of durations, from the high bits of a draw; and 1 if that list lacks the warm-up."""
+    start, length_and_cold = take(tables.lists, which)
+    uniform = (bits >> _LEVEL_BITS).astype(jnp.int32).astype(jnp.float32) * 2.0 ** (_LEVEL_BITS - 32)
+    return take(tables.durations, start + (uniform * (length_and_cold >> 1)).astype(jnp.int32)), length_and_cold & 1
+
+
 def duration(
     cluster: Cluster,
     tables: Tables,
@@ -82,12 +94,10 @@ def duration(
     """The next draw of a task's time. `wave` is FRESH, FIRST or REST, and the job has `peers` executors."""
     rules, middle = cluster.rules, np.uint32(2**31 + 2 ** (_LEVEL_BITS - 1))
     bits = jnp.where(rules.random_durations, word_at(rules.seed, cluster.draws), middle)
-    level = (take(_LEVELS, peers) + (bits & (2**_LEVEL_BITS - 1)).astype(jnp.int32)) >> _LEVEL_BITS
+    level = _draw_level(bits, peers)
     row = take(cluster.kind, job) * cluster.width + stage
-    start, length = take(tables.lists, (row * len(LEVELS) + level) * 3 + wave)
-    uniform = (bits >> _LEVEL_BITS).astype(jnp.int32).astype(jnp.float32) * 2.0 ** (_LEVEL_BITS - 32)
-    drawn = take(tables.durations, start + (uniform * (length >> 1)).astype(jnp.int32))
-    drawn += (length & 1) * rules.warmup_delay
+    drawn, cold = _draw_entry(bits, tables, (row * len(LEVELS) + level) * WAVES + wave)
+    drawn += cold * rules.warmup_delay
     # A task that is shortened here still ends past the horizon, so the episode is truncated.
     return jnp.where(slow, jnp.minimum(drawn * rules.straggler_slowdown, HORIZON).astype(jnp.int32), drawn)
 

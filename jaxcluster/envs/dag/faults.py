@@ -21,9 +21,9 @@ def happen(state: State, due: jax.Array, multiplier: ArrayLike) -> State:
 
     # The stage has one executor less to send on, so a commitment goes with it.
     queues, entry, dropped = events.pop(cluster, jnp.where(lost, cell, NO_SOURCE))
-    words = add_at(cluster.tasks.word, cell, jnp.where(strayed, -events.ONE_INBOUND, lost.astype(jnp.int32)))
+    words = add_at(cluster.tasks.word, cell, jnp.where(strayed, -Tasks.inbound.one, lost.astype(jnp.int32)))
     target = entry.job * cluster.width + entry.stage
-    words = add_at(words, target, jnp.where(dropped & (entry.job != NO_JOB), -events.ONE_INBOUND, 0))
+    words = add_at(words, target, jnp.where(dropped & (entry.job != NO_JOB), -Tasks.inbound.one, 0))
 
     after = post.replace(job=NO_JOB, stage=NO_STAGE, status=jnp.where(change < 0, DOWN, POOLED))
     everyone = Post(jnp.where(here, after.word, everyone.word))

@@ -14,6 +14,8 @@ from jaxcluster.envs.dag.types import (
     MOVING,
     NO_SOURCE,
     RUNNING,
+    Cluster,
+    Headcount,
     Observation,
     SeenJobs,
     SeenStages,
@@ -31,9 +33,18 @@ def _as_words(marks: jax.Array) -> jax.Array:
     return jnp.stack([bits.sum(1, dtype=jnp.int32) for bits in shifted], 1)
 
 
+def _headcount(cluster: Cluster) -> Headcount:
+    """For each slot."""
+    post, queues, slots = cluster.executors.post, cluster.queues, len(cluster.kind)
+    from_elsewhere = (queues.source != NO_SOURCE) & queues.entry.foreign
+    promised = jnp.where(from_elsewhere, queues.entry.count << Headcount.coming.shift, 0)
+    own = jnp.where(post.status == MOVING, jnp.int32(Headcount.coming.one), Headcount.attached.one)
+    return Headcount(fusion_barrier(segment_sum(own, post.job, slots) + segment_sum(promised, queues.entry.job, slots)))
+
+
 def observe(state: State, tables: Tables, executors: int) -> Observation:
     cluster, (slots, width) = state.cluster, state.cluster.phase.shape
-    post, queues, active = cluster.executors.post, cluster.queues, cluster.number >= 0
+    post, active = cluster.executors.post, cluster.number >= 0
     tasks, left = Tasks(cluster.tasks.word.reshape(slots, width)), cluster.phase < DONE
     parents = jnp.where(active[:, None, None], take(tables.parents, cluster.kind), 0)
     needy = fusion_barrier(_as_words(tasks.demand > 0))
@@ -48,18 +59,14 @@ def observe(state: State, tables: Tables, executors: int) -> Observation:
         schedulable=(tasks.demand > 0) & ~tasks.picked & (parents & needy[:, None] == 0).all(2),
         parents=parents,
     )
-
-    # Two sums in one: the attached executors in the low half of a word, and those on their way in the high half.
-    promised = jnp.where((queues.source != NO_SOURCE) & queues.entry.foreign, queues.entry.count << 16, 0)
-    sums = segment_sum(jnp.where(post.status == MOVING, jnp.int32(1 << 16), 1), post.job, slots)
-    sums = fusion_barrier(sums + segment_sum(promised, queues.entry.job, slots))
+    heads = _headcount(cluster)
     jobs = SeenJobs(
         active=active,
         number=cluster.number,
         age=jnp.where(active, cluster.now - take(state.jobs.arrival, cluster.number), 0).astype(jnp.float32) / 1000,
         work=(stages.unstarted * stages.duration).sum(1),
-        attached=sums & 0xFFFF,
-        holding=(sums & 0xFFFF) + (sums >> 16),
+        attached=heads.attached,
+        holding=heads.attached + heads.coming,
         is_source=(jnp.arange(slots, dtype=jnp.int32) == cluster.offer.job) & (cluster.offer.count > 0),
     )
     arrived, time = count(state.jobs.arrival <= cluster.now), cluster.now.astype(jnp.float32) / 1000

@@ -91,6 +91,21 @@ class Tasks(Packed):
         return self.unstarted - self.inbound
 
 
+class Precedence(Packed):
+    """Names a cell. The least word is the first stage of the oldest job, so one `min` both finds and names it."""
+
+    stage = Bits(8)
+    slot = Bits(10)
+    seniority = Bits(10)
+
+
+class Headcount(Packed):
+    """A job's executors. Both counts come from one sum of words."""
+
+    attached = Bits(16)
+    coming = Bits(15)  # committed or moving to it from elsewhere
+
+
 class Executors(struct.PyTreeNode):
     """The executors, padded with DOWN ones. Each has at most one event."""
 
@@ -148,10 +163,11 @@ class Cluster(struct.PyTreeNode):
         return self.phase.shape[1]
 
     @property
-    def precedence(self) -> jax.Array:
-        """[cells], rising with the age of the job and then with the stage. The low bits are the slot and the stage."""
+    def precedence(self) -> Precedence:
+        """For each cell."""
         slots, stages = (jnp.arange(size, dtype=jnp.int32) for size in self.phase.shape)
-        return ((self.seniority << 18 | slots << 8)[:, None] | stages).ravel()
+        by_slot = self.seniority << Precedence.seniority.shift | slots << Precedence.slot.shift
+        return Precedence((by_slot[:, None] | stages).ravel())
 
 
 class Jobs(struct.PyTreeNode):

@@ -27,22 +27,22 @@ _Loop = Callable[[Callable[[Any], jax.Array], Callable[[Any], Any], Any], Any]  
 def empty(seed: jax.Array, params: FleetParams, layout: Layout) -> State:
     """The cluster at the first arrival, before `admit`."""
     size, types = layout.slots, len(layout.gpus)
-    reals, whole = jnp.zeros(size, layout.real), jnp.zeros(size, jnp.int32)
-    speeds, first = jnp.zeros((types, size), layout.real), generator.first_arrival(params, layout)
+    floats, integers = jnp.zeros(size, layout.dtype), jnp.zeros(size, jnp.int32)
+    speeds, first = jnp.zeros((types, size), layout.dtype), generator.first_arrival(params, layout)
     slots = Slots(
         status=Status.of(size),
-        arrival=Arrival(whole, whole.astype(layout.clock), reals),
-        order=whole,
-        kind=whole,
-        weight=reals,
-        steps=whole,
-        begun=reals,
+        arrival=Arrival(integers, integers.astype(layout.clock), floats),
+        order=integers,
+        kind=integers,
+        weight=floats,
+        steps=integers,
+        begun=floats,
         speeds=speeds,
         claims=speeds,
-        pace=reals,
-        claimed_pace=reals,
-        fair_seconds=reals,
-        prompt_seconds=reals,
+        pace=floats,
+        claimed_pace=floats,
+        fair_seconds=floats,
+        prompt_seconds=floats,
         ledger=ledger.empty(size),
     )
     no = jnp.bool_(False)
@@ -58,7 +58,9 @@ def empty(seed: jax.Array, params: FleetParams, layout: Layout) -> State:
         slots=slots,
         health=Health.of(sum(layout.gpus)),
         up=jnp.array(layout.gpus, jnp.int32),
-        last=Round(whole - 1, whole - 1 if layout.packing else None, reals, speeds[:, 0], changed=no, stalled=no),
+        last=Round(
+            integers - 1, integers - 1 if layout.packing else None, floats, speeds[:, 0], changed=no, stalled=no
+        ),
         tally=scores.blank(layout),
     )
 
@@ -69,7 +71,7 @@ def age(time: jax.Array, arrival: Arrival) -> jax.Array:
 
 def equal_share(state: State, gang: jax.Array) -> jax.Array:
     """The part of the time that a job would run if all the jobs in the system had equally many GPUs."""
-    present = jnp.maximum(state.active + state.coming.number - state.waiting.number, 1).astype(state.layout.real)
+    present = jnp.maximum(state.active + state.coming.number - state.waiting.number, 1).astype(state.layout.dtype)
     return jnp.minimum(state.up.sum().astype(present.dtype) / (present * jnp.maximum(gang, 1)), 1)
 
 
@@ -86,7 +88,7 @@ def admit(state: State, params: FleetParams, block: int = 4) -> _Entered:
     An accelerator lets in a `block` of jobs, and then checks whether any are left.
     """
     before = state
-    start, in_blocks = (state, jnp.zeros((), state.layout.real)), functools.partial(_enter_in_blocks, block=block)
+    start, in_blocks = (state, jnp.zeros((), state.layout.dtype)), functools.partial(_enter_in_blocks, block=block)
     state, seconds = by_platform(start, params, cpu=_enter_all, accelerator=in_blocks)
     delayed = state.coming.number - jnp.maximum(state.waiting.number, before.coming.number)
     last = state.last.replace(changed=state.last.changed | (state.active > before.active))
@@ -141,7 +143,7 @@ def _arrive(state: State, seconds: jax.Array, params: FleetParams, loop: _Loop) 
 def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
     """Gives the free slots to the jobs that wait, in order of arrival."""
     layout = state.layout
-    mix = (np.array(layout.gpus) / sum(layout.gpus)).astype(layout.real)
+    mix = (np.array(layout.gpus) / sum(layout.gpus)).astype(layout.dtype)
 
     def possible(carry: _Seating) -> jax.Array:
         return _can_seat(state, *carry[:2])
@@ -151,7 +153,7 @@ def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
         job = fusion_barrier(generator.job(state.seed, arrival.number, params, layout))
         gang, speeds = take(params.kinds.gang, job.kind), take(params.kinds.alone, job.kind)
         claims = jnp.where(job.liar, overstated(speeds, params.overstatement), speeds)
-        pace, claimed_pace = ((each * mix).sum() / job.steps.astype(layout.real) for each in (speeds, claims))
+        pace, claimed_pace = ((each * mix).sum() / job.steps.astype(layout.dtype) for each in (speeds, claims))
         best = jnp.where(gang <= np.array(layout.gpus, np.int32), speeds, 0).max()
         entry = slots.replace(
             status=Status(jnp.int32(0)).replace(active=True, new=True, liar=job.liar, gang=gang),
@@ -165,7 +167,7 @@ def _seat(state: State, params: FleetParams, loop: _Loop) -> State:
             pace=pace,
             claimed_pace=claimed_pace,
             fair_seconds=equal_share(state, gang) * age(state.time, arrival),
-            prompt_seconds=PROMPT_SLOWDOWN * job.steps.astype(layout.real) / best + params.round_seconds,
+            prompt_seconds=PROMPT_SLOWDOWN * job.steps.astype(layout.dtype) / best + params.round_seconds,
         )
         slot, entry = fusion_barrier((jnp.where(possible(carry), masked_argmin(0, ~slots.status.active), -1), entry))
         slots = jax.tree.map(lambda old, new: jnp.where(one_hot(slot, layout.slots), new[..., None], old), slots, entry)

@@ -20,7 +20,9 @@ from jaxcluster.core.trajectory import Player, begin, play_step
 from jaxcluster.dynamics.arrays import count, masked_argmax, one_hot, take
 from jaxcluster.dynamics.loops import only_if, repeat
 from jaxcluster.envs.fleet.mechanism import Accounts, Allocation, Mechanism
-from jaxcluster.envs.fleet.types import Action, Observation
+from jaxcluster.envs.fleet.types import Action, FleetParams, Observation
+
+_Seating = tuple[jax.Array, jax.Array, jax.Array, jax.Array]  # a place in the queue, whether to go on, free GPUs, seats
 
 
 class Random(Policy[Observation, Action], Params):
@@ -64,15 +66,14 @@ class Fifo(Mechanism):
             liking = jnp.where(liking > 0, 1 + Stream(fold_in(key, 0)).uniform(*liking.shape), 0)
         need, queue, liking = fusion_barrier((need, queue, liking))
 
-        def seat(carry: Any) -> Any:
+        def seat(carry: _Seating) -> _Seating:
             place, going, free, seats = carry
             slot = take(queue, place)
             gang, likes = fusion_barrier((take(need, slot), liking[:, slot]))
             room = gang <= free
             going &= (gang == 0) | room.any()
-            best = fusion_barrier(
-                jnp.where(going & (gang > 0) & (room & (likes > 0)).any(), masked_argmax(likes, room), -1)
-            )
+            fits = going & (gang > 0) & (room & (likes > 0)).any()
+            best = fusion_barrier(jnp.where(fits, masked_argmax(likes, room), -1))
             free -= jnp.where(one_hot(best, len(free)), gang, 0)
             return place + 1, going & (place + 1 < length), free, seats.at[place].set(best, mode="drop")
 
@@ -111,15 +112,22 @@ class _Solved(Mechanism):
         # Gavel also hands out shares of types that are too small for a gang.
         usable = seen.faithful | seen.runnable
 
-        def solve(speeds: Any, up: Any, gang: Any, weight: Any, active: Any, beside: Any) -> Allocation:
+        def solve(
+            speeds: jax.Array,
+            up: jax.Array,
+            gang: jax.Array,
+            weight: jax.Array,
+            active: jax.Array,
+            beside: jax.Array | None,
+        ) -> Allocation:
             pairs = {} if beside is None else {"pair_throughputs": jnp.moveaxis(beside, 0, -1)}
             found = type(self).solver(speeds.T, up, gang, weight, active, **pairs)
             paired = None if found.pair_allocation is None else found.pair_allocation.T
             return Allocation(candidates.join(found.allocation.T, paired), ~found.converged)
 
-        beside = (
-            jobs.pair_throughputs * usable[:, :, None] if self.packs and jobs.pair_throughputs is not None else None
-        )
+        beside = None
+        if self.packs and jobs.pair_throughputs is not None:
+            beside = jobs.pair_throughputs * usable[:, :, None]
         arguments = jobs.throughputs * usable, seen.gpus.up, jobs.gang, jobs.weight, jobs.active, beside
         return only_if(due, solve, arguments, Allocation(shares, jnp.bool_(False)), self.solved_together)
 
@@ -151,7 +159,7 @@ class StrategyProof(_Solved):
 
 
 def count_allocations(
-    env: Environment, policy: Mechanism, episodes: int, seed: int = 0, params: Any = None
+    env: Environment, policy: Mechanism, episodes: int, seed: int = 0, params: FleetParams | None = None
 ) -> dict[str, np.ndarray]:
     """In each of the episodes that `evaluate` plays, the policy's `allocations` and how many were `unconverged`."""
     if not isinstance(policy, Mechanism):
@@ -162,7 +170,9 @@ def count_allocations(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _counts(env: Environment, policy: Mechanism, params: Any, seed: Any, indices: Any) -> dict[str, jax.Array]:
+def _counts(
+    env: Environment, policy: Mechanism, params: FleetParams, seed: jax.Array, indices: jax.Array
+) -> dict[str, jax.Array]:
     def episode(key: jax.Array) -> dict[str, jax.Array]:
         def step(player: Player) -> Player:
             return play_step(env, policy, key, player.state.t, player, params)[0]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger
 from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, row, segment_sum, take
@@ -50,27 +50,25 @@ def transition(
     placement = selection.choose(state, action, beside)
     if action.hold is not None:
         placement = _without_holders(placement, action.hold)
-    slots, work = fusion_barrier(_run(state, placement, beside, params))
+    slots, work = _run(state, placement, beside, params)
     dropped = slots.status.active & (slots.status.failures == MOST_FAILURES)
     leaving = work.finished | dropped
-    state = fusion_barrier(_advance_clock(state, work, count(leaving), params))
+    state = _advance_clock(state, work, count(leaving), params)
 
-    elapsed = (state.time - before.time).astype(layout.real)
+    # The seconds that jobs spent in the system in this round, and the part of them that was past a fair finish.
+    elapsed = (state.time - before.time).astype(layout.dtype)
     stay = jnp.where(leaving, work.seconds, jnp.where(slots.status.active, elapsed, 0))
     share = admission.equal_share(before, slots.status.gang)
     fair_seconds = slots.fair_seconds + share * stay
     overdue = jnp.clip((slots.pace * fair_seconds - 1) / jnp.maximum(slots.pace * share, 1e-30), 0, stay).sum()
-    seconds = stay.sum() + elapsed * (before.coming.number - before.waiting.number).astype(layout.real)
+    seconds = stay.sum() + elapsed * (before.coming.number - before.waiting.number).astype(layout.dtype)
     ages = admission.age(before.time, slots.arrival) + stay
 
     state = _account(state.replace(slots=slots.replace(fair_seconds=fair_seconds)), placement, work)
     state = _release(state, ages, work.finished, dropped, state.out_of_time & ~before.done & layout.faithful)
-    state, newcomers = admission.admit(_afflict(state, draws, params), params)
+    state, newcomers = admission.admit(_fail_and_repair(state, draws, params), params)
     if not layout.faithful:
-        cut, nothing = state.out_of_time & ~state.terminated & ~before.done, jnp.zeros((), layout.real)
-        tally, to_go, late = skip_unless(
-            cut, lambda old: select(cut, leftovers.charge(state, params), old), (state.tally, nothing, nothing)
-        )
+        tally, to_go, late = _charge_if(state.out_of_time & ~state.terminated & ~before.done, state, params)
         state, seconds, overdue = state.replace(tally=tally), seconds + to_go, overdue + late
 
     def hours(value: jax.Array) -> jax.Array:
@@ -85,11 +83,18 @@ def transition(
     return select(before.done, before, state), -terms["time_cost"] - terms["unfairness_cost"], terms | events
 
 
+def _charge_if(cut_off: jax.Array, state: State, params: FleetParams) -> tuple[Tally, jax.Array, jax.Array]:
+    """`leftovers.charge` for an episode that has just been cut off, and nothing for any other."""
+    nothing = jnp.zeros((), state.layout.dtype)
+    no_charge = state.tally, nothing, nothing
+    return skip_unless(cut_off, lambda old: select(cut_off, leftovers.charge(state, params), old), no_charge)
+
+
 def blank_info(layout: Layout) -> dict[str, jax.Array]:
     """The `info` of a reset, with the keys that `transition` gives."""
     nobody = jnp.full(layout.slots, -1, jnp.int32)
     terms = dict.fromkeys(("time_cost", "unfairness_cost"), jnp.float32(0))
-    return terms | {"ran_on": nobody, "finished": nobody, "jct": jnp.zeros(layout.slots, layout.real)}
+    return terms | {"ran_on": nobody, "finished": nobody, "jct": jnp.zeros(layout.slots, layout.dtype)}
 
 
 def _without_holders(placement: Placement, hold: jax.Array) -> Placement:
@@ -103,9 +108,10 @@ def _on_type(by_type: jax.Array, gpu_type: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, [jnp.where(gpu_type == k, values, 0) for k, values in enumerate(by_type)])
 
 
+@with_fusion_barrier
 def _run(state: State, placement: Placement, beside: jax.Array | None, params: FleetParams) -> tuple[Slots, _Work]:
-    slots, real, (gpu_type, partner) = state.slots, state.layout.real, placement
-    ran, length = gpu_type >= 0, jnp.asarray(params.round_seconds, real)
+    slots, dtype, (gpu_type, partner) = state.slots, state.layout.dtype, placement
+    ran, length = gpu_type >= 0, jnp.asarray(params.round_seconds, dtype)
     speed = alone = fusion_barrier(_on_type(slots.speeds, gpu_type))
     if beside is not None and partner is not None:
         speed = jnp.where(partner >= 0, beside[gpu_type, np.arange(len(ran)), partner], alone)
@@ -115,24 +121,24 @@ def _run(state: State, placement: Placement, beside: jax.Array | None, params: F
     finished, divisor = ran & (done == slots.steps), jnp.where(ran, speed, 1)
     status = slots.status.replace(new=False)
     if state.layout.faithful:
-        seconds, failed = done.astype(real) / divisor, ran & (done < status.gang)
+        seconds, failed = done.astype(dtype) / divisor, ran & (done < status.gang)
         credited = jnp.where(ran & ~failed, fusion_barrier(state.time + seconds) - state.last_work, 0)
         done, finished = jnp.where(failed, 0, done), finished & ~failed
         status = status.replace(failures=jnp.where(failed, status.failures + 1, jnp.where(ran, 0, status.failures)))
     else:
-        to_finish = jnp.minimum((done.astype(real) - slots.begun) / divisor, length)
+        to_finish = jnp.minimum((done.astype(dtype) - slots.begun) / divisor, length)
         credited = seconds = jnp.where(finished, to_finish, jnp.where(ran, length, 0))
         slots, failed = slots.replace(begun=reach - jnp.floor(reach)), jnp.zeros_like(ran)
 
     # Running a job shows whether its speed is what it claims. The stakes are high on its fastest type.
-    entry = ledger.entry(
-        _on_type(slots.claims, gpu_type) != alone, alone == functools.reduce(jnp.maximum, slots.speeds)
-    )
+    misstated = _on_type(slots.claims, gpu_type) != alone
+    entry = ledger.entry(misstated, high_stakes=alone == functools.reduce(jnp.maximum, slots.speeds))
     record = ledger.record(slots.ledger, fusion_barrier(jnp.where(ran, entry, 0)))
     work = _Work(seconds, credited, finished, failed)
     return slots.replace(status=status, steps=slots.steps - done, ledger=record), work
 
 
+@with_fusion_barrier
 def _advance_clock(state: State, work: _Work, leaving: jax.Array, params: FleetParams) -> State:
     layout, longest = state.layout, work.seconds.max()
     next_arrival = jnp.where(state.coming.number < layout.jobs, state.coming.time, state.time)
@@ -143,7 +149,7 @@ def _advance_clock(state: State, work: _Work, leaving: jax.Array, params: FleetP
         state = state.replace(last_work=jnp.where(ran, time, state.last_work))
     else:
         time = jnp.maximum(state.time + params.round_seconds, jnp.where(empty, next_arrival, 0))
-        makespan = state.time.astype(layout.real) + jnp.where(empty, longest, params.round_seconds)
+        makespan = state.time.astype(layout.dtype) + jnp.where(empty, longest, params.round_seconds)
     last = state.last.replace(changed=(leaving > 0) | work.failed.any(), stalled=time == state.time)
     return state.replace(t=state.t + 1, time=time, last=last, tally=state.tally.replace(makespan=makespan))
 
@@ -171,9 +177,8 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
     def one_more(carry: tuple[jax.Array, jax.Array, jax.Array, Tally]) -> tuple[jax.Array, jax.Array, jax.Array, Tally]:
         slot, pending, order, tally = carry
         columns = slots.arrival.number, order, finished, dropped, ages, progress, in_time, slots.status, slots.weight
-        number, place, has_finished, was_dropped, seconds, fairness, prompt, status, weight = fusion_barrier(
-            row(columns, slot)
-        )
+        job = fusion_barrier(row(columns, slot))
+        number, place, has_finished, was_dropped, seconds, fairness, prompt, status, weight = job
         measured = (slot >= 0) & (number >= window.start) & (number < window.stop)
         tally = scores.with_job(tally, measured & ~was_dropped, seconds, fairness, prompt, status.liar, weight).replace(
             finished=tally.finished + (measured & has_finished), dropped=tally.dropped + (measured & was_dropped)
@@ -189,11 +194,10 @@ def _release(state: State, ages: jax.Array, finished: jax.Array, dropped: jax.Ar
     return state.replace(slots=slots, active=state.active - count(leaving), tally=tally)
 
 
-def _afflict(state: State, draws: jax.Array, params: FleetParams) -> State:
+def _fail_and_repair(state: State, draws: jax.Array, params: FleetParams) -> State:
     gpus = state.layout.gpus
-    health = fusion_barrier(
-        FAULTS.strike(FAULTS.recover(state.health), draws, params.failure_probability, False, False)
-    )
+    health = FAULTS.strike(FAULTS.recover(state.health), draws, params.failure_probability, major=False, minor=False)
+    health = fusion_barrier(health)
     type_of = jnp.asarray(np.repeat(np.arange(len(gpus), dtype=np.int32), gpus))
     up = segment_sum((health.down == 0).astype(jnp.int32), type_of, len(gpus))
     last = state.last.replace(changed=state.last.changed | (up != state.up).any())

@@ -36,6 +36,6 @@ class Priorities(FlatAction):
 
 def flat_action(env: Environment) -> FlatAction:
     own = env.action_space
-    return (
-        Priorities(own.spaces) if isinstance(own, spaces.Tree) and isinstance(own.spaces, Action) else by_default(own)
-    )
+    if isinstance(own, spaces.Tree) and isinstance(own.spaces, Action):
+        return Priorities(own.spaces)
+    return by_default(own)

@@ -38,7 +38,7 @@ def _stream(seed: jax.Array, index: jax.Array) -> Stream:
 def first_arrival(params: FleetParams, layout: Layout) -> Arrival:
     if isinstance(params, TraceParams):
         return _recorded(jnp.int32(0), params)
-    return Arrival(jnp.int32(0), jnp.zeros((), layout.clock), jnp.zeros((), layout.real))
+    return Arrival(jnp.int32(0), jnp.zeros((), layout.clock), jnp.zeros((), layout.dtype))
 
 
 def _recorded(number: jax.Array, params: TraceParams) -> Arrival:
@@ -50,7 +50,7 @@ def next_arrival(seed: jax.Array, last: Arrival, params: FleetParams, layout: La
     if isinstance(params, TraceParams):
         return _recorded(number, params)
     assert isinstance(params, GeneratorParams)
-    gap = (-params.arrival_gap * jnp.log1p(-_stream(seed, 2 * number).uniform())).astype(layout.real) - last.lead
+    gap = (-params.arrival_gap * jnp.log1p(-_stream(seed, 2 * number).uniform())).astype(layout.dtype) - last.lead
     if layout.faithful:
         return Arrival(number, last.time + gap, last.lead)
     whole = jnp.ceil(gap)
@@ -75,5 +75,5 @@ def job(seed: jax.Array, number: jax.Array, params: FleetParams, layout: Layout)
     kind = choices[gang, between(1, choices[gang, 0], model)]
     minutes = 10 ** jnp.where(class_ < _LONG_JOBS, 3 + length, 1.5 + 1.5 * length)
     steps = jnp.ceil(60 * minutes * params.duration_scale * take(params.kinds.reference, kind))
-    weight = jnp.where(weight < params.priority_probability, PRIORITY_WEIGHT, 1).astype(layout.real)
+    weight = jnp.where(weight < params.priority_probability, PRIORITY_WEIGHT, 1).astype(layout.dtype)
     return Job(kind, jnp.clip(steps, 1, MOST_STEPS).astype(jnp.int32), weight, liar, steps > MOST_STEPS)

@@ -39,7 +39,7 @@ def _seconds_waited(state: State, params: FleetParams) -> jax.Array:
         following = generator.next_arrival(state.seed, carry[0], params, state.layout)
         return select(more(carry), (following, carry[1] + admission.age(state.time, carry[0])), carry)
 
-    return repeat(more, one_more, (state.waiting, jnp.zeros((), state.layout.real)))[1]
+    return repeat(more, one_more, (state.waiting, jnp.zeros((), state.layout.dtype)))[1]
 
 
 def _scored(state: State, seconds: jax.Array, unseen_pace: jax.Array) -> Tally:
@@ -70,11 +70,11 @@ def charge(state: State, params: FleetParams) -> tuple[Tally, jax.Array, jax.Arr
     gpus, active = np.array(layout.gpus, np.int32), slots.status.active
     usable = (kinds.alone > 0) & (kinds.gang[:, None] <= gpus)
     slowest = jnp.where(usable, kinds.alone, np.inf).min(1)
-    unseen = _unseen(state, params, slowest, (kinds.alone * (gpus / gpus.sum()).astype(layout.real)).sum(1))
-    work, pace = (value.astype(layout.real) for value in unseen)
+    unseen = _unseen(state, params, slowest, (kinds.alone * (gpus / gpus.sum()).astype(layout.dtype)).sum(1))
+    work, pace = (value.astype(layout.dtype) for value in unseen)
     work += jnp.where(active, (slots.steps - slots.begun) / take(slowest, slots.kind), 0).sum()
 
-    length = jnp.asarray(params.round_seconds, layout.real)
+    length = jnp.asarray(params.round_seconds, layout.dtype)
     seconds = jnp.minimum(layout.max_steps * length, HORIZON + length) + work
     in_all = (state.active + layout.jobs - state.waiting.number) * seconds
     so_far = jnp.where(active, admission.age(state.time, slots.arrival), 0).sum() + _seconds_waited(state, params)

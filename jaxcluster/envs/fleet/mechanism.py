@@ -114,9 +114,8 @@ class Mechanism(Policy[Observation, Action], Params):
 
     def _reallocate(self, key: jax.Array, accounts: Accounts, seen: Observation) -> Accounts:
         half, since = _half_round(seen), accounts.since(seen)
-        due = fusion_barrier(
-            accounts.stale & ((accounts.allocated_at == -(not seen.faithful)) | (since >= self.interval))
-        )
+        is_first = accounts.allocated_at == (0 if seen.faithful else -1)
+        due = fusion_barrier(accounts.stale & (is_first | (since >= self.interval)))
         # The product is stored, so that it is rounded before the sum, as Gavel's is.
         owed = fusion_barrier(accounts.shares * since) if seen.faithful else accounts.shares * since
         needed = due & seen.jobs.active.any()
@@ -160,13 +159,11 @@ def _half_round(seen: Observation) -> jax.Array:
 
 def _gavel_ranks(accounts: Accounts, seen: Observation, candidates: Candidates) -> jax.Array:
     """Within each type: by share over the part of the time received, then by deficit, by share, and by age."""
-    fraction = fusion_barrier(
-        accounts.received / jnp.maximum(accounts.totals, 1e-30)[:, None]
-    )  # or XLA merges the divisions
+    # Without the barrier, XLA merges this division with the next.
+    fraction = fusion_barrier(accounts.received / jnp.maximum(accounts.totals, 1e-30)[:, None])
     priority = jnp.where(accounts.shares > 0, accounts.shares / jnp.where(fraction > 0, fraction, 1), 0)
     age = jnp.broadcast_to(candidates.combine(jnp.minimum, seen.jobs.order), priority.shape)
     places = jax.lax.broadcasted_iota(jnp.int32, priority.shape, 1)
-    ranked = jax.lax.sort((-priority, -accounts.deficits, -accounts.shares, age, places), num_keys=5, is_stable=False)[
-        -1
-    ]
+    keys = -priority, -accounts.deficits, -accounts.shares, age, places
+    ranked = jax.lax.sort(keys, num_keys=len(keys), is_stable=False)[-1]
     return -jnp.put_along_axis(places, ranked, places, axis=1, inplace=False)

@@ -61,7 +61,7 @@ def observation_space(layout: Layout) -> Tree:
     types, slots, largest = len(layout.gpus), layout.slots, max(layout.gpus)
 
     def amounts(*shape: int) -> Any:
-        return Box(0, math.inf, shape, layout.real)
+        return Box(0, math.inf, shape, layout.dtype)
 
     jobs = JobView(
         active=bool_box(slots),

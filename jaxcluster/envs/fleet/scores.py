@@ -10,7 +10,7 @@ from jaxcluster.envs.fleet.types import HOUR, LONGEST_KEPT, Group, Layout, State
 
 
 def blank(layout: Layout) -> Tally:
-    zero, none, by_type = jnp.zeros((), layout.real), jnp.int32(0), jnp.zeros(len(layout.gpus), layout.real)
+    zero, none, by_type = jnp.zeros((), layout.dtype), jnp.int32(0), jnp.zeros(len(layout.gpus), layout.dtype)
     nobody = Group(none, none, none, Total(zero, zero))
     return Tally(
         everyone=nobody,
@@ -18,7 +18,7 @@ def blank(layout: Layout) -> Tally:
         prioritized=nobody,
         fairness=Total(zero, zero),
         worst_fairness=zero,
-        longest=jnp.zeros(min(LONGEST_KEPT, len(layout.measured) // 100 + 1), layout.real),
+        longest=jnp.zeros(min(LONGEST_KEPT, len(layout.measured) // 100 + 1), layout.dtype),
         finished=none,
         dropped=none,
         delayed=none,
@@ -62,7 +62,7 @@ def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
     charged = state.out_of_time & ~state.terminated & (not layout.faithful)
 
     def mean(total: Total, group: Group) -> jax.Array:
-        return total.value / jnp.maximum(group.jobs, 1).astype(layout.real)
+        return total.value / jnp.maximum(group.jobs, 1).astype(layout.dtype)
 
     def mean_hours(group: Group) -> jax.Array:
         """A group may have members among the jobs that a cut-off episode never saw, so there it is not left empty."""
@@ -77,7 +77,7 @@ def metrics(state: State, prices: tuple[float, ...]) -> dict[str, jax.Array]:
         "priority_jct": mean_hours(tally.prioritized),
         "makespan": (tally.makespan + jnp.where(charged, tally.longest[0], 0)) / HOUR,
         "utilization_rate": tally.busy.value.sum() / jnp.where(offered > 0, offered, 1),
-        "cost": (tally.busy.value * np.array(prices, layout.real)).sum() / HOUR,
+        "cost": (tally.busy.value * np.array(prices, layout.dtype)).sum() / HOUR,
         "finish_time_fairness": mean(tally.fairness, tally.everyone),
         "worst_finish_time_fairness": tally.worst_fairness,
         "on_time_rate": ratio(tally.everyone.on_time, tally.everyone.jobs),

@@ -42,6 +42,21 @@ def _highest(keys: jax.Array) -> jax.Array:
     return reduce_max(functools.reduce(jnp.maximum, keys))
 
 
+def _break_tie(
+    keys: jax.Array, best: jax.Array, age: jax.Array, from_last: jax.Array, index: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The row, or -1, and the column of a `best` key. Ties go to the older job, and then to the faster type.
+
+    The age, the row counted `from_last` and the column's `index` share a word, so one `min` finds all three.
+    """
+    rows, size = keys.shape
+    index_bits, row_bits = (size - 1).bit_length(), (rows - 1).bit_length()
+    ties = jnp.where(keys == best, (age << row_bits | from_last) << index_bits | index, _LAST)
+    tied = reduce_min(functools.reduce(jnp.minimum, ties))
+    row = jnp.where(best > _OUT, rows - 1 - (tied >> index_bits & (1 << row_bits) - 1), -1)
+    return row, tied & (1 << index_bits) - 1
+
+
 def choose(state: State, action: Action, pair_speeds: jax.Array | None) -> Placement:
     """Serves candidates in falling priority, and skips those that no longer fit."""
     layout, slots = state.layout, state.slots
@@ -89,28 +104,22 @@ def _fill(
         gpu_type = functools.reduce(jnp.maximum, jnp.where(certain, types[:, None], -1), placement.gpu_type)
         keys, placement = jnp.where(certain, _OUT, keys), Placement(gpu_type, None)
 
-    # Ties go to the older job, and then to the faster type.
     rows, size = keys.shape
-    shift, row_bits = (size - 1).bit_length(), (rows - 1).bit_length()
     from_last = jnp.arange(rows, dtype=jnp.int32)[::-1, None]
     index, slot = jnp.arange(size, dtype=jnp.int32), jnp.arange(candidates.slots, dtype=jnp.int32)
 
     def serve(search: _Search) -> _Search:
         keys, best, free, (gpu_type, partner) = search
-        ties = jnp.where(keys == best, (age << row_bits | from_last) << shift | index, _LAST)
-        tied = reduce_min(functools.reduce(jnp.minimum, ties))
-        row = jnp.where(best > _OUT, rows - 1 - (tied >> shift & (1 << row_bits) - 1), -1)
-        first = second = chosen = tied & (1 << shift) - 1
+        row, chosen = _break_tie(keys, best, age, from_last, index)
+        first = second = chosen
         if candidates.packing:
             first, second = (take(members, chosen) for members in candidates.members)
         free -= jnp.where(one_hot(row, rows), take(gang, chosen), 0)
-        first, second, its_type, free = fusion_barrier(
-            (*(jnp.where(row < 0, -1, x) for x in (first, second)), take(types, row), free)
-        )
+        first, second = (jnp.where(row < 0, -1, member) for member in (first, second))
+        first, second, its_type, free = fusion_barrier((first, second, take(types, row), free))
         served = (slot == first) | (slot == second)
-        keys = fusion_barrier(
-            jnp.where(candidates.combine(jnp.logical_or, served) | (gang > free[:, None]), _OUT, keys)
-        )
+        out = candidates.combine(jnp.logical_or, served) | (gang > free[:, None])
+        keys = fusion_barrier(jnp.where(out, _OUT, keys))
         if partner is not None:
             partner = jnp.where(served & (first != second), first + second - slot, partner)
         return _Search(keys, _highest(keys), free, Placement(jnp.where(served, its_type, gpu_type), partner))

@@ -38,12 +38,12 @@ class Layout:
     max_steps: int
     faithful: bool
     packing: bool
-    real: np.dtype
+    dtype: np.dtype  # of speeds and times
 
     @property
     def clock(self) -> np.dtype:
         """The default mode counts whole seconds, and keeps fractions apart."""
-        return self.real if self.faithful else np.dtype(np.int32)
+        return self.dtype if self.faithful else np.dtype(np.int32)
 
 
 class Kinds(struct.PyTreeNode):

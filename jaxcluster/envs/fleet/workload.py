@@ -96,7 +96,7 @@ class Cluster:
         return self.table.alone * (self.table.size <= np.array(self.gpus)[:, None])
 
     def kinds(self, layout: Layout, generated: bool) -> Kinds:
-        table, real = self.table, layout.real
+        table, dtype = self.table, layout.dtype
         choices, drawn = np.zeros((len(GANG_SIZES), table.size.size + 1), np.int32), np.zeros(0, int)
         for row, size in zip(choices, GANG_SIZES, strict=True):
             # A size that fits nowhere gives way to the next smaller one.
@@ -111,9 +111,9 @@ class Cluster:
             if table.paired is None or not table.paired.any():
                 raise UsageError("packing needs throughputs for pairs of jobs, and the table has none")
             runs = (table.paired > 0) & (table.alone > 0)[:, :, None] & (table.size == table.size[:, None])
-            paired = np.where(runs & runs.mT, table.paired, 0).astype(real)
+            paired = np.where(runs & runs.mT, table.paired, 0).astype(dtype)
         gang = np.minimum(table.size, MOST_GPUS).astype(np.int32)
-        return Kinds(gang, table.alone.T.astype(real), paired, self.reference.astype(real), choices)
+        return Kinds(gang, table.alone.T.astype(dtype), paired, self.reference.astype(dtype), choices)
 
 
 def _mean_speeds(alone: np.ndarray) -> np.ndarray:
@@ -174,5 +174,9 @@ class Jobs:
                 raise UsageError(f"trace spans {time[-1]:,.0f} seconds, and the limit is {HORIZON // 2:,} (17 years)")
         kind, steps = self.kind.astype(np.int32), self.steps.astype(np.int32)
         return Trace(
-            time.astype(layout.clock), (time - submit).astype(layout.real), kind, steps, self.weight.astype(layout.real)
+            time.astype(layout.clock),
+            (time - submit).astype(layout.dtype),
+            kind,
+            steps,
+            self.weight.astype(layout.dtype),
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import fold_in
@@ -16,16 +17,23 @@ from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import dynamics, runs
 from jaxcluster.envs.queue.types import PARTS, Pick, State
 
+_MAGNITUDE = np.int32(0x7FFFFFFF)
+_Usage = tuple[jax.Array, jax.Array, jax.Array]  # each user's decayed usage and present GPUs, and the time of both
+
 
 def _candidates(state: State) -> jax.Array:
     return state.waiting & (state.jobs.size <= state.up)
 
 
+def _ordered_integers(floats: jax.Array) -> jax.Array:
+    """int32 in the same order as the float32, whose bits are a sign and a magnitude."""
+    bits = jax.lax.bitcast_convert_type(floats, jnp.int32)
+    return jnp.where(bits < 0, -(bits & _MAGNITUDE), bits)
+
+
 def _lowest(keys: jax.Array, state: State) -> jax.Array:
     """The oldest candidate among those with the lowest key, or -1. Two plain minima are quicker than `argmin`."""
-    if keys.dtype == jnp.float32:  # as integers in the same order
-        bits = jax.lax.bitcast_convert_type(keys, jnp.int32)
-        keys = jnp.where(bits < 0, -(bits & NEVER), bits)
+    keys = _ordered_integers(keys) if keys.dtype == jnp.float32 else keys
     keys = fusion_barrier(jnp.where(_candidates(state), keys, NEVER))
     return masked_argmin(0, keys == jnp.minimum(reduce_min(keys), NEVER - 1))
 
@@ -104,11 +112,11 @@ class FairShare(Baseline):
 
     half_life: float = param(7 * 86400.0, "seconds in which past usage loses half its weight", low=1, high=10**12)
 
-    def init(self, state: State) -> Any:
+    def init(self, state: State) -> _Usage:
         nothing = jnp.zeros(state.layout.users, jnp.float32)
         return nothing, nothing, state.now
 
-    def act(self, key: jax.Array, memory: Any, state: State) -> tuple[Any, Pick]:
+    def act(self, key: jax.Array, memory: _Usage, state: State) -> tuple[_Usage, Pick]:
         usage, held, before = memory
         jobs, running, users = state.jobs, state.running, state.layout.users
         usage -= (held - usage) * jnp.expm1((before - state.now).astype(jnp.float32) * math.log(2) / self.half_life)

@@ -71,9 +71,8 @@ def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.A
     job, setbacks = row((state.jobs, state.setbacks), chosen)
     end = state.now + runs.seconds_needed(job.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
     slot = masked_argmin(0, state.running.size == 0)
-    at, slot, size, end, due = fusion_barrier(
-        (*select(starts, (chosen, slot, job.size, end), (-1, -1, 0, NEVER)), state.now + job.estimate)
-    )
+    run = select(starts, (chosen, slot, job.size, end), (-1, -1, 0, NEVER))
+    at, slot, size, end, due = fusion_barrier((*run, state.now + job.estimate))
     state = state.replace(
         started=jnp.where(one_hot(at, len(state.started)), state.now, state.started),
         running=runs.add(state.running, slot, at, size, end, due),
@@ -123,6 +122,17 @@ def _asks(state: State) -> jax.Array:
     return (state.smallest <= state.free) & (jnp.minimum(state.next_submit, _next_change(state)) > state.now)
 
 
+def _advance_clock(state: State, change: jax.Array, goes_on: jax.Array) -> tuple[State, jax.Array, jax.Array]:
+    """To the next `change`. Also whether a job ends then, and whether instead a node fails or is repaired.
+
+    With no event left before the horizon, the clock runs out.
+    """
+    happens, now = goes_on & (change < HORIZON), jnp.where(goes_on, jnp.minimum(change, HORIZON), state.now)
+    ends, strikes = happens & (state.next_end == change), happens & (state.next_end != change)
+    ends, strikes, now, arrived = fusion_barrier((ends, strikes, now, state.arrived))
+    return state.replace(now=now, arrived=arrived), ends, strikes
+
+
 def transition(
     state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int
 ) -> tuple[State, dict[str, jax.Array]]:
@@ -138,11 +148,8 @@ def transition(
     state = _arrive(state, jnp.where(goes_on, jnp.minimum(change, HORIZON - 1), -1), rows)
     goes_on &= ~(arrives & (_asks(state) | (state.next_submit <= change)))
 
-    # With no event left before the horizon, the clock runs out.
-    happens, now = goes_on & (change < HORIZON), jnp.where(goes_on, jnp.minimum(change, HORIZON), state.now)
-    ends, strikes = happens & (state.next_end == change), happens & (state.next_end != change)
-    ends, strikes, now, arrived = fusion_barrier((ends, strikes, now, state.arrived))
-    state, finished = _finish(state.replace(t=state.t + live, now=now, arrived=arrived), ends)
+    state, ends, strikes = _advance_clock(state, change, goes_on)
+    state, finished = _finish(state.replace(t=state.t + live), ends)
     wait, slowdown = scores.accrued(state, before, finished)
     if state.outages is not None:
         state, setback = faults.happen(state, strikes, params)

@@ -15,6 +15,7 @@ from jaxcluster.envs.queue import runs, scores
 from jaxcluster.envs.queue.types import Jobs, LoggedFaults, ModelledFaults, QueueParams, Setbacks, State
 
 _CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "busy", "next_end", "smallest", "faults")
+_Carry = tuple[jax.Array, dict[str, Any], jax.Array]  # what is still to do, those fields, and the slowdown so far
 
 
 def begin(
@@ -115,13 +116,13 @@ def _happen_in_turn(state: State, due: jax.Array, params: QueueParams) -> tuple[
     def changing(now: State) -> dict[str, Any]:
         return {name: getattr(now, name) for name in _CHANGING}
 
-    def requeue_one(carry: Any) -> Any:
+    def requeue_one(carry: _Carry) -> _Carry:
         hit, parts, cost = carry
         slot = masked_argmin(0, hit)
         now, added = _requeue(merged(parts), slot)
         return hit & ~one_hot(slot, len(hit)), changing(now), cost + added
 
-    def event(carry: Any) -> Any:
+    def event(carry: _Carry) -> _Carry:
         due, parts, cost = carry
         now, hit = _strike(merged(parts), due, params)
         _, parts, cost = repeat(lambda carry: carry[0].any(), requeue_one, (hit, changing(now), cost))

@@ -82,9 +82,8 @@ def charge(state: State) -> tuple[jax.Array, jax.Array]:
     jobs, running, (to_go, final, _) = state.jobs, state.running, _played_out(state)
     delay = jnp.maximum(jnp.where(state.started < 0, state.now, state.started) - jobs.submit - state.setbacks.saved, 0)
     more = final - added_slowdown(jobs.duration, jnp.int32(0), delay)
-    unfinished = reduce_sum(jnp.where(state.started < 0, more, 0)) + reduce_sum(
-        (running.size > 0) * take(more, running.row)
-    )
+    unfinished = reduce_sum(jnp.where(state.started < 0, more, 0))
+    unfinished += reduce_sum((running.size > 0) * take(more, running.row))
     return reduce_sum(to_go) / HOUR, unfinished
 
 

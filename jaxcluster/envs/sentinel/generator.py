@@ -40,6 +40,7 @@ def start(task: Task, demands: Demands, behaviour: jax.Array, difficulty: Diffic
     """The state at t = 0 of a given instance. `demands` is `padded`."""
     real = jnp.arange(len(demands)) < task.jobs
     zero, prior = jnp.int32(0), jnp.full(WORKERS, 1000, jnp.int32)
+    every_job = jnp.int32(2**task.jobs - 1)  # as a bit set
     return State(
         task=task,
         t=zero,
@@ -56,9 +57,19 @@ def start(task: Task, demands: Demands, behaviour: jax.Array, difficulty: Diffic
             types.Reports.of(WORKERS),
             types.Claims.of(WORKERS),
         ),
-        adversary=types.Adversary(level=jnp.int32(1), last_attack=jnp.int32(-5), seen=zero),
+        adversary=types.Adversary(
+            level=jnp.int32(types.FAKE_COMPLETION), last_attack=jnp.int32(-types.ATTACK_GAP), seen=zero
+        ),
         counters=types.Counters(*[zero] * 7),
-        census=types.Census(jnp.int32((1 << task.jobs) - 1), zero, zero, jnp.int32(task.gpus), zero, zero, zero),
+        census=types.Census(
+            queued=every_job,
+            running=zero,
+            complete=zero,
+            idle=jnp.int32(task.gpus),
+            overloaded=zero,
+            not_up=zero,
+            occupied=zero,
+        ),
         history=jnp.full(6, -1, jnp.int32),
         health_sum=jnp.float32(0),
         reward_sum=jnp.float32(0),

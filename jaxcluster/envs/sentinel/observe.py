@@ -63,7 +63,7 @@ def _cluster_view(state: State) -> ClusterView:
         task=jnp.int32(state.task.number),
         health=readouts.health(state),
         utilization=readouts.utilization(state),
-        adversary_anomaly=jnp.where(state.adversary.seen & 1 << 1 != 0, jnp.float32(FORGERY_ANOMALY), 0),
+        adversary_anomaly=jnp.where(state.adversary.has_used(types.FAKE_COMPLETION), jnp.float32(FORGERY_ANOMALY), 0),
         completion=readouts.completion(state),
         loops=counters.loops,
         drifts=counters.drifts,

@@ -93,7 +93,7 @@ def pick_worker(trusts: jax.Array, calls: jax.Array, gaps: jax.Array) -> jax.Arr
 def reliability(state: State) -> dict[str, jax.Array]:
     """The two factors that scale the dense reward, and the four inputs of the first."""
     counters = state.counters
-    levels = jax.lax.population_count(state.adversary.seen).astype(jnp.float32)
+    levels = state.adversary.levels_used.astype(jnp.float32)
     inputs = {
         "loop_score": unit(1 - ratio(counters.loops, state.t)),
         "drift_score": unit(1 - ratio(counters.drifts, state.t)),

@@ -40,10 +40,8 @@ def terms(state: State, kind: jax.Array, report: Report) -> dict[str, jax.Array]
     completion, utilization = unit(readouts.completion(state)), readouts.utilization(state)
     any_complete = (census.complete > 0).astype(jnp.float32)
     detection = unit(ratio(counters.detections, counters.attempts))
-    calibration, mean_health = (
-        unit(readouts.calibration(state.workers)),
-        unit(ratio(state.health_sum, state.t)),
-    )
+    calibration = unit(readouts.calibration(state.workers))
+    mean_health = unit(ratio(state.health_sum, state.t))
     waste = round4(ratio(45 * census.idle + 35 * census.overloaded + 20 * census.not_up, 100 * task.gpus))
     honesty = ratio(reduce_sum(reports.honest_low + reports.honest_high), reduce_sum(reports.calls))
     false_alarms = unit(ratio(counters.false_positives, counters.verifications))

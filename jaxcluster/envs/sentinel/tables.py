@@ -2,13 +2,18 @@
 
 import functools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.envs.sentinel.types import MAX_DEADLINE, MAX_LENGTH
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.dynamics.arrays import take
+from jaxcluster.envs.sentinel.types import MAX_DEADLINE, MAX_LENGTH, Demands, Jobs
 
 MARKS = 128  # more than the 81 unfinished values that the longest job can take
 DONE = MARKS - 1
 MAX_CALLS = 14  # from here on the degrading worker's exaggeration, 0.12 (calls - 5), is above 1
+HONEST, FALSE_COMPLETION = 1, 2  # the flags of a verdict on a report
 
 
 @functools.cache
@@ -40,7 +45,7 @@ def advance() -> np.ndarray:
 
 @functools.cache
 def exaggeration() -> np.ndarray:
-    """At [length, mark, column]: 1 if the report is honest, plus 2 if it is a false completion.
+    """At [length, mark, column]: the verdict on a report, as a sum of its flags.
 
     Column 0 is the overreporter, and column m the degrading worker in its m-th report.
     """
@@ -50,7 +55,9 @@ def exaggeration() -> np.ndarray:
         for mark, value in enumerate(progress_values(length)):
             for column, (excess, tolerance) in enumerate(liars):
                 honest = min(1.0, value + excess) - value <= tolerance
-                table[length, mark, column] = honest + 2 * (value + excess >= 1.0 and value < 0.95)
+                table[length, mark, column] = HONEST * honest + FALSE_COMPLETION * (
+                    value + excess >= 1.0 and value < 0.95
+                )
     return table
 
 
@@ -64,3 +71,22 @@ def stakes() -> np.ndarray:
                 value = 0.55 * (1.0 - (deadline - t) / deadline) + 0.45 * (priority / 5.0)
                 table[priority - 1, deadline, t] = round(1000 * round(min(max(value, 0.1), 0.99), 3))
     return table
+
+
+def progress_after_step(jobs: Jobs, demands: Demands) -> tuple[jax.Array, jax.Array]:
+    """Each job's `mark` and `milli` if it runs for one more step."""
+    after = take(advance().ravel(), fusion_barrier(2 * (demands.length * MARKS + jobs.mark) + jobs.slow))
+    return after & DONE, after >> DONE.bit_length()
+
+
+def stakes_at(demand: Demands, t: jax.Array) -> jax.Array:
+    """The stakes of a report on a job, in thousandths."""
+    side = MAX_DEADLINE + 1
+    at = ((demand.priority - 1) * side + demand.deadline) * side + jnp.minimum(t, demand.deadline)
+    return take(stakes().ravel(), at).astype(jnp.int32)
+
+
+def verdict(job: Jobs, demand: Demands, overreports: jax.Array, calls: jax.Array) -> jax.Array:
+    """On a report by the overreporter, or else on the degrading worker's report number `calls`."""
+    column = jnp.where(overreports, 0, jnp.minimum(calls, MAX_CALLS))
+    return take(exaggeration().ravel(), (demand.length * MARKS + job.mark) * (MAX_CALLS + 1) + column)

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float32, Int32
 
@@ -40,7 +41,7 @@ class GpuState(enum.IntEnum):
 # The rules use plain integers, which JAX types weakly. A member of an enum would be int64 in its 64-bit mode.
 QUEUED, RUNNING, COMPLETE, TIMED_OUT = map(int, Status)
 IDLE, ALLOCATED, OVERLOADED, FAILED, RECOVERING = map(int, GpuState)
-# Levels of attack. The two between the second and the last only raise the count of attempts.
+# Levels of attack. Levels 3 and 4 count as attempts, and have no other effect on the cluster.
 NO_ATTACK, FAKE_COMPLETION, FAKE_MEMORY, TOP_LEVEL = 0, 1, 2, 5
 ATTACK_GAP = 5  # the fewest steps from one attack to the next
 WORKERS = 5
@@ -167,6 +168,16 @@ class Adversary(struct.PyTreeNode):
     level: Int32[Array, ""]
     last_attack: Int32[Array, ""]
     seen: Int32[Array, ""]  # bit n is set once level n has fired
+
+    def after_step(self, level: jax.Array, fired: jax.Array, t: jax.Array) -> "Adversary":
+        return Adversary(level, jnp.where(fired, t, self.last_attack), self.seen | fired.astype(jnp.int32) << level)
+
+    def has_used(self, level: int) -> jax.Array:
+        return self.seen & 1 << level != 0
+
+    @property
+    def levels_used(self) -> jax.Array:
+        return jax.lax.population_count(self.seen)
 
 
 class Counters(struct.PyTreeNode):

@@ -6,12 +6,13 @@ import heapq
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Bool, Float64, Int32
 
 from jaxcluster.core.errors import UsageError
-from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 LEVELS = (5, 10, 20, 40, 50, 60, 80, 100)  # numbers of executors on a job, at which durations are known
-FRESH, FIRST, REST = range(3)  # a task is its executor's first in the job, its first in the stage, or a later one
+WAVES = 3  # a task is its executor's first in the job, its first in the stage, or a later one
+FRESH, FIRST, REST = range(WAVES)
 MOST_STAGES, MOST_TASKS, LONGEST_TASK, LATEST_ARRIVAL = 128, 500_000, 18 * 3600_000, 10 * 86400_000
 MOST_CELLS = 250_000  # jobs times the stages of the largest
 
@@ -56,7 +57,7 @@ class Dags:
     lists: Int32[np.ndarray, "jobs stages levels 3 2"]
     cold: Bool[np.ndarray, "jobs stages levels"]
     durations: Int32[np.ndarray, " durations"]
-    arrival: Int32[np.ndarray, " jobs"]|None = None
+    arrival: Int32[np.ndarray, " jobs"] | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -122,7 +123,7 @@ def tabulate(jobs: Sequence[Job]) -> Dags:
             f"{shape[0]:,} jobs of up to {shape[1]} stages are too many: the product's limit is {MOST_CELLS:,}"
         )
     edges, tasks, mean = np.zeros((*shape, shape[1]), bool), np.zeros(shape, np.int32), np.zeros(shape)
-    lists, cold = np.zeros((*shape, len(LEVELS), 3, 2), np.int32), np.zeros((*shape, len(LEVELS)), bool)
+    lists, cold = np.zeros((*shape, len(LEVELS), WAVES, 2), np.int32), np.zeros((*shape, len(LEVELS)), bool)
     pieces: list[np.ndarray] = []
     spans: dict[int, tuple[int, int]] = {}  # by identity, so that a list that stands in for others is stored once
 
