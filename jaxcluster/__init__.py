@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaxcluster.agents.loading import load_run
     from jaxcluster.analysis.comparison import Comparison, compare
     from jaxcluster.analysis.grid import Grid, evaluate_grid
+    from jaxcluster.analysis.replay import replay_trace
     from jaxcluster.analysis.results import Estimate
     from jaxcluster.analysis.tuning import Tuning, tune
     from jaxcluster.core import spaces
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from jaxcluster.core.registry import env_ids, make, register
     from jaxcluster.core.settings import Params, file_option, option, param
     from jaxcluster.core.trajectory import Trajectory, rollout
+    from jaxcluster.replay.result import ReplayResult
     from jaxcluster.viz.render import render
     from jaxcluster.viz.report import report
 
@@ -37,6 +39,7 @@ __all__ = [
     "Grid",
     "Params",
     "Policy",
+    "ReplayResult",
     "TimeStep",
     "Trajectory",
     "Tuning",
@@ -52,6 +55,7 @@ __all__ = [
     "param",
     "register",
     "render",
+    "replay_trace",
     "report",
     "rollout",
     "spaces",
@@ -62,6 +66,7 @@ _NAMES_IN = {
     "agents.loading": ["load_run"],
     "analysis.comparison": ["Comparison", "compare"],
     "analysis.grid": ["Grid", "evaluate_grid"],
+    "analysis.replay": ["replay_trace"],
     "analysis.results": ["Estimate"],
     "analysis.tuning": ["Tuning", "tune"],
     "core.curriculum": ["Curriculum", "Dial"],
@@ -71,6 +76,7 @@ _NAMES_IN = {
     "core.registry": ["env_ids", "make", "register"],
     "core.settings": ["Params", "file_option", "option", "param"],
     "core.trajectory": ["Trajectory", "rollout"],
+    "replay.result": ["ReplayResult"],
     "viz.render": ["render"],
     "viz.report": ["report"],
 }

@@ -17,7 +17,16 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/sweeps.md", "docs/libraries.md", "docs/autotune.md", "docs/fleet.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/sweeps.md",
+        "docs/libraries.md",
+        "docs/autotune.md",
+        "docs/fleet.md",
+        "docs/traces.md",
+    ],
 )
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

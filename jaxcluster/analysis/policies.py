@@ -56,6 +56,16 @@ def by_name(policies: Policies | None, env: Environment) -> dict[str, Any]:
     return named
 
 
+def trained_on(policies: Iterable[Any]) -> dict[str, Any] | None:
+    """The environment and sizes of the first run among the policies."""
+    for policy in policies:
+        if isinstance(policy, str | os.PathLike) and Path(policy, "config.json").is_file():
+            from jaxcluster.agents.runs import RunFolder  # here, so that baselines do not wait for Flax
+
+            return {"env": RunFolder(policy).read_recipe()["env"]}
+    return None
+
+
 def resolve_policies(
     policies: Policies | None,
     env: Environment,

@@ -1,7 +1,6 @@
 """Environments, networks and policies from what was typed."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from jaxcluster.analysis.policies import resolve_policies
@@ -69,16 +68,6 @@ def environment(
     for note in env.notes:
         output.note(note)
     return env, params.replace(**changes) if changes else params
-
-
-def trained_on(names: list[str]) -> dict[str, Any] | None:
-    """The environment and sizes of the first run among the policies."""
-    for name in names:
-        if Path(name, "config.json").is_file():
-            from jaxcluster.agents.runs import RunFolder
-
-            return {"env": RunFolder(name).read_recipe()["env"]}
-    return None
 
 
 def network(name: str | None, env: Environment) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxcluster.analysis.comparison import Comparison, compare
 from jaxcluster.analysis.grid import Grid, evaluate_grid
+from jaxcluster.analysis.policies import trained_on
 from jaxcluster.cli import building, grid, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
 from jaxcluster.core import devices, files, machine
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     machine.step_on_one_thread()
     result: Comparison | Grid
     with output.working():
-        stored = None if arguments.id else building.trained_on(arguments.policy or [])
+        stored = None if arguments.id else trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
         where = arguments.episodes, arguments.seed, params
         how = {"greedy": arguments.greedy, "network": building.network(arguments.network, env), "log": output.note}

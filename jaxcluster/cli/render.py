@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from jaxcluster.analysis.policies import trained_on
 from jaxcluster.analysis.results import heading
 from jaxcluster.cli import building, output, watch
 from jaxcluster.cli.parsing import Parser, Settings, number
@@ -23,7 +24,7 @@ def configure(parser: Parser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     machine.step_on_one_thread()
     with output.working():
-        stored = None if arguments.id else building.trained_on(arguments.policy or [])
+        stored = None if arguments.id else trained_on(arguments.policy or [])
         env, params = building.environment(arguments.id, arguments.preset, settings, stored)
         with watch.watched():
             played = render(

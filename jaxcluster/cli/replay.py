@@ -2,25 +2,38 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
-from collections.abc import Callable
+import re
 from pathlib import Path
 from typing import Any
 
-from jaxcluster.cli import building, output, replay_plan, replay_tables, watch
+from jaxcluster.analysis.replay import replay_trace
+from jaxcluster.cli import output, watch
 from jaxcluster.cli.parsing import Parser, Settings, flag, number
-from jaxcluster.core import files, machine, registry
-from jaxcluster.core.errors import UsageError
-from jaxcluster.core.policy import Policy
-from jaxcluster.core.settings import declarations, plain_values
-from jaxcluster.envs.queue import baselines
-from jaxcluster.envs.queue.env import QueueEnv
+from jaxcluster.core import files, machine
+from jaxcluster.core.errors import UsageError, with_flags
+from jaxcluster.core.settings import declarations
+from jaxcluster.envs.queue.env import READING, QueueEnv
 from jaxcluster.envs.queue.types import QueueParams
-from jaxcluster.replay import folder, series, summary, window
-from jaxcluster.replay.plan import Plan
-from jaxcluster.replay.simulate import simulate
+from jaxcluster.replay import folder
+from jaxcluster.replay.planning import Cluster
+from jaxcluster.replay.result import ReplayResult
 
-_ID = "Queue-v0"
+_OPTIONS = ("discipline", "fault_log", "fault_log_nodes", "gpus_per_node", *READING)
+_PASSED_ON = (
+    *_OPTIONS,
+    *declarations(QueueParams),
+    "since",
+    "until",
+    "oracle",
+    "seed",
+    "greedy",
+    "network",
+    "csv",
+    "out",
+)
+_THOUSANDS = re.compile(r"\d,\d{3}|[\d,]+,0\d\d")  # 64,128 is a list
 
 
 def configure(parser: Parser) -> None:
@@ -48,7 +61,7 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--until", metavar="TIME", help="leave out jobs that arrive from then on")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each setting, policy and job")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also keep the results in a new folder, for `report`")
-    for name in replay_plan.OPTIONS:
+    for name in _OPTIONS:
         parser.add_argument(flag(name), help=declarations(QueueEnv)[name].help)
     for name, declared in declarations(QueueParams).items():
         parser.add_argument(flag(name), type=number, metavar="S", help=f"{declared.help} (default {declared.default})")
@@ -58,45 +71,64 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--network", metavar="MODULE:OBJECT", help="for a run with a network of its own")
 
 
-def _policies(arguments: argparse.Namespace, plan: Plan, constants: dict[str, Any]) -> dict[str, Policy]:
-    ours = baselines.by_name(plan.commit, plan.source.oracle)
-    names = list(dict.fromkeys(arguments.policy or ours))
-    if plan.commit and "easy" in names:
-        raise UsageError("easy needs the discipline rerank: under commit the chosen job blocks all others")
-    env = registry.make(_ID, window=plan.window, discipline="commit" if plan.commit else "rerank")
-    found = building.policies(names, env, arguments.greedy, arguments.network)
-    policies: dict[str, Any] = {name: ours.get(name, policy) for name, policy in found.items()}
-    for constant, value in constants.items():
-        owners = [name for name in policies if name in ours and constant in declarations(ours[name])]
-        if not owners:
-            raise UsageError(f"{flag(constant)} has no effect on the policies that were named")
-        policies |= {name: policies[name].replace(**{constant: value}) for name in owners}
-    return policies
+def _number(name: str, text: str) -> Any:
+    try:
+        return number(text)
+    except ValueError:
+        raise UsageError(f"{flag(name)} must be a number, not {text!r}") from None
 
 
-def _advantage(policy: Policy, plan: Plan) -> str:
-    if plan.source.oracle and not policy.privileged:
-        return baselines.Sjf(oracle=True).advantage
-    return policy.advantage
+def _clusters(texts: list[str]) -> list[Cluster]:
+    clusters: list[Cluster] = []
+    for text in texts:
+        if _THOUSANDS.fullmatch(text):
+            raise UsageError(f"--gpus {text} may be {text.replace(',', '')} or {text.replace(',', ' ')}; type one")
+        clusters += [text] if "=" in text else [_number("gpus", part.strip()) for part in text.split(",")]
+    return clusters
 
 
-def _prepare_csv(arguments: argparse.Namespace) -> None:
-    for given in filter(None, (arguments.trace, arguments.fault_log)):
-        if arguments.csv.exists() and os.path.exists(given) and arguments.csv.samefile(given):
-            raise UsageError(f"--csv would overwrite {given}")
-    files.prepare_output(arguments.csv)
+def _find_trace(arguments: argparse.Namespace) -> str:
+    """A flag with several values also takes in a trace that is typed after it."""
+    for values in (arguments.gpus, arguments.load, arguments.fault_multiplier):
+        for value in (values or [])[1:]:
+            if arguments.trace is None and os.path.exists(value):
+                values.remove(value)
+                arguments.trace = value
+    if arguments.trace is None:
+        raise UsageError("name a trace that exists: jaxcluster replay TRACE --gpus N")
+    return arguments.trace
+
+
+def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `replay_trace` that were typed."""
+    given = {"trace": _find_trace(arguments), "policies": arguments.policy}
+    given |= {name: getattr(arguments, name) for name in _PASSED_ON}
+    given["gpus"] = arguments.gpus and _clusters(arguments.gpus)
+    for name in ("load", "fault_multiplier"):
+        texts = getattr(arguments, name)
+        given[name] = texts and [_number(name, part) for text in texts for part in text.split(",")]
+    for name in ("gpus_per_node", "fault_log_nodes"):
+        given[name] = _number(name, given[name]) if given[name] else None
+    given["discipline"] = given["discipline"] or None
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _print(result: ReplayResult, as_json: bool) -> None:
+    if as_json:
+        notes = [with_flags(note) for note in result.notes]
+        output.print_json(result.as_dict() | {"notes": notes})
+        output.note("\n".join(notes))
+        return
+    output.print_tables(dataclasses.replace(table, title=with_flags(table.title)) for table in result.tables())
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     machine.step_on_one_thread()
     constants = settings.claim({"half_life": 0.0, "age_weight": 0.0})
     settings.refuse_the_rest()
-    if arguments.out:
-        folder.require_empty(arguments.out, arguments.csv)
-
     status = "starting"
 
-    def tell(latest: str) -> None:
+    def progress(latest: str) -> None:
         nonlocal status
         status = latest
 
@@ -107,51 +139,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         os.write(2, b"\nstopped; run the same command to start again\n")
 
     with watch.watched(lambda: status, tidy), output.working():
-        report = _replay(arguments, constants, tell)
-    (output.print_json if arguments.json else replay_tables.print_report)(report)
-    if arguments.json:
-        output.note("\n".join(report["notes"]))
+        result = replay_trace(**_keywords(arguments), **constants, log=output.note, progress=progress)
+    if arguments.out:
+        output.note(f"the results are in {arguments.out}; `jaxcluster report` makes a page of them")
+    _print(result, arguments.json)
     return 0
-
-
-def _replay(arguments: argparse.Namespace, constants: dict[str, Any], tell: Callable[[str], None]) -> dict[str, Any]:
-    def progress(share: float, backlog: int) -> None:
-        tell(f"{share:.0%} of the jobs have finished; up to {backlog:,} wait or run")
-
-    tell("reading the trace")
-    plan, notes = replay_plan.make_plan(arguments, building.trained_on(arguments.policy or []))
-    policies = _policies(arguments, plan, constants)
-    if arguments.csv:
-        _prepare_csv(arguments)
-    with folder.claimed(arguments.out, arguments.csv) if arguments.out else contextlib.nullcontext():
-        output.note(f"replaying {len(plan.source.trace):,} jobs under {', '.join(policies)}")
-        tell("compiling")
-        schedules = dict(zip(policies, simulate(plan, list(policies.values()), progress), strict=True))
-        tell("writing the results")
-        report = _report(arguments.trace, plan, policies, notes, summary.summarize(plan, schedules))
-        if arguments.csv:
-            files.write_csv(arguments.csv, summary.JOB_COLUMNS, summary.job_rows(plan, schedules))
-        if arguments.out:
-            folder.write(arguments.out, report, series.of(plan, schedules))
-            output.note(f"the results are in {arguments.out}; `jaxcluster report` makes a page of them")
-    return report
-
-
-def _report(
-    path: str, plan: Plan, policies: dict[str, Policy], notes: list[str], entries: list[dict[str, Any]]
-) -> dict[str, Any]:
-    trace = plan.source.trace
-    advantages = {name: _advantage(policy, plan) for name, policy in policies.items()}
-    return {
-        "trace": {"path": path, "format": trace.format, "unit": trace.unit, "rows": trace.rows}
-        | {"jobs": len(trace), "skipped": dict(trace.skipped), "cut": trace.cut},
-        "window": window.bounds(trace),
-        "discipline": "commit" if plan.commit else "rerank",
-        "params": plain_values(plan.params),
-        "faults": plan.faulty,
-        "seed": plan.seed,
-        "notes": notes,
-        "oracles": [name for name, advantage in advantages.items() if advantage.startswith("oracle")],
-        "policies": entries[0]["policies"],
-        "settings": entries,
-    }

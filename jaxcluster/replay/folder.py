@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcluster.core import files
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument, with_flags
 from jaxcluster.core.shapes import Each, Maybe, require_shape
 
 FILE, FORMAT = "replay.json", 1
@@ -47,7 +47,7 @@ def require_empty(folder: Path, table: Path | None) -> None:
     if folder.exists() and (not folder.is_dir() or any(path.resolve() != own for path in files.contents(folder))):
         raise UsageError(f"{folder} already exists, and is not an empty folder; choose another")
     if own == (folder / FILE).resolve():
-        raise UsageError(f"--csv would overwrite {folder / FILE}")
+        raise UsageError(f"{argument('csv')} would overwrite {folder / FILE}")
 
 
 @contextlib.contextmanager
@@ -60,12 +60,14 @@ def claimed(folder: Path, table: Path | None) -> Iterator[None]:
 
 
 def write(folder: Path, report: Mapping[str, Any], series: Sequence[Mapping[str, Any]]) -> None:
+    """Its notes name flags, since they are shown by a command."""
+    notes = [with_flags(note) for note in report["notes"]]
     settings = [
         entry | {"by_user": entry["by_user"][:MOST_USERS], "users": len(entry["by_user"]), "series": curves}
         for entry, curves in zip(report["settings"], series, strict=True)
     ]
     with files.atomic(folder / FILE) as file:
-        file.write(files.to_json({"format": FORMAT, **report, "settings": settings}) + "\n")
+        file.write(files.to_json({"format": FORMAT, **report, "notes": notes, "settings": settings}) + "\n")
 
 
 def read(folder: Path) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.settings import plain_values
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs, LoggedFaults, ModelledFaults, QueueParams
 
@@ -69,7 +69,7 @@ class Plan:
         return pools
 
     def _params(self, setting: Setting, total: int, first_node: int) -> QueueParams:
-        shared: dict[str, Any] = vars(self.params)
+        shared = plain_values(self.params)
         if self.outages is None:
             return ModelledFaults(fault_multiplier=setting.fault_multiplier, **shared)
         return LoggedFaults(log=self.outages.events(total, self.gpus_per_node * PARTS, first_node), **shared)

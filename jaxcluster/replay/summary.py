@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxcluster.core.settings import plain_values
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import PARTS, SHORT
+from jaxcluster.replay import window
 from jaxcluster.replay.plan import Plan, Pool, Setting, gpus_text
 from jaxcluster.replay.simulate import FINISHED, OTHER_PARTITION, STATUSES, TOO_LARGE, UNFINISHED, Schedule
 
@@ -132,30 +134,56 @@ def summarize(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[d
     return entries
 
 
+def report(
+    path: str, plan: Plan, schedules: Mapping[str, Sequence[Schedule]], notes: list[str], oracles: list[str]
+) -> dict[str, Any]:
+    """Everything but the jobs, as `--json` prints it."""
+    trace, entries = plan.source.trace, summarize(plan, schedules)
+    return {
+        "trace": {"path": path, "format": trace.format, "unit": trace.unit, "rows": trace.rows}
+        | {"jobs": len(trace), "skipped": dict(trace.skipped), "cut": trace.cut},
+        "window": window.bounds(trace),
+        "discipline": "commit" if plan.commit else "rerank",
+        "params": plain_values(plan.params),
+        "faults": plan.faulty,
+        "seed": plan.seed,
+        "notes": notes,
+        "oracles": oracles,
+        "policies": entries[0]["policies"],
+        "settings": entries,
+    }
+
+
+def job_columns(plan: Plan, setting: Setting, schedule: Schedule) -> dict[str, np.ndarray]:
+    """The jobs' own JOB_COLUMNS, in order of arrival. What a job does not have is masked."""
+    trace, duration, submit = plan.source.trace, plan.source.jobs.duration, plan.submit(setting)
+    end, simulated, finished = _ends(submit, schedule), schedule.status <= UNFINISHED, schedule.status == FINISHED
+    return {
+        "id": trace.id,
+        "user": trace.user,
+        "partition": trace.partition,
+        "size": trace.size,
+        "duration": duration,
+        "recorded_wait": np.ma.masked_invalid(trace.wait),
+        "status": np.array(STATUSES, object)[schedule.status],
+        "submit": np.floor(np.round(trace.submit) / setting.load).astype(np.int64),
+        "start": np.ma.masked_less(schedule.start, 0),
+        "end": np.ma.masked_where(~finished, end),
+        "wait": np.ma.masked_where(~simulated, schedule.wait),
+        "bounded_slowdown": np.ma.masked_where(~finished, _slowdown(end - submit, duration)),
+        "restarts": np.ma.masked_where(~simulated, schedule.restarts),
+        "eligible": submit,
+    }
+
+
 def job_rows(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> Iterator[tuple[Any, ...]]:
     """The JOB_COLUMNS of each setting, policy and job. What a job does not have is None."""
-    trace, duration = plan.source.trace, plan.source.jobs.duration
     for index, setting in enumerate(plan.settings):
-        submit = plan.submit(setting)
         for name, own in schedules.items():
-            schedule, heading = own[index], (gpus_text(setting), setting.load, setting.fault_multiplier, name)
-            end, simulated, finished = (
-                _ends(submit, schedule),
-                schedule.status <= UNFINISHED,
-                schedule.status == FINISHED,
-            )
-            columns = [
-                *(trace.id, trace.user, trace.partition, trace.size, duration),
-                np.ma.masked_invalid(trace.wait),
-                np.array(STATUSES, object)[schedule.status],
-                np.floor(np.round(trace.submit) / setting.load).astype(np.int64),
-                np.ma.masked_less(schedule.start, 0),
-                np.ma.masked_where(~finished, end),
-                np.ma.masked_where(~simulated, schedule.wait),
-                np.ma.masked_where(~finished, _slowdown(end - submit, duration).round(4)),
-                np.ma.masked_where(~simulated, schedule.restarts),
-                submit,
-            ]
-            for first in range(0, len(trace), _BLOCK):
-                block = [column[plan.source.by_submit[first : first + _BLOCK]].tolist() for column in columns]
+            heading = gpus_text(setting), setting.load, setting.fault_multiplier, name
+            columns = job_columns(plan, setting, own[index])
+            columns["bounded_slowdown"] = columns["bounded_slowdown"].round(4)
+            for first in range(0, len(plan.source.trace), _BLOCK):
+                rows = plan.source.by_submit[first : first + _BLOCK]
+                block = [column[rows].tolist() for column in columns.values()]
                 yield from ((*heading, *row) for row in zip(*block, strict=True))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.workloads.traces import dates
 from jaxcluster.workloads.traces.cells import Ambiguous
 from jaxcluster.workloads.traces.types import DATED, Trace
@@ -15,6 +15,7 @@ _SPARSE = 0.25  # a lead-in has less than this share of the later rate of arriva
 _LACKING = 10  # is short of at least this many jobs,
 _LONG, _LONG_SHARE = 6 * 3600, 0.02  # and takes at least these seconds, and this share of the trace's span
 _LAST_DATE = 2.5e11
+_LIMITS = f"{argument('since')} and {argument('until')}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Moment:
     dated: bool  # Unix seconds; otherwise on the trace's own clock, or after its first job if that clock has dates
 
     @classmethod
-    def parse(cls, flag: str, text: str) -> "Moment":
+    def parse(cls, name: str, text: str) -> "Moment":
         try:
             seconds = float(text)
             dated = seconds >= DATED
@@ -31,9 +32,10 @@ class Moment:
             try:
                 seconds, dated = dates.read_dates([text])[text].time, True
             except Ambiguous as error:
-                raise UsageError(f"{flag} {text!r} {error.problem}") from None
+                raise UsageError(f"{argument(name)} {text!r} {error.problem}") from None
         if not math.isfinite(seconds) or (text.isdecimal() and len(text) == 8 and "19900101" <= text <= "20501231"):
-            raise UsageError(f"{flag} must be a date such as 2025-01-31 or 2025-01-31T08:00, or seconds; not {text!r}")
+            wanted = "a date such as 2025-01-31 or 2025-01-31T08:00, or seconds"
+            raise UsageError(f"{argument(name)} must be {wanted}; not {text!r}")
         return cls(seconds, dated)
 
     def after_first_job(self, trace: Trace) -> float:
@@ -48,12 +50,13 @@ def restrict(trace: Trace, since: Moment | None, until: Moment | None) -> tuple[
     after = ~before & (trace.eligible >= last)
     inside = ~before & ~after
     if not inside.any():
-        raise UsageError(f"no job arrives between --since and --until; the trace's jobs arrive {_span(trace)}")
+        raise UsageError(f"no job arrives between {_LIMITS}; the trace's jobs arrive {_span(trace)}")
     if inside.all():
         return trace, [f"The jobs arrive {_span(trace)}."]
 
     outside = {"before_window": int(before.sum()), "after_window": int(after.sum())}
-    columns = {name: column[inside] for name, column in vars(trace).items() if isinstance(column, np.ndarray)}
+    fields = {field.name: getattr(trace, field.name) for field in dataclasses.fields(trace)}
+    columns = {name: column[inside] for name, column in fields.items() if isinstance(column, np.ndarray)}
     skipped = {**trace.skipped, **{reason: count for reason, count in outside.items() if count}}
     kept = dataclasses.replace(trace, **columns, skipped=skipped)  # type: ignore[arg-type]
     seconds, unit = trace.size * trace.duration, trace.unit.upper()
@@ -65,7 +68,7 @@ def restrict(trace: Trace, since: Moment | None, until: Moment | None) -> tuple[
         notes.append(
             f"The log begins with a lead-in of {first / 86400:,.1f} days and few jobs ({outside['before_window']:,}):"
             " sacct -S also exports the earlier jobs that had not ended. It is left out, since it would lower the load."
-            " --since and --until set the window, and --since 0 keeps every job."
+            f" {_LIMITS} set the window, and {argument('since', 0)} keeps every job."
         )
     return kept, notes
 

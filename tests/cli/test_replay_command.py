@@ -1,6 +1,9 @@
 import csv
+import dataclasses
+import datetime
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,13 +13,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jaxcluster
 from jaxcluster.core import files
+from jaxcluster.core.errors import UsageError, with_flags
+from jaxcluster.envs.queue import baselines
+from jaxcluster.replay import folder
 from jaxcluster.workloads import load_trace
 from tests.envs.queue.cases import awkward_trace, plain_starts
 
 JOBS = 120
 TRACE = awkward_trace(JOBS, seed=2, gap=25)
-USERS = ["=1+1", "\x1b[31mred", "al"]
+USERS = ["=1+1", "\x1b[31mred", "<b>al"]
 
 
 @pytest.fixture(autouse=True)
@@ -64,6 +71,64 @@ def test_the_figures_and_the_table_of_jobs(command):
     assert "\x1b" not in text and "share one pool" in text
 
 
+def test_the_function_gives_what_the_command_prints_and_writes(command, capsys):
+    line = "replay jobs.csv --gpus 8 400 --policy easy --policy sjf"
+    report = command(f"{line} --out typed --csv typed/jobs.csv --json")
+    result = jaxcluster.replay_trace("jobs.csv", [8, 400], ["easy", "sjf"], out="called", csv="called/jobs.csv")
+    assert capsys.readouterr() == ("", "")
+    assert result.as_dict() | {"notes": list(map(with_flags, result.notes))} == report
+    for name in ("replay.json", "jobs.csv"):
+        assert Path("called", name).read_text() == Path("typed", name).read_text()
+    assert with_flags(result).split() == command(line).split()
+    assert "--gpus a=160,b=16" in " ".join(report["notes"]) and "--" not in str(result)
+    assert "&lt;b&gt;al" in result._repr_html_() and "<b>" not in result._repr_html_()
+
+    small, easy = result.settings[0], result.policies["easy"]
+    assert (small.gpus, small.too_large, small.recorded.wait.mean, result.skipped) == (8, 1, 7, {"no_duration": 1})
+    assert dataclasses.asdict(easy.wait) == report["policies"]["easy"]["wait"]
+    assert easy.makespan == report["policies"]["easy"]["makespan"]["mean"]
+    np.testing.assert_array_equal(easy.jobs.wait, [*(plain_starts(TRACE, 8, "easy") - TRACE.submit), np.nan])
+    rows = read("typed/jobs.csv")[-JOBS - 1 :]
+    last = dataclasses.asdict(result.settings[1].policies["sjf"].jobs)
+    assert list(last) == list(rows[0])[4:] and last["id"].tolist() == [row["id"] for row in rows]
+    for name in last.keys() - {"id", "user", "partition", "status"}:
+        np.testing.assert_allclose(last[name], [float(row[name]) for row in rows], atol=1e-4)
+
+
+def test_the_function_takes_objects_in_place_of_names():
+    by_name = jaxcluster.replay_trace(Path("jobs.csv"), "a=8,b=9", ["easy", "sjf"])
+    policies = {"sjf": "easy", "mine": baselines.Sjf(oracle=False)}
+    result = jaxcluster.replay_trace(load_trace("jobs.csv"), {"a": np.int64(8), "b": 9}, policies, out="out")
+    assert [one.wait for one in result.policies.values()] == [one.wait for one in by_name.policies.values()]
+    assert list(result.policies) == ["sjf", "mine"] and result.settings[0].partitions["b"].gpus == 9
+    assert folder.read(Path("out"))["trace"]["path"] == "a trace from Python"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"trace": [1, 2]}, "expected the path of a trace"),
+        ({"trace": TRACE, "unit": "cpu"}, "is for reading a file"),
+        ({"gpus": 0}, "`gpus=` must be between"),
+        ({"gpus": []}, "`gpus=` needs at least one value"),
+        ({"gpus": "8"}, "`gpus=` must be a whole number"),
+        ({"gpus": {}}, "names each one once"),
+        ({"gpus": range(1, 100), "load": [1, 2, 3]}, "297 settings"),
+        ({"load": [[1, 2]]}, "`load=` must be a number"),
+        ({"load": float("nan")}, "`load=` must be between"),
+        ({"policies": []}, "no policies"),
+        ({"policies": [baselines.Easy()], "discipline": "commit"}, "needs the discipline rerank"),
+        ({"policies": "sjf", "half_life": 5}, "`half_life=` has no effect"),
+        ({"fault_log_nodes": 4}, "no effect without `fault_log=`"),
+        ({"since": datetime.datetime(2025, 1, 1, 8)}, "no job arrives between `since=` and `until=`"),
+        ({"csv": "jobs.csv"}, "`csv=` would overwrite"),
+    ],
+)
+def test_the_function_names_its_arguments_in_errors(given, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        jaxcluster.replay_trace(**{"trace": "jobs.csv", **given})
+
+
 def test_partitions_have_their_own_gpus(command):
     (setting,) = command("replay jobs.csv --gpus a=8,b=9 --policy easy --policy sjf --json")["settings"]
     trace, waits = load_trace("jobs.csv"), []
@@ -103,7 +168,8 @@ def test_a_folder_takes_one_replay_at_a_time_and_a_rerun_after_a_kill(command):
 
 STUCK = """
 import ctypes, sys
-from jaxcluster.cli import main, replay, watch
+from jaxcluster.analysis import replay
+from jaxcluster.cli import main, watch
 from jaxcluster.core import files
 
 def simulate(plan, policies, progress):

@@ -16,7 +16,7 @@ def export(*early, format="sacct", origin=NEW_YEAR):
 
 
 def window(trace, since=None, until=None):
-    return restrict(trace, *(text and Moment.parse("--since", text) for text in (since, until)))
+    return restrict(trace, *(text and Moment.parse("since", text) for text in (since, until)))
 
 
 @pytest.mark.parametrize("early", [(14,), (30, 9, 8.5, 2, 1)])
@@ -24,7 +24,7 @@ def test_a_lead_in_is_left_out_and_counted(early):
     trace, notes = window(export(*early))
     assert (trace.origin, len(trace), trace.rows) == (NEW_YEAR, 168, 168 + len(early))
     assert trace.skipped == {"before_window": len(early)}
-    assert "from 2025-01-01T00:00:00 to 2025-01-07T23:00:00" in notes[0] and "--since 0" in notes[1]
+    assert "from 2025-01-01T00:00:00 to 2025-01-07T23:00:00" in notes[0] and "`since=0`" in notes[1]
     assert not window(export(*early), "0")[0].skipped
 
 

@@ -1,9 +1,10 @@
-"""A replay's figures as text."""
+"""A replay's figures as tables."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxcluster.cli import output
+from jaxcluster.core.errors import argument
+from jaxcluster.core.tables import Table, paragraph
 from jaxcluster.replay.words import duration, plain, title
 
 _USERS = 10
@@ -20,7 +21,7 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
         unless = " without faults or checkpoints" if report["faults"] or report["params"]["checkpoint_cost"] else ""
         lines.append(
             f"Nothing would ever queue{unless}: the jobs never need more than {entry['peak_demand']:,g} {unit}s "
-            "at once. Try a lower --gpus or a higher --load."
+            f"at once. Try a lower {argument('gpus')} or a higher {argument('load')}."
         )
     elif any((pool["offered_load"] or 0) > 1 for pool in [entry, *entry["partitions"].values()]):
         lines.append("More work arrives than can be done meanwhile, so the waits depend on the trace's length.")
@@ -30,7 +31,8 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
         )
     if entry["other_partition"]:
         lines.append(
-            f"{entry['other_partition']:,} jobs are of partitions that --gpus does not name, and are in no figure."
+            f"{entry['other_partition']:,} jobs are of partitions that {argument('gpus')} does not name, "
+            "and are in no figure."
         )
     if entry["left_out_share"]:
         lines.append(f"The jobs that are in no figure hold {entry['left_out_share']:.1%} of the {unit} time.")
@@ -40,7 +42,7 @@ def _findings(entry: Mapping[str, Any], report: Mapping[str, Any], unit: str) ->
     return lines
 
 
-def _print_policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> None:
+def _policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> Table:
     def waits(scores: Mapping[str, Any]) -> list[str]:
         return [
             *(duration(scores["wait"][x]) for x in ("mean", "median", "p95")),
@@ -60,34 +62,33 @@ def _print_policies(entry: Mapping[str, Any], report: Mapping[str, Any]) -> None
     if recorded := entry["recorded"]:
         part = "" if recorded["jobs"] == entry["jobs"] else f" ({recorded['jobs']:,} jobs)"
         rows.append([f"recorded{part}", *waits(recorded)])
-    output.print_table(header, rows)
+    return Table(header, rows)
 
 
-def _print_groups(heading: str, groups: Sequence[Mapping[str, Any]]) -> None:
+def _groups(heading: str, groups: Sequence[Mapping[str, Any]]) -> Table:
     recorded = any(group["recorded_wait"] is not None for group in groups)
     rows = [
         [plain(group["name"]), f"{group['jobs']:,}", *map(duration, group["wait"].values())]
         + [duration(group["recorded_wait"])] * recorded
         for group in groups
     ]
-    output.print_table([heading, "jobs", *groups[0]["wait"], *["recorded"] * recorded], rows)
+    return Table([heading, "jobs", *groups[0]["wait"], *["recorded"] * recorded], rows)
 
 
-def print_report(report: Mapping[str, Any]) -> None:
+def of(report: Mapping[str, Any]) -> list[Table]:
     unit, entries = report["trace"]["unit"].upper(), report["settings"]
-    print("\n".join(report["notes"]))
-    if report["oracles"]:
-        print("An oracle reads each job's true run time, which a real scheduler does not know.")
+    oracles = ["An oracle reads each job's true run time, which a real scheduler does not know."]
+    tables = [paragraph("\n".join(report["notes"] + oracles * bool(report["oracles"])))]
     for entry in entries:
-        print(f"\n== {title(entry, unit)}, discipline {report['discipline']}")
-        print("\n".join(_findings(entry, report, unit)), end="\n\n")
-        _print_policies(entry, report)
-        _print_groups(f"mean wait by {unit}s", entry["by_size"])
+        heading = f"== {title(entry, unit)}, discipline {report['discipline']}"
+        tables.append(paragraph("\n".join([heading, *_findings(entry, report, unit)])))
+        tables += [_policies(entry, report), _groups(f"mean wait by {unit}s", entry["by_size"])]
         if users := entry["by_user"]:
             some = f" (largest {_USERS} of {len(users):,})" if len(users) > _USERS else ""
-            _print_groups(f"mean wait by user{some}", users[:_USERS])
+            tables.append(_groups(f"mean wait by user{some}", users[:_USERS]))
     if len(entries) > 1:
         rows = [
             [title(one, unit), *(duration(own["wait"]["mean"]) for own in one["policies"].values())] for one in entries
         ]
-        output.print_table(["mean wait by setting", *report["policies"]], rows)
+        tables.append(Table(["mean wait by setting", *report["policies"]], rows))
+    return tables

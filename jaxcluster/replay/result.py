@@ -1,0 +1,230 @@
+"""What `replay_trace` returns. Times are in seconds, and sizes in the trace's unit, which is usually GPUs."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int, Shaped
+
+from jaxcluster.core.tables import Shown, Table
+from jaxcluster.replay import summary, tables
+from jaxcluster.replay.plan import Plan, Setting
+from jaxcluster.replay.simulate import Schedule
+
+
+@dataclasses.dataclass(frozen=True)
+class Spread:
+    """A figure over the jobs: its mean, median, 95th percentile and maximum."""
+
+    mean: float
+    median: float
+    p95: float
+    max: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ReplayedJobs:
+    """What became of each job of the window, in order of submission. A number that a job lacks is NaN.
+
+    Attributes:
+        id: The job's id in the trace.
+        user: Its user, or "".
+        partition: Its partition, or "".
+        size: The GPUs that it asks for.
+        duration: Its run time.
+        recorded_wait: How long it waited on the real cluster.
+        status: "finished", "unfinished", "too_large" or "other_partition".
+        submit: When it was submitted, counted from the first job's submission.
+        start: When it first started.
+        end: When it finished.
+        wait: Its time in the queue, before all its runs.
+        bounded_slowdown: Its time in the system over its run time, which counts as at least 10 seconds.
+        restarts: How often a fault stopped it.
+        eligible: When it joined the queue.
+    """
+
+    id: Shaped[np.ndarray, " jobs"]
+    user: Shaped[np.ndarray, " jobs"]
+    partition: Shaped[np.ndarray, " jobs"]
+    size: Float[np.ndarray, " jobs"]
+    duration: Int[np.ndarray, " jobs"]
+    recorded_wait: Float[np.ndarray, " jobs"]
+    status: Shaped[np.ndarray, " jobs"]
+    submit: Int[np.ndarray, " jobs"]
+    start: Float[np.ndarray, " jobs"]
+    end: Float[np.ndarray, " jobs"]
+    wait: Float[np.ndarray, " jobs"]
+    bounded_slowdown: Float[np.ndarray, " jobs"]
+    restarts: Float[np.ndarray, " jobs"]
+    eligible: Int[np.ndarray, " jobs"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PolicyResult:
+    """One policy under one setting. Jobs that are too large, or of another partition, are in no figure.
+
+    Attributes:
+        wait: The time in the queue.
+        bounded_slowdown: The time in the system over the run time.
+        utilization_rate: The share of the GPU-time that jobs held, from the first arrival to the last end.
+        goodput: The share of the held GPU-time that went into the work of finished jobs.
+        makespan: The time from the first arrival to the last end.
+        faults: The number of node faults.
+        restarts: The number of times that a fault stopped a job.
+        unfinished_jobs: The number of jobs that had not finished after 34 years.
+    """
+
+    wait: Spread
+    bounded_slowdown: Spread
+    utilization_rate: float
+    goodput: float
+    makespan: int
+    faults: int
+    restarts: int
+    unfinished_jobs: int
+    _jobs: Callable[[], ReplayedJobs] = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def jobs(self) -> ReplayedJobs:
+        """The arrays with an entry for each job. They are built at first use."""
+        return self._jobs()
+
+
+@dataclasses.dataclass(frozen=True)
+class Recorded:
+    """The real cluster's figures, over the `jobs` simulated jobs whose wait the trace records."""
+
+    jobs: int
+    wait: Spread
+    bounded_slowdown: Spread
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """The jobs of one user or one range of sizes, with their mean `wait` by policy and on the real cluster."""
+
+    name: str
+    jobs: int
+    gpu_hours: float
+    recorded_wait: float | None
+    wait: Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Demand:
+    """What the jobs ask of a cluster or of a partition, whatever the policy.
+
+    Attributes:
+        gpus: Its capacity.
+        jobs: The number of jobs that fit in it.
+        offered_load: Their GPU-time over the capacity between the first and last arrival; None if all come at once.
+        peak_demand: The most GPUs that they would hold at once if none waited.
+        never_queues: Whether that peak fits in the capacity.
+    """
+
+    gpus: int
+    jobs: int
+    offered_load: float | None
+    peak_demand: float
+    never_queues: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class SettingResult(Demand):
+    """One combination of a cluster, a load and a fault rate. It has the attributes of `Demand` too.
+
+    Attributes:
+        load: How many times as fast as in the trace the jobs arrived.
+        fault_multiplier: The rate of node faults, over a real cluster's.
+        too_large: The number of jobs that are larger than the cluster or their partition.
+        other_partition: The number of jobs whose partition was given no capacity.
+        left_out_share: The share of the GPU-time that those two kinds of job hold.
+        partitions: The demand on each partition that has a capacity of its own.
+        policies: Each policy's figures and jobs, by its name.
+        recorded: The real cluster's figures, or None if the trace records no waits.
+        by_size: Mean waits by the size of the job.
+        by_user: Mean waits by user, the largest user first.
+    """
+
+    load: float
+    fault_multiplier: float
+    too_large: int
+    other_partition: int
+    left_out_share: float
+    partitions: Mapping[str, Demand]
+    policies: Mapping[str, PolicyResult]
+    recorded: Recorded | None
+    by_size: tuple[Group, ...]
+    by_user: tuple[Group, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class ReplayResult(Shown):
+    """A replay's figures. It prints as the tables of `jaxcluster replay`, in a notebook too.
+
+    Attributes:
+        settings: A result for each combination. The fault rate varies fastest, then the load, then the cluster.
+        notes: How the trace was read, and what was assumed.
+        skipped: The number of the trace's rows that are no job of the window, by reason.
+        oracles: The names of the policies that read true run times.
+    """
+
+    settings: tuple[SettingResult, ...]
+    notes: tuple[str, ...]
+    skipped: Mapping[str, int]
+    oracles: tuple[str, ...]
+    _report: Mapping[str, Any]
+
+    @property
+    def policies(self) -> Mapping[str, PolicyResult]:
+        """Each policy's result under the first setting."""
+        return self.settings[0].policies
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that `jaxcluster replay --json` prints."""
+        return copy.deepcopy(dict(self._report))
+
+    def tables(self) -> Sequence[Table]:
+        return tables.of(self._report)
+
+
+def of(report: Mapping[str, Any], plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> ReplayResult:
+    settings = tuple(
+        _setting(entry, plan, setting, {name: own[index] for name, own in schedules.items()})
+        for index, (entry, setting) in enumerate(zip(report["settings"], plan.settings, strict=True))
+    )
+    return ReplayResult(settings, tuple(report["notes"]), report["trace"]["skipped"], tuple(report["oracles"]), report)
+
+
+def _setting(entry: Mapping[str, Any], plan: Plan, setting: Setting, played: Mapping[str, Schedule]) -> SettingResult:
+    def spreads(scores: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: Spread(**scores[name]) for name in ("wait", "bounded_slowdown")}
+
+    def policy(scores: Mapping[str, Any], schedule: Schedule) -> PolicyResult:
+        return PolicyResult(
+            **spreads(scores),
+            **{name: scores[name]["mean"] for name in ("utilization_rate", "goodput")},
+            **{name: round(scores[name]["mean"]) for name in ("makespan", "faults", "restarts", "unfinished_jobs")},
+            _jobs=functools.partial(_jobs, plan, setting, schedule),
+        )
+
+    recorded = entry["recorded"]
+    typed: dict[str, Any] = {
+        "partitions": {name: Demand(**demand) for name, demand in entry["partitions"].items()},
+        "policies": {name: policy(entry["policies"][name], schedule) for name, schedule in played.items()},
+        "recorded": recorded and Recorded(recorded["jobs"], **spreads(recorded)),
+        **{name: tuple(Group(**group) for group in entry[name]) for name in ("by_size", "by_user")},
+    }
+    return SettingResult(**{**entry, **typed})
+
+
+def _jobs(plan: Plan, setting: Setting, schedule: Schedule) -> ReplayedJobs:
+    def in_order(column: Any) -> np.ndarray:
+        column = column[plan.source.by_submit]
+        return np.ma.filled(column.astype(float), np.nan) if np.ma.isMaskedArray(column) else column
+
+    columns = summary.job_columns(plan, setting, schedule)
+    return ReplayedJobs(**{name: in_order(column) for name, column in columns.items()})
