@@ -30,7 +30,7 @@ ROOT = Path(__file__).parents[1]
 )
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert samples
     exec(compile("\n".join(samples), page, "exec"), {"__name__": __name__})
