@@ -157,7 +157,7 @@ def stored_network(recipe: dict[str, Any], folder: object, env: Environment | No
     """A user's own network is found only if it is the one that is registered for `env`."""
     kind, options = recipe["network"]["kind"], recipe["network"]["options"]
     if has_own_network(recipe):
-        if env is not None and families.part(env, "network") is not None:
+        if env is not None and (families.part(env, "network") or families.part(env, "memory")):
             registered = default_network(env, TrainConfig().replace(**stored_config(recipe)))
             if _name(registered).partition(":")[2] == str(kind).partition(":")[2]:  # a script's module is __main__
                 return registered

@@ -1,4 +1,4 @@
-"""Scores a policy of your own against a baseline, on the same episodes."""
+"""Tunes a policy of your own, and sets it against a baseline on the same episodes."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxcluster
-from jaxcluster.envs.autotune import ACTIONS
+from jaxcluster.envs.autotune import Action, Entry
 
 
 class Thermostat(jaxcluster.Policy, jaxcluster.Params):
@@ -15,20 +15,17 @@ class Thermostat(jaxcluster.Policy, jaxcluster.Params):
     idle_below: float = jaxcluster.param(0.7, low=0, high=1)
 
     def act(self, key: jax.Array, memory: Any, observation: jax.Array) -> tuple[Any, jax.Array]:
-        utilization, drift = observation[3], observation[6]
+        utilization, drift = observation[Entry.GPU_UTILIZATION], observation[Entry.DRIFT_SCORE]
         rules = {
-            "lightweight_mode": drift > 0.3,
-            "pool_up": utilization > 0.99,
-            "pool_down": utilization < self.idle_below,
+            Action.LIGHTWEIGHT_MODE: drift > 0.3,
+            Action.POOL_UP: utilization > 0.99,
+            Action.POOL_DOWN: utilization < self.idle_below,
         }
-        choices = [ACTIONS.index(name) for name in rules]
-        return memory, jnp.select(list(rules.values()), choices, ACTIONS.index("do_nothing"))
+        return memory, jnp.select(list(rules.values()), list(rules), Action.DO_NOTHING)
 
 
 env = jaxcluster.make("Autotune-v0")
-static = jaxcluster.evaluate(env, env.baselines["static"], episodes=256, seed=0).returns
-gains = {}
-for idle_below in (0.5, 0.7, 0.9):  # the constant is traced, so this compiles once
-    returns = jaxcluster.evaluate(env, Thermostat(idle_below=idle_below), episodes=256, seed=0).returns
-    gains[idle_below] = (returns - static).mean()
-    print(f"idle below {idle_below}: {gains[idle_below]:+.1f} against static")
+tuning = jaxcluster.tune(env, Thermostat(), episodes=64, rounds=3)
+print(tuning.constants)
+result = jaxcluster.compare(env, {"static": "static", "thermostat": tuning.policy}, episodes=256)
+print(result)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxcluster
+from jaxcluster.envs.autotune import Action, Entry
 
 env = jaxcluster.make("Autotune-v0", max_steps=96)
 params = env.default_params
@@ -34,7 +35,8 @@ def update(weights: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     return weights + STEP_SIZE * jnp.tensordot(jnp.sign(returns[0] - returns[1]), directions, 1) / PAIRS, returns.mean()
 
 
-weights, history = jnp.zeros((10, 9)), []
+features = len(Entry) + 1  # and a constant
+weights, history = jnp.zeros((len(Action), features)), []
 for generation, key in enumerate(jax.random.split(jax.random.key(0), 41)):
     weights, mean = update(weights, key)
     history.append(float(mean))

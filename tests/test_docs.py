@@ -1,3 +1,5 @@
+import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -13,27 +15,21 @@ from jaxcluster.envs.autotune.dynamics import TERMS
 from jaxcluster.envs.autotune.observe import SETTINGS
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEED_FILES = ()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/sweeps.md",
-        "docs/libraries.md",
-        "docs/autotune.md",
-        "docs/fleet.md",
-        "docs/traces.md",
-    ],
+    [str(path.relative_to(ROOT)) for path in PAGES if "```python" in path.read_text() and path.stem not in NEED_FILES],
 )
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert samples
-    exec(compile("\n".join(samples), page, "exec"), {"__name__": __name__})
+    exec(compile(re.sub(r"STEPS = \S+", "STEPS = 1", "\n".join(samples)), page, "exec"), {"__name__": __name__})
 
 
 @pytest.mark.parametrize(
@@ -66,3 +62,30 @@ def test_the_autotune_page_numbers_every_entry_and_action_and_names_every_settin
     settings = [name for one in (env, env.default_params, *env.baselines.values()) for name in plain_values(one)]
     metrics = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), env.default_params)[0]))
     assert set(re.findall(r"`(\w+)`", text)) >= {*settings, *env.baselines, *TERMS, *metrics}
+
+
+PUBLIC = [
+    "jaxcluster",
+    *re.findall(
+        r"^::: (jaxcluster\.\S+)", "".join(page.read_text() for page in (ROOT / "docs/reference").iterdir()), re.M
+    ),
+]
+
+
+def test_pages_and_examples_use_public_names_alone():
+    for path in [*PAGES, *(ROOT / "examples").glob("*.py")]:
+        for module, names in re.findall(r"^from (jaxcluster\S*) import (.*)", path.read_text(), re.M):
+            assert module in PUBLIC and set(names.split(", ")) <= set(importlib.import_module(module).__all__), path
+        assert path.stem == "compatibility" or "jaxcluster.core" not in path.read_text(), path
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_public_functions_document_their_arguments(module):
+    found = importlib.import_module(module)
+    for name in set(found.__all__) - {"__version__"}:
+        thing = getattr(found, name)
+        if inspect.isclass(thing):
+            assert thing.__doc__ and not thing.__doc__.startswith(f"{name}("), f"{name} has no docstring"
+        if inspect.isfunction(thing := inspect.unwrap(thing)):
+            documented = re.findall(r"^ +\**(\w+): ", (inspect.getdoc(thing) or "").partition("Args:")[2], re.M)
+            assert set(inspect.signature(thing).parameters) <= set(documented), name

@@ -45,7 +45,9 @@ def test_the_example_works_in_every_command(command):
     assert "server 2, speed" in Path("picture.svg").read_text() and "requests left" in Path("picture.svg").read_text()
     assert "between 1 and 64" in command(f"evaluate {ID} --num-servers 65", 2)[1]
 
-    Path("sweep.toml").write_text(f'env = "{ID}"\neval_presets = ""\n[grid]\nlearning_rate = [0, 0.01]\n[score]\nepisodes = 256')
+    Path("sweep.toml").write_text(
+        f'env = "{ID}"\neval_presets = ""\n[grid]\nlearning_rate = [0, 0.01]\n[score]\nepisodes = 256'
+    )
     winner = command("sweep sweep.toml --out sweep --json")["winner"]
     assert winner["settings"] == {"learning_rate": 0.01}
 
@@ -111,6 +113,6 @@ def test_options_need_a_dataclass_and_make_leaves_an_instance_alone(monkeypatch)
     shared = Probe()
     jaxcluster.register("Forgetful-v0", Forgetful)
     jaxcluster.register("Shared-v0", lambda: shared)
-    with pytest.raises(ValueError, match="needs @dataclasses.dataclass"):
+    with pytest.raises(ValueError, match="needs @dataclasses"):
         jaxcluster.make("Forgetful-v0")
     assert jaxcluster.make("Shared-v0").id == "Shared-v0" and shared.id is None

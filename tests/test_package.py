@@ -64,7 +64,7 @@ def test_every_package_and_dependency_is_declared():
     needed, extras = project["project"]["dependencies"], project["project"]["optional-dependencies"]
     optional = [line for extra in ("slurm", "optuna", "tensorboard", "gymnasium", "viz") for line in extras[extra]]
     assert not undeclared(MODULES.values(), [*needed, *optional])
-    for_tests = [*needed, *optional, *extras["test"], "tests", "scripts"]
+    for_tests = [*needed, *optional, *extras["test"], *extras["docs"], "tests", "scripts"]
     assert not undeclared([*(ROOT / "tests").rglob("*.py"), *(ROOT / "scripts").rglob("*.py")], for_tests)
 
 

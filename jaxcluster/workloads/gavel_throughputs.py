@@ -6,13 +6,13 @@ import re
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float64, Int, Shaped
+from numpy.typing import ArrayLike
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
-from jaxcluster.workloads.text import read_text
 from jaxcluster.core.frozen import normalize_fields
-from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
-from numpy.typing import ArrayLike
+from jaxcluster.workloads.text import read_text
 
 MOST_KINDS = 1024
 _SLOWEST, _FASTEST = 1e-6, 1e9  # steps a second
@@ -40,7 +40,7 @@ class Throughputs:
     model: Shaped[np.ndarray, " kinds"]
     size: Int[np.ndarray, " kinds"]
     alone: Float64[np.ndarray, "types kinds"]
-    paired: Float64[np.ndarray, "types kinds kinds"]|None = None
+    paired: Float64[np.ndarray, "types kinds kinds"] | None = None
 
     def __post_init__(self) -> None:
         model, size = np.asarray(self.model, str), np.asarray(self.size)

@@ -4,13 +4,13 @@ import dataclasses
 import math
 
 import numpy as np
+from jaxtyping import Float64, Int64, Shaped
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.files import Location
+from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.workloads.text import read_text
 from jaxcluster.workloads.traces.cells import is_total
-from jaxcluster.core.frozen import normalize_fields
-from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 # By the number of columns, where each number is. The model's name is always first.
 _LAYOUTS = {

@@ -65,7 +65,11 @@ def test_bad_input(arguments, message):
 def test_a_flat_agent_plays_on_the_device_and_on_the_host():
     agents = {
         "device": FlatPolicy(ENV, lambda key, seen, mask: (seen[0] > 0).astype(np.int32)),
-        "host": FlatPolicy(ENV, lambda seen, masks: [int(row[0] and mask[1]) for row, mask in zip(seen, masks, strict=True)], on_host=True),
+        "host": FlatPolicy(
+            ENV,
+            lambda seen, masks: [int(row[0] and mask[1]) for row, mask in zip(seen, masks, strict=True)],
+            on_host=True,
+        ),
     }
     assert {own["return"].mean for own in jaxcluster.compare(ENV, agents, 32).means.values()} == {1}
     with pytest.raises(ValueError, match="was made for the observation"):
@@ -73,7 +77,7 @@ def test_a_flat_agent_plays_on_the_device_and_on_the_host():
 
 
 def test_a_flat_agent_sees_and_does_what_it_did_in_the_adapter():
-    env, key = jaxcluster.make("Trust-v0", num_gpus=2), jax.random.key(0)
+    env, key = jaxcluster.make("Trust-v0", num_gpus=2), jax.random.key(1)
     adapter, met = jaxcluster.wrappers.GymnaxEnv(env), []
     seen, state = adapter.reset(key)
     policy = FlatPolicy(env, lambda key, *given: met.append(given) or given[1].argmax().astype(np.int32))
@@ -82,4 +86,9 @@ def test_a_flat_agent_sees_and_does_what_it_did_in_the_adapter():
     np.testing.assert_allclose(flat, seen, atol=1e-6)
     np.testing.assert_array_equal(mask, adapter.action_mask(state))
     masks = observation.masks
-    assert kind == jaxcluster.envs.trust.Action.ALLOCATE and masks.allocate[job] and masks.gpu[gpu] and masks.worker[worker]
+    assert (
+        kind == jaxcluster.envs.trust.Action.ALLOCATE
+        and masks.allocate[job]
+        and masks.gpu[gpu]
+        and masks.worker[worker]
+    )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float64, Int32, Shaped
 
 from jaxcluster.core.errors import UsageError, unknown
 from jaxcluster.core.frozen import normalize_fields
-from jaxtyping import Bool, Float64, Int, Int32, Int64, Shaped
 
 UNITS = ("gpu", "cpu")
 DATED = 10**8  # a time from here on, which is in 1973, is taken for a Unix time
@@ -62,7 +62,7 @@ class Trace:
     unfinished_seconds: float = 0.0
     cut: int = 0
     notes: tuple[str, ...] = ()
-    deferral: Float64[np.ndarray, " jobs"]|None = None
+    deferral: Float64[np.ndarray, " jobs"] | None = None
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
