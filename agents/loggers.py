@@ -19,6 +19,9 @@ class TensorBoard:
     """A callback that writes each row as TensorBoard scalars, with a subfolder for each member of a sweep.
 
     Every row is written when the call returns. It needs the `tensorboard` extra.
+
+    Args:
+        folder: Where the event files go.
     """
 
     def __init__(self, folder: Location) -> None:

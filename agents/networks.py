@@ -19,8 +19,11 @@ from jaxcluster.core.policy import action_mask_of
 class MlpNetwork(nn.Module):
     """Two hidden layers over the flattened observation, for a `Discrete` or `MultiDiscrete` action.
 
-    `choices` is the size of each part of the action. `start` is None for a single integer, which an
-    `action_mask` in the observation then limits; otherwise it is the least value of each part.
+    Attributes:
+        choices: The number of values of each part of the action.
+        start: The least value of each part. None stands for a single integer, which an `action_mask` in the
+            observation then limits.
+        width: Of the hidden layers.
     """
 
     choices: tuple[int, ...]

@@ -60,7 +60,6 @@ class Balance(jaxcluster.Environment[State, Observation, jax.Array, BalanceParam
         "harsh": BalanceParams(stall_probability=0.5),
     }
     dials = (jaxcluster.Dial("stalls", ("stall_probability",)),)
-    baselines: ClassVar = {"shortest": Shortest()}
     training_defaults: ClassVar = {"steps": 50_000, "num_envs": 64, "width": 8}
 
     @property
@@ -71,6 +70,10 @@ class Balance(jaxcluster.Environment[State, Observation, jax.Array, BalanceParam
     @property
     def action_space(self) -> spaces.Space:
         return spaces.Discrete(self.num_servers)
+
+    @property
+    def baselines(self) -> Mapping[str, jaxcluster.Policy]:
+        return {**super().baselines, "shortest": Shortest()}
 
     def reset(self, key: jax.Array, params: BalanceParams) -> tuple[State, TimeStep]:
         speeds = jax.random.uniform(key, [self.num_servers], jnp.float32)

@@ -16,13 +16,12 @@ from jaxcluster.envs.autotune.observe import SETTINGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEED_FILES = ()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [str(path.relative_to(ROOT)) for path in PAGES if "```python" in path.read_text() and path.stem not in NEED_FILES],
+    [str(path.relative_to(ROOT)) for path in PAGES if "```python" in path.read_text()],
 )
 def test_the_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -20,9 +20,13 @@ from jaxcluster.envs.dag.types import Observation
 class StageAndLimit:
     """An action of `Dag-v0`: a stage, then a limit on its job's executors. With no stage to choose, all idle.
 
-    `stage_logits` is [slots, stages], and `limit_logits` [slots, executors] for the limits from 1 on. Limits beyond
-    what can be granted are one action, and their probabilities are added. The entropy is that of both choices, over
-    the most that it could be.
+    Limits beyond what can be granted are one action, and their probabilities are added. The entropy is that of both
+    choices, over the most that it could be.
+
+    Args:
+        seen: The observation of one episode.
+        stage_logits: float32[slots, stages].
+        limit_logits: float32[slots, executors], for each job's limits from 1 on.
     """
 
     def __init__(self, seen: Observation, stage_logits: jax.Array, limit_logits: jax.Array) -> None:
@@ -66,10 +70,14 @@ class GraphNetwork(nn.Module):
 
     No weight depends on the number of stages, jobs or executors. A limit's logit falls with its distance, in
     logarithms, from a number that the network names for each job.
+
+    Attributes:
+        width: Of the hidden layers.
+        rounds: Of messages, and so how many stages ahead they come from.
     """
 
     width: int = 24
-    rounds: int = 2  # of messages, and so how many stages ahead they come from
+    rounds: int = 2
 
     @nn.compact
     def __call__(self, observation: Any) -> tuple[Distribution, jax.Array]:

@@ -20,8 +20,13 @@ from jaxcluster.envs.fleet.types import Action, Observation
 class Ranking:
     """An action of `Fleet-v0`: independent normal priorities, of which only those that can matter are scored.
 
-    `means` is [types, jobs], and `pair_means` is [types, jobs, jobs] or None. The entropy is that of one priority,
-    so that its weight in the loss does not grow with the number of jobs.
+    The entropy is that of one priority, so that its weight in the loss does not grow with the number of jobs.
+
+    Args:
+        observation: Of one episode.
+        means: float32[types, jobs], the mean priority of each job on each type of GPU.
+        pair_means: float32[types, jobs, jobs], the same for pairs of jobs that share a GPU; or None.
+        log_spread: The logarithm of the standard deviation of every priority.
     """
 
     def __init__(
@@ -60,6 +65,9 @@ class RankingNetwork(nn.Module):
     """Gives each job of `Fleet-v0` a priority on each type of GPU. No weight depends on the number of either.
 
     A job, seen against a summary of the cluster, weighs a few features of its fit to a type.
+
+    Attributes:
+        width: Of the hidden layers.
     """
 
     width: int = 24

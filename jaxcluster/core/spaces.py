@@ -13,6 +13,8 @@ __all__ = ["Box", "Discrete", "MultiDiscrete", "Space", "Tree"]
 
 
 class Space(abc.ABC):
+    """The set of an environment's observations, or of its actions."""
+
     @abc.abstractmethod
     def sample(self, key: jax.Array) -> Any:
         """A random member, drawn without regard to any mask."""
@@ -23,7 +25,14 @@ class Space(abc.ABC):
 
 
 class Box(Space):
-    """An array between two bounds, ends included."""
+    """An array between two bounds, ends included.
+
+    Args:
+        low: The least value, of all entries or of each. It may be -inf.
+        high: The largest.
+        shape: Of the array; () is a scalar.
+        dtype: Its dtype, such as float32, int32 or bool.
+    """
 
     def __init__(
         self, low: ArrayLike, high: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike = np.float32
@@ -67,7 +76,11 @@ class Box(Space):
 
 
 class Discrete(Box):
-    """One int32 from 0 to n - 1."""
+    """One int32 from 0 to n - 1.
+
+    Args:
+        n: The number of values.
+    """
 
     def __init__(self, n: int) -> None:
         super().__init__(0, n - 1, (), np.int32)
@@ -75,7 +88,12 @@ class Discrete(Box):
 
 
 class MultiDiscrete(Box):
-    """An int32 vector whose entry i takes `nvec[i]` values, from `start[i]` on."""
+    """An int32 vector whose entry i takes `nvec[i]` values, from `start[i]` on.
+
+    Args:
+        nvec: The number of values of each entry.
+        start: The least value of each entry, or of all.
+    """
 
     def __init__(self, nvec: Sequence[int], start: Sequence[int] | int = 0) -> None:
         self.nvec = np.asarray(nvec)
@@ -83,7 +101,11 @@ class MultiDiscrete(Box):
 
 
 class Tree(Space):
-    """A pytree of arrays. `spaces` has the same structure, with a space in place of each array."""
+    """A pytree of arrays. `spaces` has the same structure, with a space in place of each array.
+
+    Args:
+        spaces: Such as a dictionary of spaces, or an instance of the observation's class with spaces in its fields.
+    """
 
     def __init__(self, spaces: Any) -> None:
         self.spaces = spaces

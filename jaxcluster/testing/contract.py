@@ -28,6 +28,12 @@ def check_env(env: Environment, *, params: Any = None, episodes: int = 16, seed:
 
     It checks types (with x64 off and on), key reuse, spaces, finiteness, how episodes end, illegal
     actions, agreement between compiled and eager steps, auto-reset, and that every parameter matters.
+
+    Args:
+        env: The environment. It needs a baseline named "random", which it has unless it overrides `baselines`.
+        params: The parameters to play with; by default `env.default_params`.
+        episodes: How many to play.
+        seed: Chooses them.
     """
     env = env.episodic()
     params = env.default_params if params is None else params

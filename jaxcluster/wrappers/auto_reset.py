@@ -13,6 +13,9 @@ class AutoReset(Wrapper):
     """The step that ends an episode returns its reward and flags, with the next episode's first observation.
 
     `info["final_observation"]` is always the observation that the bare step gave.
+
+    Args:
+        env: The environment to wrap.
     """
 
     informs_critic = True

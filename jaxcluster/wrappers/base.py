@@ -18,7 +18,11 @@ _TUNED = ("steps", "optimizer", "learning_rate", "entropy_weight", "value_weight
 
 
 class Wrapper(Environment):
-    """Passes everything on to `env`. Derive from it, and override what differs."""
+    """Passes everything on to `env`. Derive from it, and override what differs.
+
+    Args:
+        env: The environment to wrap.
+    """
 
     def __init__(self, env: Environment) -> None:
         self.env = env

@@ -38,7 +38,12 @@ class _SeesAll(Policy, struct.PyTreeNode):
 
 
 class EightNumbers(Wrapper):
-    """Replaces the observation of `Trust-v0` with the encoder's eight numbers. Each queue's bound is `num_jobs`."""
+    """Replaces the observation of `Trust-v0` with the encoder's eight numbers. Each queue's bound is `num_jobs`.
+
+    Args:
+        env: `Trust-v0`, or a wrapper that passes on its observation.
+        encoder: What scales the numbers.
+    """
 
     _observes_as = "Autotune-v0"
 

@@ -16,9 +16,15 @@ from jaxcluster.wrappers.bridge import Bridge
 
 
 class GymnasiumEnv(gymnasium.Env):
-    """What `gymnasium.make("jaxcluster:Trust-v0")` builds. `env` is an environment, or an id with its `options`.
+    """What `gymnasium.make("jaxcluster:Trust-v0")` builds: one episode at a time, with NumPy arrays.
 
-    `params` are parameters, a dictionary of changes or a preset's name. Nothing is drawn, whatever `render_mode` is.
+    Args:
+        env: An environment, or its id.
+        params: The parameters, the name of a preset, or a dictionary of changes to the defaults.
+        flat_observation: The observation is one float32 vector. Otherwise it is a `Dict` of the unscaled fields.
+        flat_action: The action is the environment's flat form, usually one integer. Otherwise it is its own.
+        render_mode: Is accepted, but nothing is drawn.
+        **options: Those of the id.
     """
 
     def __init__(

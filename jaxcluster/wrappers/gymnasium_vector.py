@@ -26,7 +26,12 @@ _MODES = {mode.value: mode for mode in AutoresetMode}
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
-    """What `gymnasium.make_vec` builds: `GymnasiumEnv` under `vmap`, with the same arguments."""
+    """What `gymnasium.make_vec` builds: `GymnasiumEnv` under `vmap`, with the same arguments.
+
+    Args:
+        num_envs: How many episodes are stepped at once. Every array has them along its first axis.
+        autoreset_mode: When a finished episode starts anew, as Gymnasium defines it.
+    """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
 

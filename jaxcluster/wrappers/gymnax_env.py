@@ -61,6 +61,13 @@ class GymnaxEnv:
 
     `step` gives (observation, state, reward, done, info), as gymnax 0.0.9 does. With `step_values=6`,
     `terminated` and `truncated` take the place of `done`, as in gymnax 1.
+
+    Args:
+        env: An environment, or its id.
+        params: Its `default_params`: parameters, the name of a preset, or a dictionary of changes.
+        step_values: 5 or 6.
+        flat_action: The action is the environment's flat form, usually one integer. Otherwise it is its own.
+        **options: Those of the id.
     """
 
     def __init__(
@@ -80,9 +87,11 @@ class GymnaxEnv:
         self.default_params = _Params(self._bridge.params(params), self._bridge.env.max_steps)
 
     def reset(self, key: jax.Array, params: Any = None) -> tuple[jax.Array, Any]:
+        """Starts one episode from a random key, and gives its float32[features] observation and its state."""
         return _reset(self._bridge, key, self._own(params))
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple[Any, ...]:
+        """Takes one action in one episode. The step that ends it gives the next one's first observation."""
         seen, state, reward, info = _step(self._bridge, key, state, action, self._own(params))
         ends = info["terminated"], info["truncated"]
         return seen, state, reward, *(ends if self._step_values == 6 else [jnp.logical_or(*ends)]), info

@@ -14,6 +14,10 @@ class CustomReward(Wrapper):
     """Replaces each step's reward with `reward(timestep)`; the environment's terms are in `timestep.info`.
 
     `evaluate` still reports the environment's own return and metrics.
+
+    Args:
+        env: The environment to wrap.
+        reward: A pure function from one episode's `TimeStep` to a scalar.
     """
 
     informs_critic = True

@@ -20,7 +20,11 @@ class _Tally(struct.PyTreeNode):
 
 
 class EpisodeStatistics(Wrapper):
-    """Adds `info["episode"]`: `return`, `length` and the metrics so far, which are final when the step is done."""
+    """Adds `info["episode"]`: `return`, `length` and the metrics so far, which are final when the step is done.
+
+    Args:
+        env: The environment to wrap. Put any `AutoReset` outside.
+    """
 
     informs_critic = True
 

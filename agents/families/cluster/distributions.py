@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 
 from jaxcluster.agents.distributions import ILLEGAL, Categorical, log_total_and_entropy
 from jaxcluster.agents.families.cluster.rows import Rows
+from jaxcluster.core.errors import checking_shapes
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.dynamics import scheduling
@@ -17,8 +19,14 @@ from jaxcluster.dynamics.arrays import one_hot, take
 class ClusterDistribution:
     """An action of a trust environment: a type together with its job, or a tick; then a GPU and a worker.
 
-    `job_logits` is [4, jobs], a row for each type, and `tick_logit` a scalar. `arguments(type, job)` gives the
-    logits of the GPUs and of the workers. Only the choices that a type uses count in its score.
+    Only the choices that a type uses count in its score.
+
+    Args:
+        entities: What `observation.entities()` gave, for its masks.
+        job_logits: float32[4, jobs], with a row for each type but the tick.
+        tick_logit: A scalar.
+        arguments: From the chosen type and job, the logits of the GPUs and of the workers, as float32[gpus] and
+            float32[workers].
     """
 
     def __init__(
@@ -28,6 +36,8 @@ class ClusterDistribution:
         tick_logit: jax.Array,
         arguments: Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]],
     ) -> None:
+        with checking_shapes("job_logits must be [4, jobs]"):
+            chex.assert_is_broadcastable(jnp.shape(job_logits), entities.masks.job.shape)
         self._masks, self._layout, self._arguments = entities.masks, entities.layout, arguments
         self._job_logits = jnp.where(self._masks.job, job_logits, ILLEGAL)
         # One softmax over all the pairs and the tick, taken in two steps: a type weighs what its jobs do together.
