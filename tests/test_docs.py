@@ -71,10 +71,14 @@ PUBLIC = [
 ]
 
 
+def public_names(module):
+    return dir(jaxcluster) if module == "jaxcluster" else importlib.import_module(module).__all__
+
+
 def test_pages_and_examples_use_public_names_alone():
     for path in [*PAGES, *(ROOT / "examples").glob("*.py")]:
         for module, names in re.findall(r"^from (jaxcluster\S*) import (.*)", path.read_text(), re.M):
-            assert module in PUBLIC and set(names.split(", ")) <= set(importlib.import_module(module).__all__), path
+            assert module in PUBLIC and set(names.split(", ")) <= set(public_names(module)), path
         assert path.stem == "compatibility" or "jaxcluster.core" not in path.read_text(), path
 
 
