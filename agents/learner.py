@@ -9,13 +9,16 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float32, Int32, UInt32
 
-from jaxcluster.agents import critic, curriculum, models, ppo
+from jaxcluster.agents import critic, curriculum, levels, models, ppo
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.optimizers import optimizer
 from jaxcluster.agents.shards import Shards
 from jaxcluster.agents.stacker import Stacker
+from jaxcluster.core import dials
+from jaxcluster.core.curriculum import Curriculum, Level, Outcomes
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.fusion import accelerator_barrier
 from jaxcluster.core.keys import Stream, fold_in
@@ -31,16 +34,18 @@ class Episode(struct.PyTreeNode):
 
     state: Any
     observation: Any  # as the model's features
-    decision: jax.Array
+    decision: Bool[Array, ""]
     difficulty: dict[str, jax.Array]  # the curriculum's changes to the parameters, kept to the episode's end
     carry: Any  # of a recurrent network
+    level: Level | None = None  # as the curriculum drew it, if it has a seed or the curriculum wants it back
+    value_error: Float32[Array, ""] | None = None  # summed up to the last rollout's end, if the curriculum wants it
 
 
 class TrainState(struct.PyTreeNode):
     """All that a run needs in order to go on."""
 
-    key: jax.Array  # raw key data, from which each update derives its own
-    update: jax.Array  # int32; steps are counted on the host, where they cannot overflow
+    key: UInt32[Array, " words"]  # raw key data, from which each update derives its own
+    update: Int32[Array, ""]  # steps are counted on the host, where they cannot overflow
     weights: Any
     critic: Any  # the weights that read hidden state, which no policy has
     optimizer: Any
@@ -52,21 +57,22 @@ class TrainState(struct.PyTreeNode):
 class Totals(struct.PyTreeNode):
     """Sums over some updates."""
 
-    finished: jax.Array  # int32, episodes
+    finished: Int32[Array, ""]  # episodes
     episode: dict[str, jax.Array]  # over those episodes
     loss: dict[str, jax.Array]  # over the updates
+    shares: Float32[Array, "dials marks"]  # of the episodes in progress, over the updates
 
 
 class Report(struct.PyTreeNode):
     """What came of an update, or of a chunk of them."""
 
-    update: jax.Array  # how many have been made in all
-    episodes: jax.Array  # how many finished
+    update: Int32[Array, ""]  # how many have been made in all
+    episodes: Int32[Array, ""]  # how many finished
     sums: dict[str, jax.Array]  # over those: `return`, `length` and the metrics
     losses: dict[str, jax.Array]  # means
-    curriculum: dict[str, jax.Array]
-    learning_rate: jax.Array  # of the last update
-    finite: jax.Array  # all that has been learned
+    curriculum: dict[str, jax.Array]  # its own report, and where on the dials the episodes were
+    learning_rate: Float32[Array, ""]  # of the last update
+    finite: Bool[Array, ""]  # all that has been learned
 
     @property
     def means(self) -> dict[str, jax.Array]:
@@ -89,6 +95,10 @@ class Learner:
     env: Environment
     network: nn.Module
     shards: Shards = ppo.ALONE
+    own_curriculum: Curriculum | None = None  # in place of the one that the settings name
+
+    def curriculum(self, config: TrainConfig) -> Curriculum:
+        return curriculum.choose(self.env, config, self.own_curriculum)
 
     @property
     def _env(self) -> Environment:
@@ -101,8 +111,8 @@ class Learner:
     def init(self, seed: Any, params: Any, config: TrainConfig) -> TrainState:
         root = jax.random.fold_in(jax.random.key(seed), _TRAINING)
         for_weights, for_episodes, for_updates = jax.random.split(root, 3)
-        plan = curriculum.choose(self.env, config)
-        episodes = self._begin(_forks(for_episodes, self.shards.episodes(config.num_envs)), plan.init(), params, config)
+        progress = levels.first_state(self.curriculum(config), fold_in(root, 0), params)
+        episodes = self._begin(_forks(for_episodes, self.shards.episodes(config.num_envs)), progress, params, config)
         first = jax.tree.map(lambda leaf: leaf[0], episodes)
         hidden = critic.hidden_of(self._env, first.state, params, config)
         weights = (
@@ -116,7 +126,7 @@ class Learner:
             critic=weights[1],
             optimizer=optimizer(config, weights).init(ravel_pytree(weights)[0]),
             value_scale=ppo.ValueScale.initial(),
-            curriculum=plan.init(),
+            curriculum=progress,
             episodes=self._with_features(episodes),
         )
 
@@ -124,11 +134,14 @@ class Learner:
         return episodes.replace(observation=self.model.by_episode(self.model.features(episodes.observation)))
 
     def _begin(self, keys: jax.Array, progress: Any, params: Any, config: TrainConfig) -> Episode:
+        plan = self.curriculum(config)
+
         def begin(key: jax.Array) -> Episode:
-            difficulty = curriculum.choose(self.env, config).draw(fold_in(key, 0), progress, params)
-            state, timestep = self._env.reset(fold_in(key, 1), _changed(params, difficulty))
+            difficulty, level = levels.draw(plan, self.env, fold_in(key, 0), progress, params)
+            state, timestep = self._env.reset(levels.reset_key(level, fold_in(key, 1)), _changed(params, difficulty))
             carry = models.first_carry(self.network, timestep.observation)
-            return Episode(state, timestep.observation, timestep.decision, difficulty, carry)
+            error = jnp.float32(0) if plan.follows_episodes else None
+            return Episode(state, timestep.observation, timestep.decision, difficulty, carry, level, error)
 
         return jax.vmap(begin)(keys)
 
@@ -144,19 +157,24 @@ class Learner:
 
         nothing = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
         state, totals = jax.lax.fori_loop(jnp.int32(0), jnp.int32(count), body, (state, nothing))
-        totals = totals.replace(
-            loss=jax.tree.map(lambda total: total / jnp.maximum(jnp.float32(count), 1), totals.loss)
+        loss, shares = jax.tree.map(
+            lambda total: total / jnp.maximum(jnp.float32(count), 1), (totals.loss, totals.shares)
         )
-        return state, self.report(state, totals, config, updates)
+        return state, self.report(state, totals.replace(loss=loss, shares=shares), config, updates)
 
     def report(self, state: TrainState, totals: Totals, config: TrainConfig, updates: Any) -> Report:
         learned = ravel_pytree((state.weights, state.critic, state.optimizer, state.value_scale))[0]
+        shares = {
+            dials.share_column(dial.name, mark): totals.shares[row, column]
+            for row, dial in enumerate(dials.moved_by(self.env, state.episodes.difficulty))
+            for column, mark in enumerate(dials.MARKS)
+        }
         return Report(
             update=state.update,
             episodes=totals.finished,
             sums=totals.episode,
             losses=totals.loss,
-            curriculum=curriculum.choose(self.env, config).report(state.curriculum),
+            curriculum=levels.report(self.curriculum(config), state.curriculum) | shares,
             learning_rate=jnp.asarray(ppo.annealed(config, state.update - 1, updates).learning_rate),
             finite=jnp.isfinite(learned).all(),
         )
@@ -168,7 +186,7 @@ class Learner:
         if group > 1:
             keys = _forks(fold_in(key, 0), shards.episodes(config.num_envs) // group)
             state = state.replace(episodes=self._with_features(self._begin(keys, state.curriculum, params, config)))
-        episodes, (inputs, hidden, steps), (measures, statistics, ended) = self.collect(
+        episodes, (inputs, hidden, steps), (measures, level, statistics, ended) = self.collect(
             fold_in(key, 1), state, params, now
         )
         last_value = self.values(state, episodes, params, config)
@@ -177,39 +195,52 @@ class Learner:
             self.model, (state.weights, state.critic), state.optimizer, inputs, samples, now, shards
         )
 
-        measures, finished = ppo.flat_batch(shards.joined((measures, ended)))
+        value_error: Any = None
+        if state.episodes.value_error is not None:
+            surprise = jnp.maximum(ppo.raw_advantages(samples, steps, value_scale), 0)
+            errors, carried = levels.running_sums(state.episodes.value_error, surprise, steps.done)
+            episodes, value_error = episodes.replace(value_error=carried), errors / statistics["length"]
+        metrics = {name: values for name, values in statistics.items() if name not in ("return", "length")}
+        outcomes = Outcomes(ended, level, statistics["return"], statistics["length"], metrics, value_error, measures)
+        outcomes = ppo.flat_batch(jax.tree.map(shards.joined, outcomes))
         state = state.replace(
             update=state.update + 1,
             weights=weights[0],
             critic=weights[1],
             optimizer=descent,
             value_scale=value_scale,
-            curriculum=curriculum.choose(self.env, config).update(state.curriculum, measures, finished),
+            curriculum=levels.next_state(self.curriculum(config), fold_in(key, 2), state.curriculum, outcomes, params),
             episodes=episodes,
         )
         sums = jax.tree.map(lambda values: jnp.where(ended, values, 0).sum(dtype=jnp.float32), statistics)
-        return state, Totals(finished.sum(dtype=jnp.int32), shards.sum(sums), loss)
+        sums, shares = shards.sum((sums, dials.shares(self.env, params, episodes.difficulty) / shards.count))
+        return state, Totals(outcomes.finished.sum(dtype=jnp.int32), sums, loss, shares)
 
     def collect(self, key: jax.Array, state: TrainState, params: Any, config: TrainConfig) -> tuple[Episode, Any, Any]:
         """A rollout of [steps, episodes].
 
         It gives the episodes as they then are; the network's inputs, the critic's and the experience; and the
-        curriculum's measure, the statistics and where episodes ended.
+        curriculum's measure, the levels, the statistics and where episodes ended.
         """
-        env, plan, model = self._env, curriculum.choose(self.env, config), self.model
+        env, plan, model = self._env, self.curriculum(config), self.model
 
-        def play(key: jax.Array, state_of_env: Any, difficulty: Any, action: Any) -> tuple[Episode, Any, TimeStep, Any]:
+        def play(key: jax.Array, now: Episode, action: Any) -> tuple[Episode, Any, TimeStep, Any]:
             """The episode to go on with, the state that the action led to, what came of it, and how it stands."""
-            last, timestep = env.step(fold_in(key, 1), state_of_env, action, _changed(params, difficulty))
-            outcome = plan.measure(env.unwrap_state(last)), timestep.info["episode"], timestep.done
+            for_step = levels.step_key(now.level, now.state.length, fold_in(key, 1))
+            last, timestep = env.step(for_step, now.state, action, _changed(params, now.difficulty))
+            told = now.level if plan.follows_episodes else None
+            outcome = plan.measure(env.unwrap_state(last)), told, timestep.info["episode"], timestep.done
             if config.growing_episodes:
                 cut = Stream(fold_in(key, 4)).uniform() < -jnp.expm1(-timestep.elapsed / config.first_horizon)
                 timestep = timestep.replace(truncated=timestep.truncated | cut)
             last, outcome = accelerator_barrier((last, outcome))
-            difficulty = select(timestep.done, plan.draw(fold_in(key, 2), state.curriculum, params), difficulty)
-            following, fresh = env.restart(fold_in(key, 3), last, timestep, _changed(params, difficulty))
+            drawn = levels.draw(plan, self.env, fold_in(key, 2), state.curriculum, params)
+            difficulty, level = select(timestep.done, drawn, (now.difficulty, now.level))
+            for_reset = levels.reset_key(level, fold_in(key, 3))
+            following, fresh = env.restart(for_reset, last, timestep, _changed(params, difficulty))
             carry = models.first_carry(self.network, fresh.observation)
-            return Episode(following, fresh.observation, fresh.decision, difficulty, carry), last, timestep, outcome
+            going_on = Episode(following, fresh.observation, fresh.decision, difficulty, carry, level, now.value_error)
+            return going_on, last, timestep, outcome
 
         roots, stack = _forks(key, self.shards.episodes(config.num_envs)), Stacker()
 
@@ -220,7 +251,7 @@ class Learner:
             for_actions = jax.vmap(fold_in, (0, None))(keys, 0)
             carry, choice = model.act(state.weights, episodes.carry, episodes.observation, for_actions)
             following, last, timestep, outcome = jax.vmap(play)(
-                keys, episodes.state, episodes.difficulty, choice.action
+                keys, episodes.replace(observation=None, carry=None), choice.action
             )
 
             def bootstrap_value(otherwise: jax.Array) -> jax.Array:

@@ -134,6 +134,11 @@ def to_samples(
     return Sample(decision, steps.log_prob, advantage, scale.to_units(unexplained), steps.done, hidden), scale
 
 
+def raw_advantages(samples: Sample, steps: Experience, scale: ValueScale) -> jax.Array:
+    """The advantages in the reward's units, from what `to_samples` gave."""
+    return scale.to_returns(samples.target) + (0 if steps.potential is None else steps.potential) - steps.value
+
+
 def _judge_sequences(model: Model, weights: Any, inputs: Inputs, done: jax.Array) -> tuple[jax.Array, ...]:
     """`model.score` along the first axis. Where an episode has ended, the next one's stored carry takes over."""
 

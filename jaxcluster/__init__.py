@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxcluster.analysis.results import Estimate
     from jaxcluster.analysis.tuning import Tuning, tune
     from jaxcluster.core import spaces
-    from jaxcluster.core.curriculum import Curriculum, Dial
+    from jaxcluster.core.curriculum import Curriculum, Dial, Level, Outcomes
     from jaxcluster.core.environment import Environment, TimeStep
     from jaxcluster.core.evaluation import Evaluation, evaluate
     from jaxcluster.core.policy import Policy
@@ -37,6 +37,8 @@ __all__ = [
     "Estimate",
     "Evaluation",
     "Grid",
+    "Level",
+    "Outcomes",
     "Params",
     "Policy",
     "ReplayResult",
@@ -69,7 +71,7 @@ _NAMES_IN = {
     "analysis.replay": ["replay_trace"],
     "analysis.results": ["Estimate"],
     "analysis.tuning": ["Tuning", "tune"],
-    "core.curriculum": ["Curriculum", "Dial"],
+    "core.curriculum": ["Curriculum", "Dial", "Level", "Outcomes"],
     "core.environment": ["Environment", "TimeStep"],
     "core.evaluation": ["Evaluation", "evaluate"],
     "core.policy": ["Policy"],

@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float32
 
-from jaxcluster.core.curriculum import Curriculum, Dial
+from jaxcluster.core.curriculum import Curriculum, Dial, DifficultyRule
 from jaxcluster.core.policy import ActionT, ObservationT, Policy, UniformPolicy
 from jaxcluster.core.settings import NoParams, cast_fields
 from jaxcluster.core.spaces import Space
@@ -185,7 +185,7 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
         return ()
 
     @property
-    def controller(self) -> Curriculum | None:
+    def controller(self) -> Curriculum | DifficultyRule | None:
         """The environment's own curriculum, which training uses in place of dials."""
         return None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxcluster.core.curriculum import Curriculum, Dial
+from jaxcluster.core.curriculum import Curriculum, Dial, DifficultyRule
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Space
@@ -114,7 +114,7 @@ class Wrapper(Environment):
         return self.env.dials
 
     @property
-    def controller(self) -> Curriculum | None:
+    def controller(self) -> Curriculum | DifficultyRule | None:
         return self.env.controller
 
     @property

@@ -6,6 +6,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import EntityNetwork, TrainConfig, curriculum, train
 from jaxcluster.agents.learner import Learner
+from jaxcluster.core.dials import at_positions, changes_of
 from jaxcluster.core.lineup import lineup
 from jaxcluster.core.trajectory import advance, begin
 from jaxcluster.envs.trust.observe import observe
@@ -15,8 +16,20 @@ CONFIG = TrainConfig(curriculum_start=1.0, curriculum_spread=0.0, curriculum_mar
 PLAN = curriculum.Adaptive(ENV, CONFIG)
 
 
+def start():
+    return PLAN.init(None, ENV.default_params)
+
+
+def updated(state, measures, finished):
+    return PLAN.update(None, state, jaxcluster.Outcomes(finished, None, None, None, {}, None, measures), None)
+
+
+def drawn(plan, key, state):
+    return changes_of(ENV, ENV.default_params, plan.draw(key, state, ENV.default_params))
+
+
 def levels(*dials, params=ENV.default_params):
-    return {name: float(value) for name, value in curriculum.at_levels(ENV, params, jnp.array(dials)).items()}
+    return {name: float(value) for name, value in at_positions(ENV, params, jnp.array(dials)).items()}
 
 
 @pytest.mark.parametrize(("level", "preset"), [(0.0, "calm"), (1.0, "default"), (2.0, "harsh")])
@@ -36,7 +49,7 @@ def test_the_runs_own_parameters_are_the_middle_even_beyond_harsh():
 
 def after(state, finished, adversarial, failure):
     measures = jnp.broadcast_to(jnp.array([[adversarial, 100.0], [failure, 100.0]]), (100, 2, 2))
-    return PLAN.update(state, measures, jnp.arange(100) < finished)
+    return updated(state, measures, jnp.arange(100) < finished)
 
 
 @pytest.mark.parametrize(
@@ -44,11 +57,11 @@ def after(state, finished, adversarial, failure):
     [(81, 91, [1.1, 1.1]), (75, 85, [1, 1]), (69, 79, [0.9, 0.9]), (85, 79, [1.1, 0.9])],
 )
 def test_moves_worked_by_hand(adversarial, failure, expected):
-    np.testing.assert_allclose(after(PLAN.init(), 64, adversarial, failure).levels, expected)
+    np.testing.assert_allclose(after(start(), 64, adversarial, failure).levels, expected)
 
 
 def test_evidence_is_kept_until_there_is_enough():
-    waiting = after(after(PLAN.init(), 0, 0, 0), 63, 100, 100)
+    waiting = after(after(start(), 0, 0, 0), 63, 100, 100)
     np.testing.assert_array_equal(waiting.levels, 1)
     moved = after(waiting, 1, 0, 0)
     np.testing.assert_allclose(moved.levels, 1.1)
@@ -61,7 +74,7 @@ SETTLED = {"random": (0, 0), "blind": (0.5, 2), "trust": (1.2, 1.8), "oracle": (
 @jax.jit
 def levels_under(policy):
     def episode(key, state):
-        params = ENV.default_params.replace(**PLAN.draw(key, state, ENV.default_params))
+        params = ENV.default_params.replace(**drawn(PLAN, key, state))
         player = begin(ENV, policy, key, params)
         player = jax.lax.fori_loop(
             0, ENV.max_steps, lambda t, now: advance(ENV, policy, key, t, now, params)[0], player
@@ -69,10 +82,10 @@ def levels_under(policy):
         return PLAN.measure(player.state)
 
     def window(state, key):
-        state = PLAN.update(state, jax.vmap(episode, (0, None))(jax.random.split(key, 64), state), jnp.ones(64, bool))
+        state = updated(state, jax.vmap(episode, (0, None))(jax.random.split(key, 64), state), jnp.ones(64, bool))
         return state, state.levels
 
-    return jax.lax.scan(window, PLAN.init(), jax.random.split(jax.random.key(0), 60))[1]
+    return jax.lax.scan(window, start(), jax.random.split(jax.random.key(0), 60))[1]
 
 
 @pytest.mark.optimized
@@ -83,7 +96,7 @@ def test_where_fixed_policies_settle(name):
 
 
 def test_uniform_covers_both_ends():
-    draw = jax.vmap(lambda key: curriculum.Uniform(ENV).draw(key, (), ENV.default_params))
+    draw = jax.vmap(lambda key: drawn(curriculum.Uniform(ENV), key, ()))
     attacks = draw(jax.random.split(jax.random.key(0), 2000))["attack_probability"]
     assert (attacks.min(), attacks.mean(), attacks.max()) == pytest.approx((0, 0.25, 0.5), abs=0.015)
 

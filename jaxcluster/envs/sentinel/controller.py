@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float32, Int32
 
-from jaxcluster.core.curriculum import Curriculum
+from jaxcluster.core.curriculum import DifficultyRule
 from jaxcluster.dynamics.arrays import count, ratio, take
 from jaxcluster.envs.sentinel.types import SentinelParams, State, Task
 
@@ -61,7 +61,7 @@ class ControllerState(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class Controller(Curriculum):
+class Controller(DifficultyRule):
     """Its state does not depend on the task, so one state can pass from task to task."""
 
     task: Task
