@@ -14,6 +14,8 @@ from jaxcluster.replay import summary, tables
 from jaxcluster.replay.plan import Plan, Setting
 from jaxcluster.replay.simulate import Schedule
 
+__all__ = ["Demand", "Group", "PolicyResult", "Recorded", "ReplayedJobs", "SettingResult", "Spread"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Spread:

@@ -74,7 +74,7 @@ def test_a_run_in_progress_and_then_with_its_closing_table(command):
 
 
 def test_baselines_play_for_a_run_that_has_only_begun(command, monkeypatch):
-    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     jaxcluster.register("Probe-v0", "tests.probes:Probe")
     Path("run/metrics.jsonl").unlink()
     env = {"id": "Probe-v0", "options": {"max_steps": 3}}
@@ -88,7 +88,7 @@ def test_baselines_play_for_a_run_that_has_only_begun(command, monkeypatch):
 
 
 def test_curves_on_unseen_episodes_are_drawn_against_baselines_on_the_same(command, monkeypatch):
-    monkeypatch.setattr(registry, "_entry_points", dict(registry._entry_points))
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     jaxcluster.register("Probe-v0", "tests.probes:Probe")
     drawn, axhline = [], canvas.library("axes").Axes.axhline
     monkeypatch.setattr(
