@@ -8,7 +8,7 @@ from jaxcluster.cli import output
 from jaxcluster.cli.parsing import Parser, Settings
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import look_up
+from jaxcluster.core.errors import look_up, with_flags
 from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.settings import plain_values
 
@@ -66,7 +66,7 @@ def environment(
     changes = settings.claim(plain_values(params))
     settings.refuse_the_rest()
     for note in env.notes:
-        output.note(note)
+        output.note(with_flags(note))
     return env, params.replace(**changes) if changes else params
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.fairness.problem import Problem
-from jaxcluster.fairness.types import Entities
+from jaxcluster.fairness.types import Entities, Values
 
 Array = Any  # NumPy where the value is known, so that checking it compiles nothing; otherwise a tracer
 
@@ -22,7 +23,7 @@ def _library(*values: Any) -> Any:
     return jnp if _traced(*values) else np
 
 
-def _array(name: str, value: Any) -> Array:
+def _array(name: str, value: Values) -> Array:
     try:
         array = _library(value).asarray(value)
     except (TypeError, ValueError) as error:
@@ -32,24 +33,30 @@ def _array(name: str, value: Any) -> Array:
     return array
 
 
-def _shaped(name: str, value: Any, **sizes: int | None) -> Array:
+def _shaped(name: str, value: Values, **sizes: int | None) -> Array:
     """`value` as an array with these axes. A size of None is free."""
     array = _array(name, value)
     if array.shape == (0,) and 0 in sizes.values():  # a plain [] stands for no jobs
         return array.reshape([size or 0 for size in sizes.values()])
-    fits = array.ndim == len(sizes) and all(
-        size in (None, n) for size, n in zip(sizes.values(), array.shape, strict=True)
-    )
-    if not fits:
+    try:
+        chex.assert_shape(array, tuple(sizes.values()))
+    except AssertionError:
         wanted = ", ".join(axis if size is None else f"{axis}={size}" for axis, size in sizes.items())
-        raise UsageError(f"{name} must have the shape [{wanted}], not {list(array.shape)}")
+        raise UsageError(f"{name} must have the shape [{wanted}], not {list(array.shape)}") from None
     return array
 
 
 class Inputs:
     """The arguments that all policies take, and checks for those that some add."""
 
-    def __init__(self, throughputs: Any, capacity: Any, scale_factors: Any, weights: Any, mask: Any) -> None:
+    def __init__(
+        self,
+        throughputs: Array,
+        capacity: Array,
+        scale_factors: Values | None,
+        weights: Values | None,
+        mask: Values | None,
+    ) -> None:
         self._legal: Array = np.True_
         capacity, throughputs = _shaped("capacity", capacity, types=None), _array("throughputs", throughputs)
         self.types = capacity.size
@@ -78,12 +85,12 @@ class Inputs:
         throughputs = _library(mask, self._throughputs).where(mask, self._throughputs.T, self.dtype.type(0))
         return Problem(throughputs, self._capacity, self._gangs, self._weights, mask, self._legal)
 
-    def pair_throughputs(self, value: Any) -> Array:
+    def pair_throughputs(self, value: Values) -> Array:
         array = _shaped("pair_throughputs", value, jobs=self.jobs, partners=self.jobs, types=self.types)
         pairs = self._mask & self._mask[:, None] & ~np.eye(self.jobs, dtype=bool)
         return self._amounts("pair_throughputs", array, pairs[..., None])
 
-    def job_types(self, job_types: Any, beside: Any) -> tuple[Array, Array]:
+    def job_types(self, job_types: Values, beside: Array) -> tuple[Array, Array]:
         name = "type_pair_throughputs"
         beside = _array(name, beside)
         count = len(beside) if beside.ndim else None
@@ -133,13 +140,13 @@ class Inputs:
         rule, least = f"positive and finite in {self.dtype}", np.finfo(self.dtype).tiny
         return self._checked(name, self._real(array), used, rule, lambda x: (x >= least) & (x < np.inf), 1)
 
-    def _flags(self, name: str, value: Any, **sizes: int) -> Array:
+    def _flags(self, name: str, value: Values, **sizes: int) -> Array:
         array = _shaped(name, value, **sizes)
         if array.dtype == bool:
             return array
         return self._checked(name, array, np.True_, "true or false", lambda x: (x == 0) | (x == 1), 0) != 0
 
-    def _indices(self, name: str, value: Any, table: str, count: int) -> Array:
+    def _indices(self, name: str, value: Values, table: str, count: int) -> Array:
         array = _shaped(name, value, jobs=self.jobs)
         if self.jobs and not jnp.issubdtype(array.dtype, jnp.integer):
             raise UsageError(f"{name} must hold integers, not {array.dtype}")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float, Int32
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness.problem import Problem, ratio
@@ -64,8 +65,8 @@ def split_rows(rows: jax.Array, jobs: int) -> tuple[jax.Array, jax.Array, jax.Ar
 
 class Programme(NamedTuple):
     columns: Columns
-    rates: jax.Array
-    limits: jax.Array
+    rates: Float[Array, " jobs"]
+    limits: Float[Array, " rows"]
 
     def split(self, variables: jax.Array) -> tuple[jax.Array, jax.Array]:
         return variables[: -self.limits.size], variables[-self.limits.size :]
@@ -86,19 +87,19 @@ class Programme(NamedTuple):
 
 
 class Point(NamedTuple):
-    primal: jax.Array  # by variable
-    dual: jax.Array  # by variable: the reduced costs
-    prices: jax.Array  # by row
-    level: jax.Array
+    primal: Float[Array, " variables"]
+    dual: Float[Array, " variables"]  # the reduced costs
+    prices: Float[Array, " rows"]
+    level: Float[Array, ""]
 
 
 class Iterate(NamedTuple):
     """What a judge sees."""
 
     point: Point
-    cost: jax.Array  # of each variable at these prices
-    change: jax.Array  # of each variable, as a fraction of itself, in a full step towards the optimum
-    rise: jax.Array  # of the level, in that step
+    cost: Float[Array, " variables"]  # of each variable at these prices
+    change: Float[Array, " variables"]  # of each variable, as a fraction of itself, in a full step towards the optimum
+    rise: Float[Array, ""]  # of the level, in that step
 
 
 def limits(problem: Problem) -> jax.Array:
@@ -138,10 +139,10 @@ def refined(columns: Columns, solve: Solve, shares: jax.Array, slacks: jax.Array
 class _Search(NamedTuple):
     point: Point
     best: Any
-    error: jax.Array
-    ridge: jax.Array  # grows whenever rounding breaks a factorisation
-    stalls: jax.Array  # iterations in a row that had no gap left to close, and made no progress
-    iterations: jax.Array
+    error: Float[Array, ""]
+    ridge: Float[Array, ""]  # grows whenever rounding breaks a factorisation
+    stalls: Int32[Array, ""]  # iterations in a row that had no gap left to close, and made no progress
+    iterations: Int32[Array, ""]
 
 
 def solve(

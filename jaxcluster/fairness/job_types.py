@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
 
 from jaxcluster.fairness import dense
 from jaxcluster.fairness.interior import Solve, split_rows
@@ -21,9 +22,9 @@ class JobTypes(NamedTuple):
     """Shares are those of `Pairs`, then [types, jobs] for the groups, each kept at the place of its first job."""
 
     pairs: Pairs
-    alike: jax.Array  # [jobs, jobs]: two different jobs of one group
+    alike: Bool[Array, "jobs jobs"]  # two different jobs of one group
     members: jax.Array  # [group, job]
-    gains: jax.Array  # [types, jobs], normalised, beside a like job
+    gains: Float[Array, "types jobs"]  # normalised, beside a like job
 
     @classmethod
     def of(cls, problem: Problem, job_types: jax.Array, beside: jax.Array) -> "JobTypes":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness import dense
@@ -18,8 +19,8 @@ class Pairs(NamedTuple):
     """Shares are [types, i <= j], flattened; a job that runs alone is paired with itself."""
 
     problem: Problem
-    throughputs: jax.Array  # [types, partner, job]
-    gains: jax.Array  # the same, normalised
+    throughputs: Float[Array, "types partners jobs"]
+    gains: Float[Array, "types partners jobs"]  # the same, normalised
 
     @classmethod
     def of(cls, problem: Problem, beside: jax.Array) -> "Pairs":

@@ -70,7 +70,21 @@ def isolated(
     weights: Values | None = None,
     mask: Values | None = None,
 ) -> Solution:
-    """Gives each job an equal part of the GPUs of every type, whatever its weight."""
+    """Gives each job an equal part of the GPUs of every type, whatever its weight.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+
+    Returns:
+        The shares, with the lowest level as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     return _run(closed_forms.isolated, Inputs(throughputs, capacity, scale_factors, weights, mask))
 
 
@@ -81,7 +95,21 @@ def proportional(
     weights: Values | None = None,
     mask: Values | None = None,
 ) -> Solution:
-    """Runs every job all the time, on the cluster's mix of types. A yardstick: it may need more GPUs than exist."""
+    """Runs every job all the time, on the cluster's mix of types. A yardstick: it may need more GPUs than exist.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+
+    Returns:
+        The shares, with the lowest level as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     return _run(closed_forms.proportional, Inputs(throughputs, capacity, scale_factors, weights, mask))
 
 
@@ -95,11 +123,17 @@ def max_min(
     """Maximises the lowest level: a job's throughput over its proportional one, times its gang size, over its weight.
 
     Args:
-        throughputs: [jobs, types], of each job's whole gang. Their dtype is the one that is computed in.
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
         capacity: [types], the number of GPUs of each type.
         scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
-        weights: [jobs], 1 by default.
+        weights: [jobs], positive. 1 by default.
         mask: [jobs], false for padding, whose values are ignored.
+
+    Returns:
+        The shares, with the lowest level as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
     """
     return _run(_max_min, Inputs(throughputs, capacity, scale_factors, weights, mask))
 
@@ -111,7 +145,21 @@ def max_min_agnostic(
     weights: Values | None = None,
     mask: Values | None = None,
 ) -> Solution:
-    """`max_min` as if all GPUs were equally fast. Only `effective_throughputs` depends on the throughputs."""
+    """`max_min` as if all GPUs were equally fast.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+
+    Returns:
+        The shares. Only their `effective_throughputs` depend on the throughputs.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     return _run(closed_forms.max_min_agnostic, Inputs(throughputs, capacity, scale_factors, weights, mask))
 
 
@@ -126,7 +174,20 @@ def max_min_packing(
 ) -> Solution:
     """`max_min`, where two jobs of one gang size may share GPUs.
 
-    `pair_throughputs[i, j, k]` is the throughput of job i beside job j on type k.
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+        pair_throughputs: [jobs, jobs, types]. At [i, j, k] is the throughput of job i beside job j on type k; it is 0
+            both ways if the two cannot share GPUs.
+
+    Returns:
+        The shares of jobs alone and of pairs, with the lowest level as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
     """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
     return _run(_max_min_packing, inputs, inputs.pair_throughputs(pair_throughputs), square="pair_allocation")
@@ -144,7 +205,21 @@ def max_min_job_type(
 ) -> Solution:
     """`max_min_packing`, where all jobs of a type spend the same time beside others of that type.
 
-    `job_types` is [jobs], and `type_pair_throughputs[a, b, k]` is the throughput of type a beside type b on GPU type k.
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+        job_types: [jobs], integers that index `type_pair_throughputs`.
+        type_pair_throughputs: [job types, job types, types]. At [a, b, k] is the throughput of a job of type a beside
+            one of type b, on GPU type k.
+
+    Returns:
+        The shares of jobs alone and of pairs, with the lowest level as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
     """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
     return _run(
@@ -161,7 +236,22 @@ def water_filling(
     *,
     entities: Entities | None = None,
 ) -> Solution:
-    """`max_min`, repeated for the jobs that can still rise until none can. It needs float64 to be exact."""
+    """`max_min`, repeated for the jobs that can still rise until none can. It needs float64 to be exact.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+        entities: Teams of jobs, which rise in proportion to their weights. By default each job stands alone.
+
+    Returns:
+        The shares, with the first stage's rise as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
     return _run(_water_filling, inputs, inputs.entities(entities))
 
@@ -175,7 +265,22 @@ def water_filling_agnostic(
     *,
     entities: Entities | None = None,
 ) -> Solution:
-    """`water_filling` as if all GPUs were equally fast. It needs no solver, and no float64."""
+    """`water_filling` as if all GPUs were equally fast. It needs no solver, and no float64.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+        entities: Teams of jobs, which rise in proportion to their weights. By default each job stands alone.
+
+    Returns:
+        The shares, with the first stage's rise as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
     return _run(closed_forms.water_filling_agnostic, inputs, inputs.entities(entities))
 
@@ -190,7 +295,24 @@ def water_filling_packing(
     pair_throughputs: Values,
     entities: Entities | None = None,
 ) -> Solution:
-    """`water_filling` with the pairs of `max_min_packing`. It needs float64 to be exact."""
+    """`water_filling` with the pairs of `max_min_packing`. It needs float64 to be exact.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+        pair_throughputs: [jobs, jobs, types]. At [i, j, k] is the throughput of job i beside job j on type k; it is 0
+            both ways if the two cannot share GPUs.
+        entities: Teams of jobs, which rise in proportion to their weights. By default each job stands alone.
+
+    Returns:
+        The shares of jobs alone and of pairs, with the first stage's rise as `objective`.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     inputs = Inputs(throughputs, capacity, scale_factors, weights, mask)
     more = inputs.pair_throughputs(pair_throughputs), inputs.entities(entities)
     return _run(_water_filling_packing, inputs, *more, square="pair_allocation")
@@ -203,5 +325,19 @@ def strategy_proof(
     weights: Values | None = None,
     mask: Values | None = None,
 ) -> Solution:
-    """Maximises the geometric mean of the levels, then discounts each job so that it gains nothing by lying."""
+    """Maximises the geometric mean of the levels, then discounts each job so that it gains nothing by lying.
+
+    Args:
+        throughputs: [jobs, types], the speed of each job's whole gang. Their dtype is the one that is computed in.
+        capacity: [types], the number of GPUs of each type.
+        scale_factors: [jobs], the GPUs that each job takes at once. 1 by default.
+        weights: [jobs], positive. 1 by default.
+        mask: [jobs], false for padding, whose values are ignored.
+
+    Returns:
+        The discounted shares and the `discount_factors`. `objective` is that mean, before the discounts.
+
+    Raises:
+        UsageError: An argument has the wrong shape, or a bad value that is not traced.
+    """
     return _run(nash.solve, Inputs(throughputs, capacity, scale_factors, weights, mask), square="discount_factors")

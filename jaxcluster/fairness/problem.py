@@ -7,6 +7,7 @@ import operator
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jaxtyping import Array, Bool, Float
 
 from jaxcluster.fairness.types import Solution
 
@@ -39,12 +40,12 @@ def _scaled(values: jax.Array, largest: jax.Array) -> jax.Array:
 class Problem:
     """Jobs are the last axis, which is the one that a CPU vectorises. Masked jobs hold harmless values."""
 
-    throughputs: jax.Array  # [types, jobs]; 0 for a masked job
-    capacity: jax.Array  # [types]
-    gangs: jax.Array  # [jobs]
-    weights: jax.Array  # [jobs]
-    mask: jax.Array  # [jobs]
-    legal: jax.Array  # false if a traced value was bad; then every job is masked
+    throughputs: Float[Array, "types jobs"]  # 0 for a masked job
+    capacity: Float[Array, " types"]
+    gangs: Float[Array, " jobs"]
+    weights: Float[Array, " jobs"]
+    mask: Bool[Array, " jobs"]
+    legal: Bool[Array, ""]  # false if a traced value was bad; then every job is masked
 
     @property
     def mix(self) -> jax.Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.fairness.interior import Solve, refined, split_rows
@@ -29,7 +30,7 @@ class Singles(NamedTuple):
     """Shares are [types, jobs], flattened."""
 
     problem: Problem
-    gains: jax.Array
+    gains: Float[Array, "types jobs"]
     refine: bool
 
     @classmethod

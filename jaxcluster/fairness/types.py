@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 from flax import struct
 from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float
 
 Values = ArrayLike | Sequence[Any]
 
@@ -14,18 +14,18 @@ Values = ArrayLike | Sequence[Any]
 class Solution:
     """What a policy decided. Masked jobs have zeros throughout."""
 
-    allocation: jax.Array
-    """[jobs, types]: the share of time that each job runs alone on each type."""
-    effective_throughputs: jax.Array
-    """[jobs]: each job's mean throughput under these shares, pairs included."""
-    objective: jax.Array
+    allocation: Float[Array, "jobs types"]
+    """The share of time that each job runs alone on each type."""
+    effective_throughputs: Float[Array, " jobs"]
+    """Each job's mean throughput under these shares, pairs included."""
+    objective: Float[Array, ""]
     """The value that the policy maximises, as reached; 0 if no job can run, unless it ignores throughputs."""
-    converged: jax.Array
+    converged: Bool[Array, ""]
     """Whether the input was legal and the solver met its tolerance."""
-    pair_allocation: jax.Array | None = None
-    """[jobs, jobs, types], symmetric: the share of time that two jobs run together. Only where jobs are packed."""
-    discount_factors: jax.Array | None = None
-    """[jobs]: what each job's shares were multiplied by. Only from `strategy_proof`."""
+    pair_allocation: Float[Array, "jobs jobs types"] | None = None
+    """The share of time that two jobs run together, which is symmetric. It is None unless jobs are packed."""
+    discount_factors: Float[Array, " jobs"] | None = None
+    """What each job's shares were multiplied by. It is None except from `strategy_proof`."""
 
 
 @struct.dataclass

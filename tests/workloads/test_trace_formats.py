@@ -78,7 +78,7 @@ def test_other_tables_are_not_mistaken_for_a_format(refusal):
     for text in (wide, wide.replace(",", " "), "just some words\n", "a,b,c,d,5,6\n"):
         assert "is in none of the formats" in refusal(text)
     unknown_size = refusal("job_id,submit_time,duration,cards\n1,0,10,1\n")
-    assert "csv format: size." in unknown_size and "--columns size=NAME" in unknown_size
+    assert "csv format: size." in unknown_size and "columns='size=NAME'" in unknown_size
     assert "records lack submitted_time, attempts" in refusal('[{"a": 1}]')
     assert "log of faults" in refusal('[{"event_type": "fault_start"}]')
     assert "2 nodes with 10 GPUs" in refusal("sn,cpu_milli,memory_mib,gpu,model\na,1,1,8,T4\nb,1,1,2,T4\n")

@@ -3,7 +3,7 @@
 from jaxcluster.envs.autotune.advisor import Advisor
 from jaxcluster.envs.autotune.baselines import Static, Threshold
 from jaxcluster.envs.autotune.encoder import StateEncoder
-from jaxcluster.envs.autotune.types import ACTIONS, Action, AutotuneParams, Entry, Observation, Setting
+from jaxcluster.envs.autotune.types import ACTIONS, Action, AutotuneParams, Entry, Setting
 
 __all__ = [
     "ACTIONS",
@@ -11,7 +11,6 @@ __all__ = [
     "Advisor",
     "AutotuneParams",
     "Entry",
-    "Observation",
     "Setting",
     "StateEncoder",
     "Static",

@@ -15,7 +15,13 @@ from jaxcluster.envs.autotune.types import ACTIONS
 
 
 class Advisor:
-    """Answers each metrics dictionary with the name of an action. It keeps the policy's memory between calls."""
+    """Answers each metrics dictionary with the name of an action. It keeps the policy's memory between calls.
+
+    Args:
+        policy: A baseline of `Autotune-v0`, or an agent that was trained on it without `show_settings`.
+        encoder: Turns the metrics into the eight numbers. By default it has the environment's bounds.
+        seed: For a policy that draws its actions.
+    """
 
     def __init__(self, policy: Policy, encoder: StateEncoder | None = None, seed: int = 0) -> None:
         if not isinstance(policy, Policy) or policy.privileged:
@@ -25,6 +31,14 @@ class Advisor:
         self._act = jax.jit(lambda key, call, memory, seen: policy.act(fold_in(key, call), memory, seen))
 
     def __call__(self, metrics: Mapping[str, Any]) -> str:
+        """The advice for one control interval. The policy takes it as followed.
+
+        Args:
+            metrics: As `StateEncoder.from_metrics` reads them.
+
+        Returns:
+            One of `ACTIONS`.
+        """
         seen = self._encoder.from_metrics(metrics)
         if not self._calls:
             self._memory: Any = self._policy.init(jax.numpy.asarray(seen))

@@ -31,7 +31,11 @@ class Random(Policy[Observation, jax.Array], Params):
 
 
 class Static(Policy[Observation, jax.Array], Params):
-    """Grows the pool to a fixed size, and leaves everything else alone."""
+    """Grows the pool to a fixed size, and leaves everything else alone.
+
+    Attributes:
+        pool: The size to reach, as a share of the largest pool.
+    """
 
     pool: float = probability(0.875, "the size to reach, as a share of the largest pool")
 
@@ -51,7 +55,24 @@ class _Notes(struct.PyTreeNode):
 
 
 class Threshold(Policy[Observation, jax.Array], Params):
-    """Keeps the load within a band around a target, as Kubernetes' HPA does, with alarms for backlog and drift."""
+    """Keeps the load within a band around a target, as Kubernetes' HPA does, with alarms for backlog and drift.
+
+    The backlog is the waiting requests, in thousands. The load is the utilisation at normal speed, plus backlog.
+
+    Attributes:
+        target: The load to keep.
+        tolerance: Half the band's width, as a share of the target.
+        backlog_weight: The load that 1,000 waiting requests count as.
+        smoothing: The weight of the past in the load.
+        cooldown: The steps from one new GPU to the next.
+        stabilization: The steps below the band before a GPU is given up.
+        drift_limit: The lightweight mode begins above this drift.
+        drift_patience: What is added to that limit per unit of load.
+        boost_backlog: The throughput mode begins above this backlog.
+        batch_backlog: Batches grow above this backlog, and shrink again when there is none.
+        usual_batch: The batch level to return to, from 0 to 4.
+        preempt_queue: Low-priority work is preempted when `queue_high` is above this.
+    """
 
     target: float = param(1.01, "the load to keep: utilisation at normal speed, plus backlog", low=0)
     tolerance: float = probability(0.08, "half the band's width, as a share of the target")

@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+from jaxtyping import Array, Float32
 
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import refuse_unknown
+from jaxcluster.envs.autotune.types import Entry
 
 _QUEUES = ("high", "medium", "low")
 _GAUGES = {"gpu_utilization": 0.5, "avg_sla_urgency": 0, "cost_pressure": 0, "drift_score": 0, "failure_rate": 0}
@@ -43,7 +45,14 @@ def _array(name: str, value: Any) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class StateEncoder:
-    """Turns raw values, a metrics dictionary or a scheduler into float32[8]. A queue at its bound gives 1."""
+    """Turns raw values, a metrics dictionary or a scheduler into the eight numbers of `Entry`, each within [0, 1].
+
+    Attributes:
+        max_queue_high: The length at which the high-priority queue gives 1. With a bound of 0 or less it gives 0.
+        max_queue_medium: The same for the medium-priority queue.
+        max_queue_low: The same for the low-priority queue.
+        names: The entries' names, in order.
+    """
 
     max_queue_high: float = 1_000
     max_queue_medium: float = 5_000
@@ -57,42 +66,75 @@ class StateEncoder:
                 raise UsageError(f"{name} must be finite")
 
     @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self) -> tuple[Float32[np.ndarray, "8"], Float32[np.ndarray, "8"]]:
         """The least and the greatest value of each entry."""
         return np.zeros(len(self.names), np.float32), np.ones(len(self.names), np.float32)
 
-    def encode(self, **values: ArrayLike) -> jax.Array:
-        """Raw values by their `names`, which broadcast together, as float32[..., 8]. It can be jitted."""
+    def encode(self, **values: ArrayLike) -> Float32[Array, "*batch 8"]:
+        """Encodes raw values. It can be jitted.
+
+        Args:
+            **values: Numbers or arrays, by their `names`, which broadcast together. Missing ones take their defaults.
+
+        Returns:
+            The eight numbers, along a new last axis.
+        """
         refuse_unknown("entry", values, self.names)
         return self._vector(jnp, [_array(name, values.get(name, default)) for name, default in _DEFAULTS.items()])
 
-    def from_metrics(self, metrics: Mapping[str, Any]) -> np.ndarray:
-        """A dictionary with `queue_lengths` and the last five `names`. Missing keys take their defaults."""
+    def from_metrics(self, metrics: Mapping[str, Any]) -> Float32[np.ndarray, "8"]:
+        """Encodes a metrics dictionary. Missing keys take their defaults, and other keys are ignored.
+
+        Args:
+            metrics: `queue_lengths`, which maps "high", "medium" and "low" to numbers, and the last five `names`.
+
+        Returns:
+            The eight numbers.
+
+        Raises:
+            UsageError: A value is NaN, or is not a number.
+        """
         lengths = _mapping("queue_lengths", _mapping("metrics", metrics).get("queue_lengths", {}))
         queues = [_number(f"queue_lengths[{name!r}]", lengths.get(name, 0)) for name in _QUEUES]
         gauges = [_number(name, metrics.get(name, default)) for name, default in _GAUGES.items()]
         return self._vector(np, queues + gauges).astype(np.float32)
 
-    def from_scheduler(self, scheduler: Any, metrics: Mapping[str, Any] | None = None) -> np.ndarray:
-        """The queues of any object with `get_all_queue_sizes()`, and the rest from `metrics`."""
+    def from_scheduler(self, scheduler: Any, metrics: Mapping[str, Any] | None = None) -> Float32[np.ndarray, "8"]:
+        """Encodes a scheduler's queues.
+
+        Args:
+            scheduler: Any object whose `get_all_queue_sizes()` gives the `queue_lengths` of `from_metrics`.
+            metrics: The other values, as for `from_metrics`.
+
+        Returns:
+            The eight numbers.
+        """
         if not callable(getattr(scheduler, "get_all_queue_sizes", None)):
             raise UsageError(f"a {type(scheduler).__name__} has no method get_all_queue_sizes")
         rest = {} if metrics is None else _mapping("metrics", metrics)
         return self.from_metrics({**rest, "queue_lengths": scheduler.get_all_queue_sizes()})
 
-    def default(self) -> np.ndarray:
+    def default(self) -> Float32[np.ndarray, "8"]:
         """The state of a cluster of which nothing is known."""
         return self.from_metrics({})
 
     def context(self, metrics: Mapping[str, Any]) -> dict[str, float]:
-        """The two values that travel beside the vector, each as a share of its bound."""
+        """The two values that travel beside the vector.
+
+        Args:
+            metrics: It may have `tenant_count` (1 if missing) and `avg_job_latency_ms` (1,000 if missing).
+
+        Returns:
+            Those two by name, as shares of 1,000 and of 60,000.
+        """
         return {
             name: min(max(_number(name, _mapping("metrics", metrics).get(name, default)) / bound, 0.0), 1.0)
             for name, (default, bound) in _CONTEXT.items()
         }
 
     def _vector(self, xp: Any, values: list[Any]) -> Any:
-        limited = zip(values[:3], map(float, dataclasses.astuple(self)), strict=True)
+        limited = zip(values[: len(_QUEUES)], map(float, dataclasses.astuple(self)), strict=True)
         queues = [length / limit if limit > 0 else xp.zeros_like(length) for length, limit in limited]
-        utilization = xp.where(values[3] > 1, values[3] / 100, values[3])
-        return xp.clip(xp.stack(xp.broadcast_arrays(*queues, utilization, *values[4:]), -1), 0, 1)
+        busy, *gauges = values[Entry.GPU_UTILIZATION :]
+        utilization = xp.where(busy > 1, busy / 100, busy)
+        return xp.clip(xp.stack(xp.broadcast_arrays(*queues, utilization, *gauges), -1), 0, 1)

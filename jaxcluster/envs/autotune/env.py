@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import checking_shapes
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, option
@@ -52,8 +53,8 @@ class AutotuneEnv(Environment[State, Observation, ArrayLike, AutotuneParams]):
     def step(
         self, key: jax.Array, state: State, action: ArrayLike, params: AutotuneParams
     ) -> tuple[State, TimeStep[Observation]]:
-        if jnp.shape(action):
-            raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(action)}")
+        with checking_shapes("an action is one integer"):
+            chex.assert_shape(jnp.asarray(action), ())
         action, live = self.action_space.coerce(action), state.t < self.max_steps
         after, reward, terms = dynamics.transition(state, action, generator.draw_step(key), params)
         state = select(live, after, state)

@@ -93,6 +93,21 @@ DRIFT_ERRORS = 0.3  # the share of requests that fail at drift 1
 
 
 class AutotuneParams(Params):
+    """The traced parameters of `Autotune-v0`. In the reward, a request counts by the value of its priority.
+
+    Attributes:
+        arrival_rate: The requests in a step, on average over a day without bursts.
+        burst_probability: The chance, per step, that a burst begins.
+        burst_size: What a burst adds to one queue's arrivals, as a multiple of `arrival_rate`.
+        failure_probability: The chance, per GPU and step, of a failure.
+        drift_rate: The drift gained in a step, on average.
+        throughput_weight: The reward for 1,000 requests served.
+        latency_weight: The cost of 1,000 requests waiting for a step.
+        cost_weight: The cost of a GPU for a step.
+        sla_weight: The cost of 1,000 requests that expire or are turned away.
+        failure_weight: The cost of a step in which every request fails.
+    """
+
     arrival_rate: float = param(800.0, "requests in a step, on average over a day, without bursts", low=0, high=1e9)
     burst_probability: float = probability(0.02, "a burst begins, per step")
     burst_size: float = param(0.8, "what a burst adds to one queue's arrivals, in arrival rates", low=0, high=1000)

@@ -63,17 +63,25 @@ def _share(seen: Observation, jobs: jax.Array) -> jax.Array:
 
 
 class Fifo(Capped):
+    """Executors stay with their job while it has a use for them. The others go to the oldest job."""
+
     def cap(self, seen: Observation, choices: jax.Array) -> jax.Array:
         return jnp.int32(seen.executors)
 
 
 class Fair(Capped):
+    """As `Fifo`, but executors go to the oldest job that is below an equal share: Decima's dynamic partition."""
+
     def cap(self, seen: Observation, choices: jax.Array) -> jax.Array:
         return _share(seen, (seen.stages.demand > 0).any(1))
 
 
 class LeastWork(Capped):
-    """`fair`, but jobs are taken by the least work left, and may each have a few executors more."""
+    """As `Fair`, but jobs are taken by the least work left, and may each have a few executors more.
+
+    Attributes:
+        least_cap: The executors that a job may have, however many other jobs there are.
+    """
 
     least_cap: int = param(10, "executors that a job may have however many others there are", low=1, high=2**20)
 

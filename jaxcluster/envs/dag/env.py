@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.files import Location
 from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.core.keys import Stream, fold_in, seed_of
 from jaxcluster.core.policy import Policy
@@ -22,6 +23,7 @@ from jaxcluster.dynamics.outages import Modelled
 from jaxcluster.envs.dag import baselines, dynamics, executors, observe, scores, types, workload
 from jaxcluster.envs.dag.setup import Setup
 from jaxcluster.envs.dag.types import HORIZON, REWARD_UNIT, DagParams, Observation, Rules, State
+from jaxcluster.workloads.dags.types import Dags
 
 _STREAM_SLOTS, _MOST_JOBS, _MOST_STEPS = 32, 10**6, 2**29
 _COSTS = ("time_cost", "stall_cost")
@@ -31,13 +33,13 @@ _COSTS = ("time_cost", "stall_cost")
 class DagEnv(Environment[State, Observation, ArrayLike, DagParams]):
     """Spark-like jobs made of stages, on executors that take time to move."""
 
-    num_executors: int = option(50, "each runs one task at a time", high=types.MOST_EXECUTORS)
-    num_jobs: Any = option(None, "in an episode: 20, or all of a file that gives arrivals", high=_MOST_JOBS, count=True)
-    initial_jobs: Any = option(None, "there at the start: all; the others arrive", low=0, high=_MOST_JOBS, count=True)
-    num_slots: Any = option(None, "jobs that can be active at once", high=types.MOST_SLOTS, count=True)
+    num_executors: int = option(50, "the executors, each of which runs one task at a time", high=types.MOST_EXECUTORS)
+    num_jobs: int = option(None, "in an episode: 20, or all of a file that gives arrivals", high=_MOST_JOBS, count=True)
+    initial_jobs: int = option(None, "there at the start: all; the others arrive", low=0, high=_MOST_JOBS, count=True)
+    num_slots: int = option(None, "jobs that can be active at once", high=types.MOST_SLOTS, count=True)
     ticks: int = option(128, "bound on a step's work: a tick handles up to 4 events", high=2**20)
-    max_steps: Any = option(None, "by default from the jobs' stages and tasks", high=_MOST_STEPS, count=True)
-    trace: Any = file_option("TPC-H profiles or a JSON file of jobs; by default jobs are generated")
+    max_steps: int = option(None, "by default from the jobs' stages and tasks", high=_MOST_STEPS, count=True)
+    trace: Location | Dags | None = file_option("TPC-H profiles or a JSON file of jobs; by default jobs are generated")
 
     _setup: Setup = dataclasses.field(init=False, repr=False)
 

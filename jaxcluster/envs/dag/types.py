@@ -40,6 +40,18 @@ class Tables(struct.PyTreeNode):
 
 
 class DagParams(Params):
+    """The traced parameters of `Dag-v0`. They carry tables, so start from the environment's `default_params`.
+
+    Attributes:
+        tables: The kinds of job.
+        moving_delay: The seconds that an executor needs to move to another job.
+        warmup_delay: The seconds added to its first task there, unless the profile has measured them.
+        random_durations: If false, a task takes the middle entry of its list of durations.
+        fault_multiplier: The rate of executor faults. At 1, each executor fails once in 9 hours.
+        straggler_probability: The chance that an executor is slow for the whole episode.
+        straggler_slowdown: Its tasks then take this many times as long.
+    """
+
     tables: Tables = carried()
     moving_delay: float = param(2.0, "seconds that an executor needs to move to another job", low=0, high=3600)
     warmup_delay: float = param(1.0, "seconds added to its first task, unless measured", low=0, high=3600)
@@ -54,6 +66,12 @@ class DrawnParams(DagParams):
 
 
 class StreamParams(DrawnParams):
+    """`DagParams` for episodes in which drawn jobs arrive over time.
+
+    Attributes:
+        arrival_gap: The mean seconds between arrivals, which are Poisson.
+    """
+
     arrival_gap: float = param(25.0, "mean seconds between arrivals, which are Poisson", low=0, high=86400)
 
 

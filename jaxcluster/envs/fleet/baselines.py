@@ -36,7 +36,12 @@ class Random(Policy[Observation, Action], Params):
 
 
 class ShortestRemaining(Policy[Observation, Action], Params):
-    """The job and type with the least time to go come first. It believes what jobs claim."""
+    """The job and type with the least time to go come first. It believes what jobs claim.
+
+    Attributes:
+        gang_exponent: That time is multiplied by the gang size to this power.
+        affinity: And it is divided by the type's speed, as a part of the job's best, to this power.
+    """
 
     gang_exponent: float = param(0.0, "the time is multiplied by the gang size to this power", low=-8, high=8)
     affinity: float = param(0.0, "and divided by the speed, over the job's best, to this power", low=-8, high=8)
@@ -50,7 +55,11 @@ class ShortestRemaining(Policy[Observation, Action], Params):
 
 
 class Fifo(Mechanism):
-    """Each job in turn gets a random type with room, and keeps it. One that finds no room blocks those behind it."""
+    """Each job in turn gets a random type with room, and keeps it. One that finds no room blocks those behind it.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+    """
 
     aware = False
 
@@ -90,7 +99,11 @@ class Fifo(Mechanism):
 
 
 class FifoAware(Fifo):
-    """Each job in turn gets its fastest type with room, afresh at every allocation."""
+    """Each job in turn gets its fastest type with room, afresh at every allocation.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+    """
 
     aware = True
 
@@ -133,35 +146,89 @@ class _Solved(Mechanism):
 
 
 class Isolated(_Solved):
-    """An equal part of every type for each job: the yardstick of finish-time fairness."""
+    """An equal part of every type for each job: the yardstick of finish-time fairness.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
 
     aware, solver, solved_together = False, fairness.isolated, 64
 
 
 class MaxMinAgnostic(_Solved):
+    """Gavel's mechanism with the shares of `fairness.max_min_agnostic`, which is blind to speeds.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
+
     aware, solver, solved_together = False, fairness.max_min_agnostic, 64
 
 
 class MaxMin(_Solved):
+    """Gavel's mechanism with the shares of `fairness.max_min`.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
+
     solver = fairness.max_min
 
 
 class MaxMinPacking(_Solved):
+    """Gavel's mechanism with the shares of `fairness.max_min_packing`. It needs the option `packing`.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
+
     packs, solver, solved_together = True, fairness.max_min_packing, 1
 
 
 class WaterFilling(_Solved):
+    """Gavel's mechanism with the shares of `fairness.water_filling`.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
+
     solver, solved_together = fairness.water_filling, 4
 
 
 class StrategyProof(_Solved):
+    """Gavel's mechanism with the shares of `fairness.strategy_proof`, which no lie improves.
+
+    Attributes:
+        interval: The fewest seconds between two allocations.
+        strict: Whether a job that has had its share waits, even if GPUs stay idle.
+    """
+
     solver, solved_together = fairness.strategy_proof, 1
 
 
 def count_allocations(
     env: Environment, policy: Mechanism, episodes: int, seed: int = 0, params: FleetParams | None = None
 ) -> dict[str, np.ndarray]:
-    """In each of the episodes that `evaluate` plays, the policy's `allocations` and how many were `unconverged`."""
+    """Counts how often a baseline allocates, and how often its solver stops short of its tolerance.
+
+    Args:
+        env: A `Fleet-v0`.
+        policy: One of its baselines other than `random` and `shortest_remaining`.
+        episodes: How many to play. They are those that `evaluate` plays with the same seed.
+        seed: Chooses the episodes.
+        params: The environment's parameters; by default its `default_params`.
+
+    Returns:
+        `allocations` and `unconverged`, each as int32[episodes].
+
+    Raises:
+        UsageError: The policy makes no allocations.
+    """
     if not isinstance(policy, Mechanism):
         raise UsageError(f"{type(policy).__name__} makes no allocations")
     episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.files import Location
 from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, declarations, file_option, option, require_own_params
@@ -20,10 +21,12 @@ from jaxcluster.core.trees import digest, named_leaves, select
 from jaxcluster.envs.fleet import admission, baselines, dynamics, generator, observe, scores, types
 from jaxcluster.envs.fleet.types import Action, FleetParams, GeneratorParams, Layout, Observation, State, TraceParams
 from jaxcluster.envs.fleet.workload import Cluster, Jobs, as_text
+from jaxcluster.workloads import GavelTrace, Throughputs
 
 _GENERATED_JOBS, _SLOTS, _TRACE_SLOTS = 64, 32, 128
 _MOST_JOBS, _MOST_ROUNDS = 10**8, 2**29
 _LAST_JOB_ROUNDS = 4096  # the longest generated job takes over 2,000 on its slowest type
+_ByType = str | Sequence[float] | Mapping[str, float]
 
 
 def _honest_prompt(state: State) -> tuple[jax.Array, jax.Array]:
@@ -51,20 +54,26 @@ class _Setup:
 class FleetEnv(Environment[State, Observation, Action, FleetParams]):
     """Rounds on a cluster of mixed GPU types, after Gavel."""
 
-    gpus: Any = option(None, "GPUs of each type: 4,4,4 from the slowest, or with a throughput file k80=4,v100=2")
-    prices: Any = option(None, "of a GPU-hour, written like gpus; by default each type's relative speed")
-    throughputs: Any = file_option("a Gavel throughput file; by default a synthetic table")
-    trace: Any = file_option("a Gavel trace, which needs throughputs; by default jobs are generated")
-    num_jobs: Any = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS, count=True)
-    num_slots: Any = option(
+    gpus: _ByType | None = option(
+        None, "GPUs of each type: 4,4,4 from the slowest, or with a throughput file k80=4,v100=2"
+    )
+    prices: _ByType | None = option(
+        None, "a GPU-hour's price, written like gpus; by default each type's relative speed"
+    )
+    throughputs: Location | Throughputs | None = file_option("a Gavel throughput file; by default a synthetic table")
+    trace: Location | GavelTrace | None = file_option(
+        "a Gavel trace, which needs throughputs; by default jobs are generated"
+    )
+    num_jobs: int = option(None, "jobs in an episode: 64, or all of a trace", high=_MOST_JOBS, count=True)
+    num_slots: int = option(
         None, "jobs that can be active at once: 32, or 128 for a trace", high=types.MOST_SLOTS, count=True
     )
-    max_steps: Any = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS, count=True)
+    max_steps: int = option(None, "rounds at most; by default it grows with the jobs", high=_MOST_ROUNDS, count=True)
     warmup_jobs: int = option(0, "the first jobs, which the metrics leave out", low=0, high=_MOST_JOBS)
-    measured_jobs: Any = option(None, "the jobs after those that count; by default all", high=_MOST_JOBS, count=True)
+    measured_jobs: int = option(None, "the jobs after those that count; by default all", high=_MOST_JOBS, count=True)
     packing: bool = option(False, "two jobs may share GPUs", low=0, high=1)
     faithful: bool = option(False, "keep Gavel's quirks; needs dtype float64", low=0, high=1)
-    dtype: Any = option("float32", "of speeds and times", choices=("float32", "float64"))
+    dtype: Any = option("float32", "the precision of speeds and times", choices=("float32", "float64"))
 
     _setup: _Setup = dataclasses.field(init=False, repr=False)
 
@@ -86,7 +95,7 @@ class FleetEnv(Environment[State, Observation, Action, FleetParams]):
         )
 
     def _set_up(self) -> _Setup:
-        cluster = Cluster.of(self.gpus, self.prices, self.throughputs)
+        cluster = Cluster.of(as_text(self.gpus), as_text(self.prices), self.throughputs)
         jobs = None if self.trace is None else Jobs.of(self.trace, cluster, self.num_jobs)
         layout = self._lay_out(cluster, jobs)
         kinds = cluster.kinds(layout, generated=jobs is None)

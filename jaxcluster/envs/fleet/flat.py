@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
+import chex
 import jax.numpy as jnp
 
 from jaxcluster.core import spaces
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import checking_shapes
 from jaxcluster.core.flat_action import FlatAction, by_default
 from jaxcluster.envs.fleet.types import Action
 
@@ -21,8 +22,8 @@ class Priorities(FlatAction):
         super().__init__(spaces.Box(-1, 1, [self._size]))
 
     def decode(self, action: Any) -> Action:
-        if jnp.shape(action) != (self._size,):
-            raise UsageError(f"a flat action is {self._size} priorities, not an array of shape {jnp.shape(action)}")
+        with checking_shapes(f"a flat action is {self._size} priorities"):
+            chex.assert_shape(jnp.asarray(action), (self._size,))
         own, (types, slots) = self._own, self._own.priority.shape
         alone, pairs = jnp.split(jnp.asarray(action, jnp.float32), [types * slots])
         decoded = Action(alone.reshape(types, slots), jnp.ones((types, slots), bool))

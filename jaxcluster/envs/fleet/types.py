@@ -6,6 +6,7 @@ Shapes count `types` of GPU, `slots` for active jobs, and `kinds` of job. A `Flo
 
 import dataclasses
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +14,7 @@ from flax import struct
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, Float32, Int32, Real, UInt32
 
+from jaxcluster.core.errors import checking_shapes
 from jaxcluster.core.settings import Params, carried, param, probability
 from jaxcluster.dynamics.arrays import AnyArray
 from jaxcluster.dynamics.faults import Health
@@ -67,6 +69,17 @@ class Trace(struct.PyTreeNode):
 
 
 class FleetParams(Params):
+    """The traced parameters of `Fleet-v0`. They carry tables, so start from the environment's `default_params`.
+
+    Attributes:
+        kinds: The throughput table.
+        failure_probability: The chance, per GPU and round, of a failure.
+        lie_probability: The chance that a job misstates its speeds.
+        overstatement: A liar multiplies what it gains over its slowest type by this.
+        unfairness_weight: The extra cost of an hour past a job's fair finish.
+        round_seconds: The length of a round.
+    """
+
     kinds: Kinds = carried()
     failure_probability: float = probability(0.002, "a GPU fails, per GPU and round")
     lie_probability: float = probability(0.1, "a job overstates its speed-up")
@@ -76,10 +89,25 @@ class FleetParams(Params):
 
 
 class TraceParams(FleetParams):
+    """`FleetParams` for an environment that plays a trace.
+
+    Attributes:
+        trace: The trace's jobs.
+    """
+
     trace: Trace = carried()
 
 
 class GeneratorParams(FleetParams):
+    """`FleetParams` for an environment that generates its jobs.
+
+    Attributes:
+        arrival_gap: The mean seconds between arrivals. At 0 all jobs come at once.
+        duration_scale: The lengths of jobs, as a multiple of Gavel's.
+        gang_probability: The chance that a job needs several GPUs.
+        priority_probability: The chance that a job has weight 5, not 1.
+    """
+
     arrival_gap: float = param(900.0, "mean seconds between arrivals; 0 brings all at once", low=0, high=10**7)
     duration_scale: float = param(0.1, "job lengths, as a multiple of Gavel's", low=1e-4, high=100)
     gang_probability: float = probability(0.3, "a job needs several GPUs")
@@ -327,18 +355,28 @@ class Observation(struct.PyTreeNode):
 
         Returns:
             The action, for `step`.
+
+        Raises:
+            UsageError: An argument does not broadcast to its shape.
         """
         types, slots = shape = self.jobs.throughputs.shape
-        action = Action(_filled(priority, shape, np.float32), _filled(eligible, shape, np.bool_))
+        action = Action(
+            _filled("priority", priority, shape, np.float32), _filled("eligible", eligible, shape, np.bool_)
+        )
         if self.jobs.pair_throughputs is not None:
             action = action.replace(
-                pair_priority=_filled(0 if pair_priority is None else pair_priority, (*shape, slots), np.float32),
-                pair_eligible=_filled(pair_priority is not None, (*shape, slots), np.bool_),
+                pair_priority=_filled(
+                    "pair_priority", 0 if pair_priority is None else pair_priority, (*shape, slots), np.float32
+                ),
+                pair_eligible=_filled("pair_eligible", pair_priority is not None, (*shape, slots), np.bool_),
             )
         if self.faithful:
             action = action.replace(type_order=jnp.arange(types, dtype=jnp.int32)[::-1], hold=jnp.zeros(slots, bool))
         return action
 
 
-def _filled(value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
-    return jnp.broadcast_to(jnp.asarray(value, dtype), shape)
+def _filled(name: str, value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+    array = jnp.asarray(value, dtype)
+    with checking_shapes(f"{name} must broadcast to {list(shape)}, with the types of GPU first and then the slots"):
+        chex.assert_is_broadcastable(array.shape, shape)
+    return jnp.broadcast_to(array, shape)

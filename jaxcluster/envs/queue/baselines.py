@@ -73,12 +73,18 @@ class Random(Rule):
 
 
 class Fcfs(Rule):
+    """The oldest job."""
+
     def pick(self, key: jax.Array, state: State) -> jax.Array:
         return masked_argmin(0, _candidates(state))
 
 
 class Easy(Estimating):
-    """The oldest job; if it does not fit, the oldest that does and by the estimates will not delay it."""
+    """The oldest job; if it does not fit, the oldest that does and by the estimates will not delay it.
+
+    Attributes:
+        oracle: Whether the estimates are the true run times. It only changes how tables label the policy.
+    """
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
         jobs, head = state.jobs, masked_argmin(0, _candidates(state))
@@ -88,12 +94,23 @@ class Easy(Estimating):
 
 
 class Sjf(Estimating):
+    """The job with the shortest estimate.
+
+    Attributes:
+        oracle: Whether the estimates are the true run times. It only changes how tables label the policy.
+    """
+
     def pick(self, key: jax.Array, state: State) -> jax.Array:
         return _lowest(state.jobs.estimate, state)
 
 
 class F1(Estimating):
-    """The lowest log10(estimate) x size + `age_weight` x log10(submit time)."""
+    """The job with the lowest log10(estimate) x size + `age_weight` x log10(submit time).
+
+    Attributes:
+        age_weight: The weight of the submit time's logarithm.
+        oracle: Whether the estimates are the true run times. It only changes how tables label the policy.
+    """
 
     age_weight: float = param(870.0, "weight of the submit time's logarithm", low=0, high=10**9)
 
@@ -108,7 +125,11 @@ class F1(Estimating):
 
 
 class FairShare(Baseline):
-    """The oldest job of the user with the least decayed usage."""
+    """The oldest job of the user with the least decayed usage.
+
+    Attributes:
+        half_life: The seconds in which past usage loses half its weight.
+    """
 
     half_life: float = param(7 * 86400.0, "seconds in which past usage loses half its weight", low=1, high=10**12)
 

@@ -1,16 +1,18 @@
 """`Queue-v0` as an environment."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, checking_shapes
+from jaxcluster.core.files import Location
 from jaxcluster.core.frozen import normalize_fields
 from jaxcluster.core.fusion import by_platform
 from jaxcluster.core.keys import Stream, fold_in
@@ -23,6 +25,7 @@ from jaxcluster.dynamics.loops import if_any, only_if
 from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
 from jaxcluster.envs.queue.setup import JobSource, Setup
 from jaxcluster.envs.queue.types import PARTS, AnyParams, Jobs, Layout, Observation, Pick, State, Traced
+from jaxcluster.workloads import FaultLog, Trace
 
 _HARSH = 10.0  # a fault multiplier
 _BEARABLE = 10  # a slowdown
@@ -39,23 +42,27 @@ def _bearable(state: State) -> tuple[jax.Array, jax.Array]:
 class QueueEnv(Environment[State, Observation, ArrayLike | Pick, AnyParams]):
     """A batch queue on synthetic jobs or a real trace, with node faults."""
 
-    gpus: Any = option(None, "the cluster's size: 64, or what a trace says or needs", high=types.MOST_GPUS, count=True)
+    gpus: int = option(None, "the cluster's size: 64, or what a trace says or needs", high=types.MOST_GPUS, count=True)
     gpus_per_node: int = option(8, "the GPUs of a node, all of which go down when it fails", high=types.MOST_GPUS)
-    num_jobs: Any = option(None, "jobs in an episode: 256, or fewer of a short trace", high=2**20, count=True)
+    num_jobs: int = option(None, "jobs in an episode: 256, or fewer of a short trace", high=2**20, count=True)
     window: int = option(16, "waiting jobs that the agent sees", low=3, high=1024)
     discipline: str = option("rerank", "under commit a chosen job blocks all others", choices=("rerank", "commit"))
     objective: str = option("slowdown", "what the reward counts", choices=tuple(_COSTS))
-    max_steps: Any = option(None, "by default 4 for each job and 32 for each node", high=2**29, count=True)
-    trace: Any = file_option("a job trace; by default jobs are generated")
-    format: Any = option(None, "the trace's format, if it is not to be detected")
-    unit: Any = option(None, "gpu or cpu, if not the format's own")
-    columns: Any = option(None, "names in order, as for sacct -o, or a mapping such as size=cards")
-    unfinished: Any = option(None, "keep, to cut running jobs at the export's end and not skip them")
-    partition: Any = option(None, "use only this partition of the trace")
+    max_steps: int = option(None, "by default 4 for each job and 32 for each node", high=2**29, count=True)
+    trace: Location | Trace | None = file_option("a job trace; by default jobs are generated")
+    format: str | None = option(None, "the trace's format, if it is not to be detected")
+    unit: str | None = option(None, "gpu or cpu, if not the format's own")
+    columns: str | Sequence[str] | Mapping[str, str] | None = option(
+        None, "names in order, as for sacct -o, or a mapping such as size=cards"
+    )
+    unfinished: str | None = option(None, "keep, to cut running jobs at the export's end and not skip them")
+    partition: str | None = option(None, "use only this partition of the trace")
     holdout: float = option(0.4, "the later share of the trace, kept for evaluation", low=0, high=1)
     oracle: bool = option(False, "show true run times even if the trace has time limits", low=0, high=1)
-    fault_log: Any = file_option("outages to replay in place of the fault model")
-    fault_log_nodes: Any = option(None, "nodes that the log covers, even if they never failed", high=2**20, count=True)
+    fault_log: Location | FaultLog | None = file_option("outages to replay in place of the fault model")
+    fault_log_nodes: int | None = option(
+        None, "nodes that the log covers, even if they never failed", high=2**20, count=True
+    )
 
     _setup: Setup = dataclasses.field(init=False, repr=False)
 
@@ -152,10 +159,11 @@ class QueueEnv(Environment[State, Observation, ArrayLike | Pick, AnyParams]):
     def step(
         self, key: jax.Array, state: State, action: ArrayLike | Pick, params: AnyParams
     ) -> tuple[State, TimeStep[Observation]]:
-        if jnp.shape(number := action.row if isinstance(action, Pick) else action):
-            raise UsageError(f"an action is one integer, not an array of shape {jnp.shape(number)}")
-        whole, live, before = self.action_space.coerce(number), ~self._over(state), state.now
-        pick, illegal = (whole, whole != number) if isinstance(action, Pick) else observe.decode(state, whole)
+        number = action.row if isinstance(action, Pick) else action
+        with checking_shapes("an action is one integer"):
+            chex.assert_shape(jnp.asarray(number), ())
+        integer, live, before = self.action_space.coerce(number), ~self._over(state), state.now
+        pick, illegal = (integer, integer != number) if isinstance(action, Pick) else observe.decode(state, integer)
         state, info = dynamics.transition(state, pick, live, params, self.num_jobs)
         state, cut_off = observe.fill_window(state), self._cut_off(state)
         due, nothing = live & cut_off, (jnp.float32(0), jnp.float32(0))

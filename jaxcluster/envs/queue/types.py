@@ -42,6 +42,14 @@ class Jobs(struct.PyTreeNode):
 
 
 class QueueParams(Params):
+    """The traced parameters that every `Queue-v0` has. Its `default_params` are of one of four subclasses.
+
+    Attributes:
+        checkpoint_interval: The seconds of work between a job's checkpoints.
+        checkpoint_cost: The seconds that a checkpoint adds to a job.
+        restart_cost: The seconds that a job needs to start again after a fault.
+    """
+
     checkpoint_interval: int = param(3600, "seconds of work between a job's checkpoints", low=1, high=LONGEST)
     checkpoint_cost: int = param(0, "seconds that a checkpoint adds to a job", low=0, high=86400)
     restart_cost: int = param(600, "seconds that a job needs to start again after a fault", low=0, high=86400)
@@ -65,16 +73,44 @@ class Traced(Params):
     first_job: int = param(-1, "where in the trace the episode starts; -1 leaves that to the environment", low=-1)
 
 
-class GeneratedParams(Generated, ModelledFaults): ...
+class GeneratedParams(Generated, ModelledFaults):
+    """`QueueParams` for generated jobs and modelled faults.
+
+    Attributes:
+        load: The work that arrives, as a share of what the cluster can do.
+        fault_multiplier: The rate of node faults, as a multiple of a real cluster's.
+    """
 
 
-class TraceParams(Traced, ModelledFaults): ...
+class TraceParams(Traced, ModelledFaults):
+    """`QueueParams` for a trace and modelled faults.
+
+    Attributes:
+        trace: The trace's jobs.
+        load: Jobs arrive this many times as fast as in the trace.
+        first_job: Where in the trace the episode starts. -1 leaves that to the environment.
+        fault_multiplier: The rate of node faults, as a multiple of a real cluster's.
+    """
 
 
-class GeneratedLogParams(Generated, LoggedFaults): ...
+class GeneratedLogParams(Generated, LoggedFaults):
+    """`QueueParams` for generated jobs and a fault log.
+
+    Attributes:
+        load: The work that arrives, as a share of what the cluster can do.
+        log: The logged outages.
+    """
 
 
-class TraceLogParams(Traced, LoggedFaults): ...
+class TraceLogParams(Traced, LoggedFaults):
+    """`QueueParams` for a trace and a fault log.
+
+    Attributes:
+        trace: The trace's jobs.
+        load: Jobs arrive this many times as fast as in the trace.
+        first_job: Where in the trace the episode starts. -1 leaves that to the environment.
+        log: The logged outages.
+    """
 
 
 AnyParams = GeneratedParams | TraceParams | GeneratedLogParams | TraceLogParams

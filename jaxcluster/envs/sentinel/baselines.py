@@ -63,7 +63,12 @@ class Blind(Policy[Observation, jax.Array], Params):
 
 
 class Trust(Policy[Observation, jax.Array], Params):
-    """Allocates by the ledger, and verifies at intervals or while the audit is alarmed."""
+    """Allocates by the ledger, and verifies at intervals or while the audit is alarmed.
+
+    Attributes:
+        verify_every: The steps between routine verifications.
+        alarm: It verifies whenever an anomaly is above this.
+    """
 
     verify_every: int = param(4, "steps between routine verifications", low=1)
     alarm: float = param(0.55, "verify whenever an anomaly is above this", low=0)

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.errors import UsageError, argument, look_up
 from jaxcluster.core.files import Location
 from jaxcluster.workloads.traces import alibaba, helios, pai, philly, plain, sacct, swf
 from jaxcluster.workloads.traces.header import (
@@ -36,7 +36,10 @@ _TABLES: list[tuple[Layout, _Reader]] = [
 _COMPANIONS: list[tuple[Layout, _Reader]] = [(pai.TASKS, pai.refuse_tasks), (alibaba.NODES, alibaba.refuse_nodes)]
 _READERS = {layout.name: reader for layout, reader in _TABLES + _COMPANIONS}
 FORMATS = (*(layout.name for layout, _ in _TABLES), "swf", "philly")
-_OWN_TABLE = "A table of your own needs the columns submit, duration and size; --columns size=NAME maps another name"
+_OWN_TABLE = (
+    "A table of your own needs the columns submit, duration and size; "
+    f"{argument('columns', 'size=NAME')} maps another name"
+)
 
 
 def load_trace(

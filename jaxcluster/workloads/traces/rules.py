@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcluster.core.errors import argument
 from jaxcluster.workloads.traces import doubts
 from jaxcluster.workloads.traces.cells import clean, is_total
 from jaxcluster.workloads.traces.doubts import Doubt
@@ -24,7 +25,7 @@ _STATES = {
 _OUTCOMES = {state: outcome for outcome, states in _STATES.items() for state in states.split()}
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite", "inf")
 _HOUR, _DAY, _YEAR = 3600, 86400, 365.25 * 86400
-_KEEP = "--unfinished keep"
+_KEEP = argument("unfinished", "keep")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
