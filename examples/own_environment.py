@@ -60,7 +60,7 @@ class Balance(jaxcluster.Environment[State, Observation, jax.Array, BalanceParam
         "harsh": BalanceParams(stall_probability=0.5),
     }
     dials = (jaxcluster.Dial("stalls", ("stall_probability",)),)
-    training_defaults: ClassVar = {"steps": 50_000, "num_envs": 64, "width": 8}
+    training_defaults: ClassVar = {"steps": 200_000, "num_envs": 64, "width": 8, "learning_rate": 0.02}
 
     @property
     def observation_space(self) -> spaces.Space:

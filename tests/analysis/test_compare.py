@@ -77,7 +77,7 @@ def test_a_flat_agent_plays_on_the_device_and_on_the_host():
 
 
 def test_a_flat_agent_sees_and_does_what_it_did_in_the_adapter():
-    env, key = jaxcluster.make("Trust-v0", num_gpus=2), jax.random.key(1)
+    env, key = jaxcluster.make("Trust-v0", num_gpus=2), jax.random.key(6)  # a job is there at the start
     adapter, met = jaxcluster.wrappers.GymnaxEnv(env), []
     seen, state = adapter.reset(key)
     policy = FlatPolicy(env, lambda key, *given: met.append(given) or given[1].argmax().astype(np.int32))
