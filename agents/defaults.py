@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+from typing import Any
 
 import flax.linen as nn
 
@@ -27,6 +28,13 @@ def built_in_networks() -> dict[str, type[nn.Module]]:
     return {network.__name__: network for network in (MlpNetwork, RecurrentMlpNetwork, *own)}
 
 
+def _takes_the_settings(given: Any) -> bool:
+    return (
+        registry.is_function(given)
+        and len(inspect.signature(given).parameters.keys() - getattr(given, "keywords", {})) > 1
+    )
+
+
 def default_network(env: Environment, config: TrainConfig, entity_network: bool = False) -> nn.Module:
     """`entity_network` is for going on from a run or a sweep that began with that one."""
     name, memory = env.id or "this environment", families.part(env, "memory") if config.remember else None
@@ -35,9 +43,10 @@ def default_network(env: Environment, config: TrainConfig, entity_network: bool 
     given = families.part(env, "network")
     if given is None:
         given = trust.network if isinstance(families.observation_fields(env), HasEntities) else mlp_for
-    if not inspect.isroutine(given) and config.width != TrainConfig().width:
+    arguments = (env, config) if _takes_the_settings(given) else (env,)
+    if len(arguments) == 1 and config.width != TrainConfig().width:
         raise UsageError(f"width has no effect on the network of {name}, which is not built from the settings")
-    network = registry.instance(given, f"the network of {name}", nn.Module, env, config)
+    network = registry.instance(given, f"the network of {name}", nn.Module, *arguments)
     if config.recurrent and not is_recurrent(network):
         raise UsageError(f"{name} has no built-in recurrent network; pass one of your own")
     if entity_network and type(network) is ClusterNetwork:

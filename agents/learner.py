@@ -119,6 +119,8 @@ class Learner:
             models.initial_weights(self.network, fold_in(for_weights, 0), first.observation),
             critic.initial_weights(fold_in(for_weights, 1), hidden),
         )
+        if not isinstance(self.model, models.WholeBatchModel):
+            models.require_fit(self.network, weights[0], first.observation, self.env.action_space)
         return TrainState(
             key=jax.random.key_data(for_updates),
             update=jnp.int32(0),

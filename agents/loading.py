@@ -9,11 +9,12 @@ import flax.linen as nn
 
 from jaxcluster.agents import curves, rebuild
 from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.recipe import has_own_network, stored_config
 from jaxcluster.agents.runs import RunFolder
-from jaxcluster.core import registry, tables
-from jaxcluster.core.environment import Environment
+from jaxcluster.core import families, registry, tables
+from jaxcluster.core.environment import Environment, require_environment
 from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import Policy
@@ -57,7 +58,8 @@ class Run(Shown):
     @functools.cached_property
     def policy(self) -> Policy:
         """The agent at the last checkpoint."""
-        may_be_registered = self._env is not None or self._recipe["env"]["id"] in registry.env_ids()
+        id = families.canonical(str(self._recipe["env"]["id"]))
+        may_be_registered = self._env is not None or id in registry.env_ids()
         needs_env = self._network is None and has_own_network(self._recipe) and may_be_registered
         return load_policy(self.path, greedy=self._greedy, network=self._network, env=self.env if needs_env else None)
 
@@ -88,4 +90,6 @@ def load_run(
     Raises:
         ValueError: The folder holds no run, or a damaged one.
     """
+    require_environment(env)
+    require_network(network)
     return Run(RunFolder(run), env, network, greedy)

@@ -1,6 +1,7 @@
 """A network as the learner calls it: on a whole batch, with a carry, whichever way the network was written."""
 
 import dataclasses
+import warnings
 from typing import Any, ClassVar, NamedTuple
 
 import chex
@@ -9,7 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.agents.distributions import Distribution
+from jaxcluster.agents.distributions import Categorical, Distribution
+from jaxcluster.core import spaces
 from jaxcluster.core.errors import UsageError, checking_shapes
 from jaxcluster.core.trees import select
 
@@ -21,6 +23,11 @@ class Choice(NamedTuple):
     taken: Any  # the action in the form that `score` takes
     log_prob: jax.Array
     value: jax.Array
+
+
+def require_network(network: Any) -> None:
+    if isinstance(network, str | type):
+        raise UsageError(f"network must be an instance of a Flax module, not {network!r}")
 
 
 def is_recurrent(network: nn.Module) -> bool:
@@ -48,10 +55,30 @@ def call(network: nn.Module, weights: Any, carry: Any, seen: Any, method: str = 
     if len(results) != 2 + recurrent:
         kind, wanted = ("with", "a carry, a distribution") if recurrent else ("without", "a distribution")
         raise UsageError(f"a network {kind} initial_carry must return {wanted} and a value, not {len(results)} things")
+    distribution, value = results[-2:]
     if method == "__call__":
         with checking_shapes("a network's value must be one number"):
-            chex.assert_size(jnp.asarray(results[-1]), 1)
-    return results[0] if recurrent else (), results[-2], results[-1]
+            chex.assert_size(jnp.asarray(value), 1)
+        value = jnp.reshape(value, ())
+        if not hasattr(distribution, "sample"):
+            raise UsageError(
+                "a network must return a distribution before its value, such as Categorical(logits), "
+                f"not {'an array' if isinstance(distribution, jax.Array) else 'a ' + type(distribution).__name__}"
+            )
+    return results[0] if recurrent else (), distribution, value
+
+
+def require_fit(network: nn.Module, weights: Any, seen: Any, space: spaces.Space) -> None:
+    """Traces one choice of a network, so that a misfit with the environment's actions is named."""
+
+    def choose(key: jax.Array) -> Any:
+        distribution = call(network, weights, first_carry(network, seen), seen)[1]
+        count = len(distribution.probabilities()) if isinstance(distribution, Categorical) else None
+        if isinstance(space, spaces.Discrete) and count not in (None, space.n):
+            warnings.warn(f"the network has {count} logits, and the environment {space.n} actions", stacklevel=1)
+        return distribution.sample(key)
+
+    spaces.require_same_size("the network", jax.eval_shape(choose, jax.random.key(0)), space)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,12 +12,12 @@ from flax import struct
 
 from jaxcluster.agents import checkpoint
 from jaxcluster.agents.memory import memory_of
-from jaxcluster.agents.models import call, first_carry, initial_weights
+from jaxcluster.agents.models import call, first_carry, initial_weights, require_network
 from jaxcluster.agents.recipe import stored_network
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import catalogue, families, registry
-from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.environment import Environment, require_environment
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.spaces import alike
@@ -82,7 +82,8 @@ class Pretrained(Policy):
         return self._agent(observation).act(key, memory, observation)
 
     def _require_suited(self, env: Environment) -> None:
-        shipped_folder(env)
+        if shipped_folder(env).parent != SHIPPED:
+            raise UsageError(f"{env.id} has a {PRETRAINED} of its own; give `load_policy` the {argument('env')} too")
 
     def _agent(self, observation: Any) -> Policy:
         """A plain array has no class to tell its family by. `_require_suited` has asked the environment, if any."""
@@ -108,12 +109,13 @@ def shipped_folder(env: Environment) -> Path:
     if other is None or family is None:
         raise UsageError(_OWN_OBSERVATIONS)
     if not any(
-        type(layer) is type(other) or getattr(layer, "_observes_as", None) == other.id for layer in env._layers()
+        type(layer) is type(other) or getattr(layer, "_observes_as", None) == other.id for layer in env._wrapper_chain()
     ):
         raise UsageError(f"{_OWN_OBSERVATIONS}, and the numbers of {name} are not those of {other.id}")
     if not alike(env.action_space, other.action_space):
         raise UsageError(
-            f"{PRETRAINED} takes the actions of {other.id}, {other.action_space}, and {name} takes {env.action_space}"
+            f"{PRETRAINED} takes the actions of {other.id}, {other.action_space}, "
+            f"and this environment takes {env.action_space}"
         )
     return SHIPPED / str(family.pretrained)
 
@@ -136,6 +138,8 @@ def load_policy(
     Raises:
         ValueError: The folder holds no run or a damaged one, or the run's own network was not given.
     """
+    require_environment(env)
+    require_network(network)
     if run == PRETRAINED and network is None:
         if env is None:
             return Pretrained(greedy)

@@ -19,9 +19,10 @@ def wrappers_of(recipe: Recipe) -> list[str]:
 
 def stored_id(recipe: Recipe) -> str:
     """The run's id, if that is all that it takes to build its environment."""
-    id = recipe["env"]["id"]
+    id = families.canonical(str(recipe["env"]["id"]))
     if id not in registry.env_ids():
-        raise UsageError(f"the run has an environment of its own, and never imports code by itself; name it: {id}")
+        name = id if ":" in id else f"the module:Class that is registered as {id}"
+        raise UsageError(f"the run has an environment of its own, and never imports code by itself; name it: {name}")
     if wrappers := wrappers_of(recipe):
         raise UsageError(
             f"the run was trained inside {', '.join(wrappers)}, and never imports code by itself; name a "
@@ -30,9 +31,14 @@ def stored_id(recipe: Recipe) -> str:
     return id
 
 
+def is_of(recipe: Recipe, id: str | None) -> bool:
+    """Whether the run is of this environment, under either its registered id or its module:object."""
+    return families.same_id(recipe["env"]["id"], id)
+
+
 def make(recipe: Recipe, id: str, changes: Mapping[str, Any]) -> Environment:
     """The environment `id` with these options, on top of the run's if it has that id too."""
-    options = {**(recipe["env"]["options"] if recipe["env"]["id"] == id else {}), **changes}
+    options = {**(recipe["env"]["options"] if is_of(recipe, id) else {}), **changes}
     for name, value in options.items():
         if isinstance(value, dict) and "in_memory" in value:
             raise UsageError(
@@ -66,8 +72,22 @@ def left_out(recipe: Recipe, env: Environment) -> list[str]:
     id = str(recipe["env"]["id"])
     built_in = any(id in (known, entry.entry_point) for known, entry in catalogue.BUILT_IN.items())
     present = set()
-    for layer in env._layers():
+    for layer in env._wrapper_chain():
         kind = type(layer)  # a script that trains is `__main__`, and has another name when it is imported
         classes = {f"{module}:{kind.__qualname__}" for module in (kind.__module__, "__main__")}
         present |= {layer.id, families.registered_id(layer), *classes}
-    return [name for name in [*wrappers_of(recipe), *[id] * (not built_in)] if name not in present]
+    own = [*wrappers_of(recipe), *[id] * (not built_in)]
+    return [name for name in own if present.isdisjoint({name, families.canonical(name)})]
+
+
+def other_options(recipe: Recipe, env: Environment) -> dict[str, Any]:
+    """The run's values of the options that `env` has otherwise, if that is the run's and not a built-in one.
+
+    Such an environment must always be named, which does not bring the run's options with it.
+    """
+    if families.canonical(str(env.id)) in catalogue.BUILT_IN or not is_of(recipe, env.id):
+        return {}
+    now, then = registry.options_of(env), recipe["env"]["options"]
+    return {
+        name: value for name, value in then.items() if not isinstance(value, dict | list) and now.get(name) != value
+    }

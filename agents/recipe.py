@@ -1,15 +1,18 @@
 """A run's full configuration, as plain data. It names the user's own code, and never holds or imports it."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
 
+from jaxcluster.agents import rebuild
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
 from jaxcluster.agents.defaults import built_in_networks, default_network
 from jaxcluster.core import families
@@ -77,6 +80,11 @@ def _contents(thing: Any) -> Iterator[bytes]:
         yield json.dumps(np.asarray(thing).tolist() if _is_array(thing) else thing, default=_as_data).encode()
 
 
+def _describe_network(network: nn.Module) -> dict[str, Any]:
+    kind = type(network).__name__ if type(network) in built_in_networks().values() else _name(network)
+    return {"kind": kind, "options": _fields(network)}
+
+
 def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
     reward, wrappers = None, []
     while isinstance(env, Wrapper) and env._made_from is None:  # those within what `make` built come back with it
@@ -85,7 +93,6 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         elif not isinstance(env, AutoReset | EpisodeStatistics):
             wrappers.append(_name(env))
         env = env.env
-    kind = type(network).__name__ if type(network) in built_in_networks().values() else _name(network)
     recipe = {
         "env": {
             "id": env.id or _name(env),
@@ -96,7 +103,7 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         },
         "params": plain_values(params),
         "config": plain_values(config),
-        "network": {"kind": kind, "options": _fields(network)},
+        "network": _describe_network(network),
     }
     return json.loads(json.dumps(recipe, default=_as_data))
 
@@ -141,7 +148,9 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
                 f"restore the file, or start a new run with {argument('init_from')}"
             )
     stored = _with_defaults(stored, folder)
-    changes = differences(stored | {"env": stored["env"] | {"options": stored["env"]["options"] | paths}}, wanted)
+    id = (wanted if rebuild.is_of(stored, wanted["env"]["id"]) else stored)["env"]["id"]
+    env = stored["env"] | {"id": id, "options": stored["env"]["options"] | paths}
+    changes = differences(stored | {"env": env}, wanted)
     if changes:
         raise UsageError(
             f"cannot resume {folder} with other settings ({'; '.join(changes)}); "
@@ -153,14 +162,31 @@ def has_own_network(recipe: dict[str, Any]) -> bool:
     return recipe["network"]["kind"] not in list(built_in_networks())
 
 
+def _had(recipe: dict[str, Any], network: nn.Module) -> bool:
+    """Modules are not compared, since that of a script is `__main__` until it is imported."""
+    stored, given = (
+        re.sub(r'"[\w.]+:(?=\w)', '"', json.dumps(one, default=_as_data, sort_keys=True))
+        for one in (recipe["network"], _describe_network(network))
+    )
+    return stored == given
+
+
 def stored_network(recipe: dict[str, Any], folder: object, env: Environment | None = None) -> nn.Module:
     """A user's own network is found only if it is the one that is registered for `env`."""
     kind, options = recipe["network"]["kind"], recipe["network"]["options"]
     if has_own_network(recipe):
         if env is not None and (families.part(env, "network") or families.part(env, "memory")):
-            registered = default_network(env, TrainConfig().replace(**stored_config(recipe)))
-            if _name(registered).partition(":")[2] == str(kind).partition(":")[2]:  # a script's module is __main__
+            config = TrainConfig().replace(**stored_config(recipe))
+            if _had(recipe, registered := default_network(env, config)):
                 return registered
+            with contextlib.suppress(UsageError):  # its fields may follow from options that `env` has otherwise
+                its_own = rebuild.make(recipe, env.id, {}) if env.id and rebuild.is_of(recipe, env.id) else env
+                if _had(recipe, default_network(its_own, config)):
+                    return registered
+            raise UsageError(
+                f"{folder} has the network {kind} with {options}, which is not the one that is registered for its "
+                f"environment; name it with {argument('network')}"
+            )
         raise UsageError(
             f"{folder} has a network of its own ({kind}), and a run never imports code by itself; "
             f"name it with {argument('network')}"

@@ -9,8 +9,9 @@ import numpy as np
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import Agent
-from jaxcluster.core.environment import Environment
+from jaxcluster.core.environment import Environment, require_environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import named_leaves
@@ -26,6 +27,8 @@ class PPO:
     """
 
     def __init__(self, env: Environment, config: TrainConfig | None = None, network: nn.Module | None = None) -> None:
+        require_environment(env)
+        require_network(network)
         if not isinstance(config, TrainConfig | None):
             raise UsageError(f"config must be a TrainConfig, such as TrainConfig.suited_to(env), not {config!r}")
         self.env, self.config = env, TrainConfig.suited_to(env) if config is None else config

@@ -19,11 +19,12 @@ from jaxcluster.agents.devices import Placement, leads, require_agreement, toget
 from jaxcluster.agents.families.cluster.entity import EntityNetwork
 from jaxcluster.agents.learner import Learner, Report, TrainState
 from jaxcluster.agents.logbook import Row
+from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, machine
 from jaxcluster.core.devices import cores, split_the_cpu
-from jaxcluster.core.environment import Environment
+from jaxcluster.core.environment import Environment, require_environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.files import Location
@@ -65,6 +66,8 @@ def train(
     `jax.distributed.initialize` the run spans all devices of all processes, and only process 0 writes to `out` and
     calls `callback`.
     """
+    require_environment(env)
+    require_network(network)
     if not jax.distributed.is_initialized():
         use_the_cores(devices, out if resume else None)
     return run_training(env, config, network, params, out, resume, init_from, callback, devices)

@@ -1,18 +1,34 @@
 """What `register` is given serves every command, as a built-in family's parts do."""
 
+import dataclasses
+import functools
 import json
 import shutil
 import sys
 from pathlib import Path
+from typing import Generic, TypeVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import pytest
 
 import jaxcluster
 from jaxcluster import spaces
-from jaxcluster.agents import PPO, Memory, MlpNetwork, TrainConfig, load_policy, load_run, train
+from jaxcluster.agents import (
+    PPO,
+    Categorical,
+    Independent,
+    Memory,
+    MlpNetwork,
+    TrainConfig,
+    load_policy,
+    load_run,
+    train,
+)
+from jaxcluster.cli import main
 from jaxcluster.core import catalogue, families, registry
+from jaxcluster.core.frozen import copy_with
 from jaxcluster.wrappers import AutoReset, FlatAction, GymnaxEnv, Wrapper
 from tests.probes import TINY_TRAINING, Probe, Recall
 
@@ -30,7 +46,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_example_works_in_every_command(command):
+def test_the_example_works_in_every_command(command, capsys):
     shutil.copy(EXAMPLE, ".")
     trained = command(f"train {ID} --out run --eval-presets --eval-episodes 256 --json")
     assert trained["differences"]["shortest"]["return"]["high"] < 0
@@ -40,6 +56,8 @@ def test_the_example_works_in_every_command(command):
     scored = command(f"evaluate {ID} --policy run --episodes 256 --json")
     assert scored["policies"]["run"] == trained["policies"]["agent"]
     assert "never imports code" in command("evaluate --policy run", 2)[1]
+    noted = f"evaluate {ID} --policy run --num-servers 3 --episodes 2"
+    assert main(noted.split()) == 0 and "trained with other options: --num-servers" in capsys.readouterr().err
     assert command(f"tune {ID} --policy shortest --episodes 256 --rounds 2 --json")["gain"]["low"] > 0
     command(f"render {ID} --policy shortest --num-servers 3 --out picture.svg")
     assert "server 2, speed" in Path("picture.svg").read_text() and "requests left" in Path("picture.svg").read_text()
@@ -53,7 +71,7 @@ def test_the_example_works_in_every_command(command):
 
     env = jaxcluster.make("Balance-v0")
     jaxcluster.testing.check_env(env)
-    run = load_run(Path("sweep", winner["runs"][0]), env=env)
+    run = load_run(Path("sweep", winner["runs"][0]))
     assert type(run.policy.network).__name__ == "EachServer" and "stalls_dial" in run.history[-1]
 
 
@@ -80,6 +98,8 @@ def test_a_memory_a_flat_action_and_weights_can_be_registered():
     assert GymnaxEnv(env)._bridge.actions.decode(0) == 1
     with pytest.raises(ValueError, match="name it with `network=`"):
         load_policy("run")
+    with pytest.raises(ValueError, match="has a pretrained of its own"):
+        jaxcluster.evaluate(env, load_policy("pretrained"))
 
 
 def test_parts_pass_through_only_those_wrappers_that_leave_the_spaces_alone():
@@ -116,3 +136,93 @@ def test_options_need_a_dataclass_and_make_leaves_an_instance_alone(monkeypatch)
     with pytest.raises(ValueError, match="needs @dataclasses"):
         jaxcluster.make("Forgetful-v0")
     assert jaxcluster.make("Shared-v0").id == "Shared-v0" and shared.id is None
+
+
+class Scaled(nn.Module):
+    scale: float = 1.0
+
+    @nn.compact
+    def __call__(self, observation):
+        return Categorical(self.scale * nn.Dense(2)(observation)), nn.Dense(1)(observation)  # a value of shape [1]
+
+
+def scaled(scale, env):
+    return Scaled(scale)
+
+
+def test_a_run_is_the_same_under_an_id_and_its_class_and_keeps_its_network(command):
+    jaxcluster.register("Probe-v0", Probe, network=functools.partial(scaled, 2.0))
+    env, settings = jaxcluster.make("Probe-v0"), TINY_TRAINING | {"steps": 1, "eval_presets": ""}
+    train(env, settings, out="run")
+    command("train tests.probes:Probe --resume --out run --eval-episodes 0")
+    assert load_run("run").policy.network == Scaled(2.0)
+
+    recipe = json.loads(Path("run/config.json").read_text())
+    recipe["env"]["id"], recipe["network"]["options"]["scale"] = "tests.probes:Probe", 3.0
+    Path("run/config.json").write_text(json.dumps(recipe))
+    assert load_run("run").env == env
+    with pytest.raises(ValueError, match="not the one that is registered"):
+        load_policy("run", env=env)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "error", "message"),
+    [
+        (lambda logits: logits, ValueError, "such as Categorical"),
+        (lambda logits: Independent([Categorical(logits)] * 2), ValueError, "gives actions of shape"),
+        (Categorical, UserWarning, "has 3 logits, and the environment 2 actions"),
+    ],
+)
+def test_a_network_that_does_not_fit_the_actions_is_named(distribution, error, message):
+    class Misfit(nn.Module):
+        @nn.compact
+        def __call__(self, observation):
+            return distribution(nn.Dense(3)(observation)), 0.0
+
+    with pytest.raises(error, match=message):
+        jax.eval_shape(PPO(Probe(), network=Misfit()).init, jnp.uint32(0))
+
+
+def test_a_name_or_a_class_in_place_of_the_thing_is_named():
+    class Reading(Probe):
+        def __init__(self):
+            Path("missing.csv").read_text()
+
+    env = Probe()
+    jaxcluster.register("Reading-v0", Reading)
+    jaxcluster.register("Numbered-v0", Recall, flat_action=jaxcluster.wrappers.NumberedActions)
+    for mistake, message in [
+        (lambda: train("Trust-v0"), "jaxcluster.make"),
+        (lambda: load_run("run", env="Trust-v0"), "jaxcluster.make"),
+        (lambda: PPO(env, network=Scaled), "an instance of a Flax module"),
+        (lambda: jaxcluster.evaluate(env, "random"), "an instance of Policy"),
+        (lambda: jaxcluster.evaluate(env, env.baselines["random"], params="harsh"), "env.presets"),
+        (lambda: jaxcluster.make("Reading-v0"), "cannot read missing.csv"),
+        (lambda: GymnaxEnv("Numbered-v0").action_space(), "is given the environment alone"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mistake()
+
+
+def test_subclasses_may_forward_attributes_have_slots_and_be_generic():
+    T = TypeVar("T")
+
+    class Forwarding(Generic[T], Wrapper):
+        def __init__(self):
+            super().__init__(AutoReset(Probe()))
+            self._layers = 3
+
+        def __getattr__(self, name):
+            return getattr(self.env, name)
+
+    @dataclasses.dataclass(slots=True)
+    class Slotted(Generic[T], jaxcluster.Policy[T, int]):
+        action: int
+
+        def act(self, key, memory, observation):
+            return memory, self.action
+
+    jaxcluster.register("Forwarding-v0", Forwarding)
+    env = jaxcluster.make("Forwarding-v0")
+    assert env.id == "Forwarding-v0" and type(env.episodic().env) is Probe and PPO(env).network
+    assert copy_with(Slotted(1), note="a").action == 1

@@ -1,6 +1,5 @@
 """What the public functions accept for an environment, its parameters and some policies."""
 
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxcluster.core import registry
+from jaxcluster.core import registry, spaces
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument, look_up, unknown
 from jaxcluster.core.files import Location
@@ -109,9 +108,11 @@ def _agent(run: Location, env: Environment, greedy: bool, network: Any, log: Log
 
     if run == PRETRAINED:
         return load_policy(run, greedy=greedy, env=env)
-    stored = runs.RunFolder(run).read_recipe()
+    stored, name = runs.RunFolder(run).read_recipe(), env.id or type(env).__name__
     if missing := rebuild.left_out(stored, env):
-        log(f"{WARNING}{run} was trained in {', '.join(missing)}, and plays here in {env.id} without it")
+        log(f"{WARNING}{run} was trained in {', '.join(missing)}, and plays here in {name} without it")
+    if others := rebuild.other_options(stored, env):
+        log(f"{run} was trained with other options: {', '.join(argument(*one) for one in others.items())}")
     return load_policy(run, greedy=greedy, network=network if recipe.has_own_network(stored) else None, env=env)
 
 
@@ -124,9 +125,4 @@ def _require_fit(name: str, policy: Policy, env: Environment, params: Any) -> No
         seen = env.unwrap_state(player.state) if policy.privileged else player.timestep.observation
         return policy.act(jax.random.key(1), player.memory, seen)[1]
 
-    found, needed = (
-        [leaf.shape for leaf in jax.tree.leaves(jax.eval_shape(action))]
-        for action in (first_action, lambda: env.action_space.sample(jax.random.key(0)))
-    )
-    if sum(map(math.prod, found)) != sum(map(math.prod, needed)):
-        raise UsageError(f"{name} gives actions of shape {found}, and {env.id} needs {needed}")
+    spaces.require_same_size(name, jax.eval_shape(first_action), env.action_space)

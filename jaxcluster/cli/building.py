@@ -51,7 +51,7 @@ def add_logger_flags(parser: Parser) -> None:
 def environment(
     id: str | None, preset: str | None, settings: Settings, stored: Mapping[str, Any] | None = None
 ) -> tuple[Environment, Any]:
-    """The environment and its parameters. What was typed overrides what a `fusion_barrier` run has."""
+    """The environment and its parameters. What was typed overrides what a `stored` run has."""
     if stored is None:
         id = id or registry.DEFAULT_ID
         env = registry.make(id, **settings.claim(registry.option_defaults(id)))
@@ -61,7 +61,7 @@ def environment(
 
         id = id or rebuild.stored_id(stored)
         env = rebuild.make(stored, id, settings.claim(registry.option_defaults(id)))
-        params = rebuild.params_of(stored, env) if stored["env"]["id"] == id else env.default_params
+        params = rebuild.params_of(stored, env) if rebuild.is_of(stored, id) else env.default_params
     params = params if preset is None else look_up("preset", preset, env.presets)
     changes = settings.claim(plain_values(params))
     settings.refuse_the_rest()

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import math
 from typing import Any
 
 from jaxcluster.cli import output
@@ -27,6 +28,11 @@ def _describe(settings: Any) -> dict[str, Any]:
     }
 
 
+def _range(field: dict[str, Any]) -> str:
+    unbounded = (field["low"], field["high"]) == (-math.inf, math.inf)
+    return "" if unbounded else f"{field['low']:g}..{field['high']:g}"
+
+
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     settings.refuse_the_rest()
     with output.working():
@@ -49,7 +55,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         print(f"{id}: {entry['summary']} At most {entry['max_steps']} steps.")
         print(f"baselines: {', '.join(entry['baselines'])}\npresets: {', '.join(entry['presets'])}")
         rows = [
-            [flag(name), str(field["default"]), f"{field['low']:g}..{field['high']:g}", field["help"]]
+            [flag(name), str(field["default"]), _range(field), field["help"]]
             for name, field in (entry["options"] | entry["params"]).items()
         ]
         output.print_table(["flag", "default", "range", "meaning"], rows, left=(0, 3))

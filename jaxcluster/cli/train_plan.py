@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jaxcluster.agents import TrainConfig, curriculum, recipe
+from jaxcluster.agents import TrainConfig, curriculum, rebuild, recipe
 from jaxcluster.agents.config import OF_THE_NETWORK
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.agents.training import chosen_config
@@ -39,7 +39,7 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
 
     network = building.network(arguments.network, env)
     if stored and network is None:
-        unchanged = typed.keys().isdisjoint(OF_THE_NETWORK) and stored["env"]["id"] == env.id
+        unchanged = typed.keys().isdisjoint(OF_THE_NETWORK) and rebuild.is_of(stored, env.id)
         if unchanged or recipe.has_own_network(stored):
             network = recipe.stored_network(stored, source, env)
     if arguments.reward:

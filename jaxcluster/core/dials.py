@@ -28,8 +28,8 @@ def require_dials(env: Environment, params: Any, purpose: str) -> None:
     name = env.id or "this environment"
     if not env.dials:
         raise UsageError(f"{name} has no dials, which {purpose} needs")
-    if not all(isinstance(dial, Dial) for dial in env.dials):
-        raise UsageError(f"the dials of {name} must each be a jaxcluster.Dial")
+    if isinstance(env.dials, Dial) or not all(isinstance(dial, Dial) for dial in env.dials):
+        raise UsageError(f"the dials of {name} must be a tuple of jaxcluster.Dial; a single one needs a comma after it")
     if missing := [preset for preset in ("calm", "harsh") if preset not in env.presets]:
         raise UsageError(
             f"dials run from the preset calm to the preset harsh, and {name} lacks {' and '.join(missing)}"

@@ -1,9 +1,8 @@
 """The environment contract."""
 
 import abc
-import copy
 from collections.abc import Iterator, Mapping
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,8 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float32
 
 from jaxcluster.core.curriculum import Curriculum, Dial, DifficultyRule
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.generic import Generic
 from jaxcluster.core.policy import ActionT, ObservationT, Policy, UniformPolicy
 from jaxcluster.core.settings import NoParams, cast_fields
 from jaxcluster.core.spaces import Space
@@ -207,13 +208,13 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
         """This environment without auto-reset; with `own_reward`, also without a replaced reward."""
         return self
 
-    def _layers(self) -> Iterator["Environment"]:
+    def _wrapper_chain(self) -> Iterator["Environment"]:
         """This environment and all that it wraps, outermost first."""
         yield self
 
-    def _named(self, id: str, origin: Origin) -> Self:
-        """A copy that knows what it was made from. The original may be frozen, or shared."""
-        named = copy.copy(self)
-        object.__setattr__(named, "id", id)
-        object.__setattr__(named, "_made_from", origin)
-        return named
+
+def require_environment(env: Any) -> None:
+    """Refuses an id or a class where an environment is due."""
+    if isinstance(env, str | type):
+        example = f"jaxcluster.make({env!r})" if isinstance(env, str) else f"{env.__name__}()"
+        raise UsageError(f"expected an environment, such as {example}, not {env!r}")

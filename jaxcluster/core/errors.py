@@ -15,6 +15,10 @@ class UsageError(ValueError):
     """Bad input. The commands print its message alone and exit with 2."""
 
 
+class MissingFile(UsageError, FileNotFoundError):
+    """A user's own environment did not find a file."""
+
+
 def argument(name: str, value: object = None) -> str:
     """How a message names a keyword argument, and perhaps a value for it. The commands print a flag in its place."""
     return f"`{name}={'' if value is None else repr(value)}`"

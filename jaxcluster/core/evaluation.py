@@ -15,9 +15,10 @@ import numpy as np
 from jaxtyping import Float32, Int32, Shaped
 
 from jaxcluster.core.devices import first_devices, shardings
-from jaxcluster.core.environment import Environment
+from jaxcluster.core.environment import Environment, require_environment
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.machine import compiled_bytes, require_memory, tile_size
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import Policy, require_suited
 from jaxcluster.core.settings import Declaration, declarations
 from jaxcluster.core.trajectory import Player, advance, begin
 from jaxcluster.core.trees import box, select, total_bytes, unbox
@@ -103,6 +104,10 @@ def evaluate(
         ValueError: A batch of these episodes does not fit in memory.
     """
     episodes, seed = EPISODES.cast("episodes", episodes), SEED.cast("seed", seed)
+    require_environment(env)
+    require_suited(policy, env)
+    if isinstance(params, str):
+        raise UsageError(f"params must be parameters, such as env.presets[{params!r}], and not a name")
     env = env.episodic(own_reward=True)
     chosen, arguments = (
         first_devices(jax.local_devices(), devices),

@@ -26,6 +26,18 @@ def _id_for(builder: Any) -> str | None:
     return None
 
 
+def canonical(id: str) -> str:
+    """The registered id that a "module:object" stands for, if its module has been imported; otherwise `id` itself."""
+    module, _, name = id.partition(":")
+    builder = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    by_name = (known for known, entry in registry.entries().items() if entry.entry_point == id)
+    return next(by_name, None) or (builder is not None and _id_for(builder)) or id
+
+
+def same_id(first: object, second: object) -> bool:
+    return canonical(str(first)) == canonical(str(second))
+
+
 def registered_id(env: Environment) -> str | None:
     """The id that `env` itself is an instance of: not through a wrapper, and not as a subclass."""
     made = env._made_from
@@ -43,7 +55,7 @@ def of_observation(observation: Any) -> Family | None:
 
 def _candidates(env: Environment) -> Iterator[Family]:
     """The nearest first: of each layer whose spaces are still those of `env`, and then of its observation's class."""
-    for layer in env._layers():
+    for layer in env._wrapper_chain():
         if layer is env or all(map(spaces.alike, _spaces(env), _spaces(layer))):
             ids = [registered_id(layer), *map(_id_for, type(layer).__mro__)]
             families = [registry.entries()[id].family for id in ids if id is not None]

@@ -1,7 +1,9 @@
-"""The one way in which a frozen dataclass sets its own fields."""
+"""The only ways in which the fields of a frozen object are set."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def normalize_fields(record: Any, /, **values: Any) -> None:
@@ -14,3 +16,12 @@ def normalize_fields(record: Any, /, **values: Any) -> None:
         raise TypeError(f"{type(record).__name__} has no field {min(strangers)!r}")
     for name, value in values.items():
         object.__setattr__(record, name, value)
+
+
+def copy_with(original: T, /, **changes: Any) -> T:
+    """A shallow copy with some attributes set. `copy.copy` never ends on a class that forwards `__getattr__`."""
+    twin, state = object.__new__(type(original)), object.__getstate__(original)
+    for attributes in (*(state if isinstance(state, tuple) else [state]), changes):  # the pair has those in slots
+        for name, value in (attributes or {}).items():
+            object.__setattr__(twin, name, value)
+    return twin

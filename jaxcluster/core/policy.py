@@ -1,10 +1,13 @@
 """The policy contract."""
 
 import abc
-from typing import Any, Generic, TypeVar
+import os
+from typing import Any, TypeVar
 
 import jax
 
+from jaxcluster.core.errors import UsageError
+from jaxcluster.core.generic import Generic
 from jaxcluster.core.spaces import Space
 
 PRETRAINED = "pretrained"  # the name of the agents that ship with the package
@@ -61,6 +64,11 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
 
 def require_suited(policy: Policy, env: Any) -> None:
     """Lets a policy that is made for certain environments refuse another, through a method `_require_suited(env)`."""
+    if isinstance(policy, str | os.PathLike | type):
+        raise UsageError(
+            f"expected an instance of Policy, such as env.baselines[name] or load_policy(run), not {policy!r}; "
+            "`compare` takes names too"
+        )
     if check := getattr(policy, "_require_suited", None):
         check(env)
 

@@ -1,6 +1,7 @@
 """Versioned environment ids."""
 
 import dataclasses
+import functools
 import importlib
 import inspect
 import os
@@ -11,7 +12,8 @@ from typing import Any
 
 from jaxcluster.core import catalogue, files
 from jaxcluster.core.environment import Environment, Origin
-from jaxcluster.core.errors import UsageError, look_up
+from jaxcluster.core.errors import MissingFile, UsageError, look_up
+from jaxcluster.core.frozen import copy_with
 from jaxcluster.core.settings import declarations, plain_values, refuse_unknown
 
 Factory = Callable[..., Environment]
@@ -41,7 +43,7 @@ def register(
         id: A name and a version, such as "MyCluster-v0".
         entry_point: The class, or a function of the options that builds the environment.
         network: What `train`, `sweep` and `PPO` use unless they are given another: a Flax module, its class, or a
-            function of the environment and the `TrainConfig` that builds one.
+            function that builds one from the environment, or from that and the `TrainConfig`.
         memory: An `agents.Memory`. With the training setting `remember`, the network is called on the pair
             (observation, notes).
         flat_action: A function from the environment to the `wrappers.FlatAction` that the adapters offer.
@@ -89,12 +91,15 @@ def make(id: str = DEFAULT_ID, **options: Any) -> Environment:
     if not any(entry.kind is entry.VAR_KEYWORD for entry in signature.parameters.values()):
         refuse_unknown(f"option of {id}", options, defaults)
     require_arguments(id, build, **options)
-    env = build(**options)
+    try:
+        env = build(**options)
+    except FileNotFoundError as error:
+        raise MissingFile(f"{id} cannot read {error.filename}: {error.strerror}") from error
     if not isinstance(env, Environment):
         raise UsageError(f"{id} gave a {type(env).__name__}, not a jaxcluster.Environment")
     plain = {name: value for name, value in defaults.items() if isinstance(value, bool | int | float | str | None)}
     paths = _paths(env, options)
-    return env._named(id, Origin(build, plain | options | paths, _digests(paths)))
+    return copy_with(env, id=id, _made_from=Origin(build, plain | options | paths, _digests(paths)))  # it may be shared
 
 
 def option_defaults(id: str) -> dict[str, Any]:
@@ -171,9 +176,14 @@ def import_instance(name: str, kind: type, env: Environment) -> Any:
     return instance(import_object(name), name, kind, env)
 
 
+def is_function(given: Any) -> bool:
+    """As against a class, or an instance that can be called, such as a Flax module."""
+    return inspect.isroutine(given) or isinstance(given, functools.partial)
+
+
 def instance(given: Any, name: str, kind: type, *arguments: Any) -> Any:
     """From an instance of `kind`, a subclass to construct, or a function to call with `arguments`."""
-    if inspect.isroutine(given) or (isinstance(given, type) and issubclass(given, kind)):
+    if is_function(given) or (isinstance(given, type) and issubclass(given, kind)):
         arguments = () if isinstance(given, type) else arguments
         require_arguments(name, given, *arguments)
         given = given(*arguments)

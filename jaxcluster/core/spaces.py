@@ -1,6 +1,7 @@
 """What observations and actions look like."""
 
 import abc
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+
+from jaxcluster.core.errors import UsageError
 
 __all__ = ["Box", "Discrete", "MultiDiscrete", "Space", "Tree"]
 
@@ -137,6 +140,14 @@ def alike(first: Space, second: Space) -> bool:
         bounds = np.array_equal(first.low, second.low) and np.array_equal(first.high, second.high)
         return bounds and first.dtype == second.dtype
     return first == second
+
+
+def require_same_size(chooser: str, action: Any, space: Space) -> None:
+    """Refuses an action, or the shape of one, that has more or fewer entries than those of `space`."""
+    needed = jax.eval_shape(lambda: space.sample(jax.random.key(0)))
+    given, due = ([leaf.shape for leaf in jax.tree.leaves(tree)] for tree in (action, needed))
+    if sum(map(math.prod, given)) != sum(map(math.prod, due)):
+        raise UsageError(f"{chooser} gives actions of shape {given}, and the environment needs {due}")
 
 
 # These three give a `Box`, typed as Any so that it can stand in for an array in an observation's class.

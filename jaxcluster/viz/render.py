@@ -77,7 +77,9 @@ def drawn(pictures: Mapping[str, Picture], caption: str) -> Iterator[Any]:
         legend: Legend = {}
         for panel, (name, picture) in zip(panels, pictures.items(), strict=True):
             panel.suptitle(_title(name, picture), fontsize=11)
-            legend |= picture.draw(panel) or {}
+            if not isinstance(entries := picture.draw(panel) or {}, Mapping):
+                raise UsageError(f"{type(picture).__name__}.draw must return None, or a dict of artists by label")
+            legend |= entries
         _same_scales(panels)
         figure.suptitle(canvas.printable(caption, 120), color=canvas.GREY, fontsize=9)
         if legend:

@@ -1,7 +1,6 @@
 """The wrapper that changes nothing."""
 
 import contextvars
-import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ import jax
 
 from jaxcluster.core.curriculum import Curriculum, Dial, DifficultyRule
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.frozen import copy_with
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import Space
 
@@ -63,15 +63,11 @@ class Wrapper(Environment):
 
     def episodic(self, *, own_reward: bool = False) -> Environment:
         inner = self.env.episodic(own_reward=own_reward)
-        if inner is self.env:
-            return self
-        rebuilt = copy.copy(self)
-        rebuilt.env = inner
-        return rebuilt
+        return self if inner is self.env else copy_with(self, env=inner)
 
-    def _layers(self) -> Iterator[Environment]:
+    def _wrapper_chain(self) -> Iterator[Environment]:
         yield self
-        yield from self.env._layers()
+        yield from self.env._wrapper_chain()
 
     @property
     def unwrapped(self) -> Environment:

@@ -23,6 +23,7 @@ def flat_action_of(env: Environment) -> FlatAction:
         build = families.part(env.unwrapped, "flat_action")
     if build is None:
         return by_default(env.action_space)
+    registry.require_arguments(f"the flat_action of {env.id}, which is given the environment alone,", build, env)
     if not isinstance(flat := build(env), FlatAction):
         raise UsageError(f"the flat_action of {env.id} gave a {type(flat).__name__}, not a FlatAction")
     return flat

@@ -71,7 +71,7 @@ def test_on_trust_it_changes_values_but_no_action_and_no_reward():
             learner.collect(jax.random.key(1), state, params, config.replace(credit=how)) for how in ("both", "plain")
         ]
 
-    (_, (ours, hidden, steps), (_, logged, _)), (_, (theirs, nothing, plain), (_, plainly, _)) = rollouts()
+    (_, (ours, hidden, steps), (*_, logged, _)), (_, (theirs, nothing, plain), (*_, plainly, _)) = rollouts()
     jax.tree.map(np.testing.assert_array_equal, (ours, steps.reward, logged), (theirs, plain.reward, plainly))
     assert nothing is None and hidden.std() > 0 and (steps.value != plain.value).all()
 
