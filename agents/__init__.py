@@ -14,7 +14,7 @@ from jaxcluster.agents.networks import MlpNetwork, RecurrentMlpNetwork
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.sweeps.driver import sweep
 from jaxcluster.agents.trainer import PPO
-from jaxcluster.agents.training import TrainingDiverged, train
+from jaxcluster.agents.training import TrainingDiverged, TrainResult, train
 
 __all__ = [
     "PPO",
@@ -35,6 +35,7 @@ __all__ = [
     "StageAndLimit",
     "TensorBoard",
     "TrainConfig",
+    "TrainResult",
     "TrainingDiverged",
     "load_policy",
     "load_run",

@@ -8,13 +8,17 @@ import jax
 from jaxcluster.core import families
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up
-from jaxcluster.core.settings import Params, option, param, probability
+from jaxcluster.core.frozen import normalize_fields
+from jaxcluster.core.settings import Params, option, param, probability, refuse_unknown
 from jaxcluster.core.trees import total_bytes
 
 OF_THE_NETWORK = ("width", "remember", "recurrent")  # the settings that shape the built-in one
 # What a stored run did about each setting that it lacks, where that is not today's default.
 BEFORE_THEY_EXISTED = {"credit": "plain", "eval_presets": ""}
+LISTS_OF_NAMES = ("eval_presets", "regret_baselines")  # text settings that may be given as lists
+CURRICULA = ("adaptive", "fixed", "regret", "uniform")
 
+_SETTINGS_OF = {"adaptive": "curriculum_", "regret": "regret_"}  # how their names begin
 _MEMORIES = ("remember", "recurrent")
 _IS_ACCELERATOR = {"cpu": False, "gpu": True, "cuda": True, "rocm": True, "tpu": True}
 _WIDEST = 32  # times the episodes of a CPU
@@ -24,7 +28,12 @@ _ROLLOUT_BYTES = 4e9
 
 
 class TrainConfig(Params):
-    """Counts are static. Rates and weights are traced, so one compiled program serves all their values."""
+    """The settings of a training run, each of which is also a flag of `jaxcluster train` and a key of a sweep file.
+
+    `TrainConfig.suited_to(env)` gives those that `train` picks for an environment, and `replace` changes some. Counts
+    and names are static. Rates and weights are traced, so one compiled program serves all their values.
+    `jaxcluster train --help` describes each setting.
+    """
 
     steps: int = option(10_000_000, "environment steps, rounded up to whole updates", high=10**15)
     seed: int = option(0, "random seed", low=0, high=2**32 - 1)
@@ -42,7 +51,7 @@ class TrainConfig(Params):
         choices=("plain", "potential", "features", "both"),
     )
     eval_presets: str = option("default", "where the agent is scored on unseen episodes as it trains")
-    curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
+    curriculum: str = option("adaptive", f"how difficulty is chosen: {', '.join(CURRICULA)}, or your module:object")
     shared_episodes: int = option(1, "above 1, this many share their jobs and are each other's baseline", high=1024)
     growing_episodes: bool = option(False, "cut episodes at a random time, later as training goes on")
 
@@ -63,9 +72,16 @@ class TrainConfig(Params):
     curriculum_spread: float = param(0.5, "an episode lies up to this far from each dial", low=0, high=2)
     curriculum_margin: float = param(0.0, "added to the success rates at which dials move", low=-1, high=1)
 
+    regret_baselines: str = option("", "whom regret is measured against, if not all the cheap unprivileged baselines")
+    regret_replay: float = probability(0.8, "an episode replays a level of the buffer")
+    regret_temperature: float = param(1.0, "a lower one favours the levels of highest regret more", low=0.01)
+    regret_staleness: float = probability(0.3, "the share of replays that go to levels not played for long")
+
     def __post_init__(self) -> None:
-        object.__setattr__(self, "eval_presets", as_words("eval_presets", self.eval_presets))
+        normalize_fields(self, **{name: as_words(name, getattr(self, name)) for name in LISTS_OF_NAMES})
         super().__post_init__()
+        if not names_code(self.curriculum):
+            refuse_unknown("curriculum", [self.curriculum], CURRICULA)
         if self.remember and self.recurrent:
             raise UsageError("a recurrent agent learns its own memory, so remember and recurrent do not go together")
         if self.batch_size % self.minibatches:
@@ -79,15 +95,21 @@ class TrainConfig(Params):
 
     @classmethod
     def suited_to(cls, env: Environment, platform: str | None = None, **changes: Any) -> Self:
-        """The settings that `train` picks for `env` on "cpu", "gpu" or "tpu"; by default on the device at hand.
+        """The settings that `train` picks. An accelerator gets a wider batch, with more steps and a higher rate.
 
-        An accelerator gets a wider batch, with more steps and a higher rate. Any `changes` come first: with few
-        `steps` the batch is widened less, and with `num_envs` all stays as on a CPU.
+        Args:
+            env: The environment, whose `training_defaults` are applied.
+            platform: "cpu", "gpu" or "tpu"; by default that of the device at hand.
+            **changes: Settings that come first. With few `steps` the batch is widened less, and with `num_envs` all
+                stays as on a CPU. A setting of one curriculum selects it, unless another is named.
+
+        Returns:
+            The settings.
         """
         defaults = dict(env.training_defaults)
         if not has_notes(env):
             defaults.pop("remember", None)
-        config = cls().replace(**merged(defaults, changes))
+        config = cls().replace(**merged(defaults, with_curriculum(changes)))
         if not look_up("platform", platform or jax.default_backend(), _IS_ACCELERATOR) or "num_envs" in changes:
             return config
         steps = config.steps if "steps" in changes else _LONGER * config.steps
@@ -117,6 +139,22 @@ def merged(defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
     """`changes` on top of `defaults`. To ask for one kind of memory is to give up a default of the other."""
     without = {other: False for own, other in (_MEMORIES, _MEMORIES[::-1]) if changes.get(own)}
     return {**defaults, **without, **changes}
+
+
+def curriculum_of(setting: str) -> str | None:
+    """The one curriculum that reads a setting, if it is of that kind."""
+    return next((name for name, prefix in _SETTINGS_OF.items() if setting.startswith(prefix)), None)
+
+
+def with_curriculum(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes`, which select a curriculum by any of its settings if they name none."""
+    implied = sorted(filter(None, map(curriculum_of, changes)))
+    return {"curriculum": implied[0], **changes} if implied else dict(changes)
+
+
+def names_code(curriculum: Any) -> bool:
+    """Whether this value of the setting `curriculum` is a module:object."""
+    return isinstance(curriculum, str) and ":" in curriculum
 
 
 def as_words(name: str, value: Any) -> str:

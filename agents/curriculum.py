@@ -9,11 +9,15 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float32, Int32
 
-from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.config import TrainConfig, curriculum_of, names_code
+from jaxcluster.agents.ppo import ALONE
+from jaxcluster.agents.regret import Regret, baselines_of
+from jaxcluster.agents.shards import Shards
+from jaxcluster.core import registry
 from jaxcluster.core.curriculum import Curriculum, DifficultyRule, Level, Outcomes
 from jaxcluster.core.dials import CALM, HARSH, require_dials
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import UsageError
+from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
@@ -119,16 +123,44 @@ class Ruled(Curriculum):
         return self.rule.report(state)
 
 
-def refuse_ignored_params(env: Environment, params: Any, config: TrainConfig, own: Curriculum | None = None) -> None:
-    for name in choose(env, config, own).overrides:
+def require_usable(env: Environment, params: Any, config: TrainConfig, own: Curriculum | None = None) -> None:
+    """Refuses a curriculum that does not fit `env`, and parameters that it would ignore."""
+    plan = choose(env, config, own)
+    if isinstance(plan, Regret):
+        baselines_of(env, config)
+    for name in plan.overrides:
         if getattr(params, name, None) != getattr(env.default_params, name, None):
             raise UsageError(f"the curriculum of {env.id} sets {name} itself; to choose it, set curriculum to 'fixed'")
 
 
-def choose(env: Environment, config: TrainConfig, own: Curriculum | None = None) -> Curriculum:
+def reads(plan: Curriculum, setting: str) -> bool:
+    """False if the setting is another curriculum's."""
+    owner = curriculum_of(setting)
+    return owner is None or isinstance(plan, {"adaptive": Adaptive, "regret": Regret}[owner])
+
+
+def unread(setting: str) -> str:
+    """Why a setting has no effect."""
+    needs = "dials that have a signal" if curriculum_of(setting) == "adaptive" else "dials"
+    return f"has no effect: it needs the {curriculum_of(setting)} curriculum, and an environment with {needs}"
+
+
+def own_of(env: Environment, given: Any) -> Curriculum | None:
+    """The curriculum that the user has just given, as an object or a module:object; None for a built-in one's name."""
+    if names_code(given):
+        return registry.import_instance(given, Curriculum, env)
+    return None if given is None or isinstance(given, str) else registry.instance(given, "curriculum", Curriculum, env)
+
+
+def choose(env: Environment, config: TrainConfig, own: Curriculum | None = None, shards: Shards = ALONE) -> Curriculum:
     """The user's `own` curriculum, or the one that `config` names. With nothing to move, `adaptive` is `fixed`."""
     if own is not None:
         return own
+    if names_code(config.curriculum):
+        raise UsageError(
+            f"the settings name a curriculum of your own, and a run never imports code by itself; "
+            f"give it with {argument('curriculum', config.curriculum)}"
+        )
     if config.curriculum == "adaptive" and (controller := env.controller) is not None:
         return controller if isinstance(controller, Curriculum) else Ruled(controller)
     if config.curriculum == "fixed" or (config.curriculum == "adaptive" and not env.dials):
@@ -136,4 +168,4 @@ def choose(env: Environment, config: TrainConfig, own: Curriculum | None = None)
     require_dials(env, env.default_params, f"the {config.curriculum} curriculum")
     if config.curriculum == "adaptive" and any(dial.signal for dial in env.dials):
         return Adaptive(env, config)
-    return Uniform(env)
+    return Regret(env, config, shards) if config.curriculum == "regret" else Uniform(env)

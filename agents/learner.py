@@ -95,10 +95,10 @@ class Learner:
     env: Environment
     network: nn.Module
     shards: Shards = ppo.ALONE
-    own_curriculum: Curriculum | None = None  # in place of the one that the settings name
+    own_curriculum: Curriculum | None = dataclasses.field(default=None, compare=False)  # in place of a built-in one
 
     def curriculum(self, config: TrainConfig) -> Curriculum:
-        return curriculum.choose(self.env, config, self.own_curriculum)
+        return curriculum.choose(self.env, config, self.own_curriculum, self.shards)
 
     @property
     def _env(self) -> Environment:

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float32
 
+from jaxcluster.core import trajectory
 from jaxcluster.core.curriculum import Curriculum, Level
 from jaxcluster.core.dials import changes_of
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
-from jaxcluster.core.keys import fold_in
 from jaxcluster.core.trees import is_key, named_leaves
 
 
@@ -74,12 +74,12 @@ def draw(
 
 def reset_key(level: Level | None, otherwise: jax.Array) -> jax.Array:
     """With a seed, the key that `rollout` would reset with."""
-    return otherwise if level is None or level.seed is None else fold_in(jax.random.key(level.seed), 0)
+    return otherwise if level is None or level.seed is None else trajectory.reset_key(jax.random.key(level.seed))
 
 
 def step_key(level: Level | None, index: jax.Array, otherwise: jax.Array) -> jax.Array:
     """With a seed, the key that `rollout` would take step `index` with."""
-    return otherwise if level is None or level.seed is None else fold_in(jax.random.key(level.seed), 2 * index + 2)
+    return otherwise if level is None or level.seed is None else trajectory.step_key(jax.random.key(level.seed), index)
 
 
 def running_sums(

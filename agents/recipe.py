@@ -16,6 +16,7 @@ from jaxcluster.agents import rebuild
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
 from jaxcluster.agents.defaults import built_in_networks, default_network
 from jaxcluster.core import families
+from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.registry import digests_of, options_of
@@ -25,7 +26,7 @@ from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrap
 _LONGEST_LISTED = 64  # entries of an array that is written out in full
 
 
-def _name(thing: Any) -> str:
+def code_name(thing: Any) -> str:
     named = thing if hasattr(thing, "__qualname__") else type(thing)
     return f"{named.__module__}:{named.__qualname__}"
 
@@ -44,6 +45,14 @@ def _fields(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
+def _options(curriculum: Curriculum) -> dict[str, Any]:
+    """The fields of a dataclass, or else the public attributes that are single values."""
+    if _is_record(curriculum):
+        return _fields(curriculum)
+    public = {name: value for name, value in getattr(curriculum, "__dict__", {}).items() if not name.startswith("_")}
+    return {name: value for name, value in public.items() if isinstance(value, bool | int | float | str)}
+
+
 def _as_data(thing: Any) -> Any:
     """What stands in JSON for a thing that it cannot hold. Code is known by its name, and data by a digest."""
     if isinstance(thing, os.PathLike):
@@ -58,8 +67,8 @@ def _as_data(thing: Any) -> Any:
         digest = hashlib.sha256()
         for part in _contents(thing):
             digest.update(b"%d:" % len(part) + part)
-        return {"in_memory": "array" if _is_array(thing) else _name(thing), "sha256": digest.hexdigest()}
-    return _name(thing)
+        return {"in_memory": "array" if _is_array(thing) else code_name(thing), "sha256": digest.hexdigest()}
+    return code_name(thing)
 
 
 def _is_scalar_type(kind: type) -> bool:
@@ -81,21 +90,23 @@ def _contents(thing: Any) -> Iterator[bytes]:
 
 
 def _describe_network(network: nn.Module) -> dict[str, Any]:
-    kind = type(network).__name__ if type(network) in built_in_networks().values() else _name(network)
+    kind = type(network).__name__ if type(network) in built_in_networks().values() else code_name(network)
     return {"kind": kind, "options": _fields(network)}
 
 
-def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
+def describe(
+    env: Environment, params: Any, config: TrainConfig, network: nn.Module, curriculum: Curriculum | None = None
+) -> dict[str, Any]:
     reward, wrappers = None, []
     while isinstance(env, Wrapper) and env._made_from is None:  # those within what `make` built come back with it
         if isinstance(env, CustomReward) and reward is None:
-            reward = _name(env.reward)
+            reward = code_name(env.reward)
         elif not isinstance(env, AutoReset | EpisodeStatistics):
-            wrappers.append(_name(env))
+            wrappers.append(code_name(env))
         env = env.env
     recipe = {
         "env": {
-            "id": env.id or _name(env),
+            "id": env.id or code_name(env),
             "options": options_of(env),
             "sha256": digests_of(env),
             "reward": reward,
@@ -105,6 +116,8 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         "config": plain_values(config),
         "network": _describe_network(network),
     }
+    if curriculum is not None:
+        recipe["curriculum"] = {"kind": code_name(curriculum), "options": _options(curriculum)}
     return json.loads(json.dumps(recipe, default=_as_data))
 
 

@@ -1,6 +1,7 @@
 """The few exchanges between the devices of a run, from inside `shard_map`. On one device they do nothing."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -40,3 +41,12 @@ class Shards:
             return jax.lax.dynamic_slice_in_dim(leaf, jax.lax.axis_index(AXIS) * size, size, 1)
 
         return rollout if self.count == 1 else jax.tree.map(part, rollout)
+
+    def divided(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`function` of whole arrays that every device holds, with the work divided along their first axis."""
+        if self.count == 1:
+            return function(*arguments)
+        total = len(jax.tree.leaves(arguments)[0])
+        own = jnp.minimum(self.episodes(total + -total % self.count), total - 1)
+        parts = function(*jax.tree.map(lambda leaf: leaf[own], arguments))
+        return jax.tree.map(lambda leaf: leaf[:total], jax.lax.all_gather(parts, AXIS, tiled=True))

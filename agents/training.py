@@ -12,8 +12,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import checkpoint, curriculum, curves, logbook, recipe
-from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, has_notes, merged
+from jaxcluster.agents import checkpoint, curves, logbook, recipe
+from jaxcluster.agents import curriculum as curricula
+from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, has_notes, merged, names_code
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
 from jaxcluster.agents.families.cluster.entity import EntityNetwork
@@ -23,6 +24,7 @@ from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files, machine
+from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.devices import cores, split_the_cpu
 from jaxcluster.core.environment import Environment, require_environment
 from jaxcluster.core.errors import UsageError
@@ -40,8 +42,15 @@ class TrainingDiverged(RuntimeError):
 
 @dataclasses.dataclass(frozen=True)
 class TrainResult:
+    """What `train` returns.
+
+    Attributes:
+        policy: The trained agent, for `evaluate`, `compare` or `rollout`.
+        history: The rows of the log, oldest first, as in the run's metrics.jsonl.
+    """
+
     policy: Policy
-    history: list[Row]  # the rows of metrics.jsonl
+    history: list[Row]
 
 
 def train(
@@ -55,22 +64,51 @@ def train(
     init_from: Location | None = None,
     callback: Callable[[Row], None] | None = None,
     devices: int | str | None = None,
+    curriculum: Curriculum | str | None = None,
 ) -> TrainResult:
     """Trains an agent with PPO.
 
-    A `TrainConfig` is used as it is; a mapping changes `TrainConfig.suited_to(env)`, or a resumed run's own settings.
-    `out` is a new folder to keep the run in, or with `resume` the folder of a stopped run with the same
-    settings. `init_from` is a run whose agent to start from. `callback` gets each row of the log.
-    `devices` is how many devices share the episodes, or "all". By default that is one accelerator, or the most CPU
-    cores that divide the batch; a CPU can be split only before JAX has made its first array. After
-    `jax.distributed.initialize` the run spans all devices of all processes, and only process 0 writes to `out` and
-    calls `callback`.
+    After `jax.distributed.initialize` the run spans all devices of all processes, and only process 0 writes to `out`
+    and calls `callback`.
+
+    Args:
+        env: The environment.
+        config: A `TrainConfig`, which is used as it is; or a mapping of changes to `TrainConfig.suited_to(env)`, or
+            to a resumed run's own settings.
+        network: A Flax module of your own, in place of the built-in one.
+        params: The environment's parameters, around which a curriculum moves; by default `env.default_params`.
+        out: A new folder to keep the run in, or with `resume` the folder of a stopped run.
+        resume: Go on with the run in `out`, which must have the same settings.
+        init_from: The folder of a run whose agent to start from.
+        callback: Gets each row of the log.
+        devices: How many devices share the episodes, or "all". By default that is one accelerator, or the most CPU
+            cores that divide the batch. A CPU can be split only before JAX has made its first array.
+        curriculum: A `Curriculum` of your own, its "module:object", or the name of a built-in one. It takes the place
+            of the one in `config`. A run with one of your own needs it again to be resumed.
+
+    Returns:
+        The agent and the log.
+
+    Raises:
+        ValueError: The settings are wrong, or do not fit the environment, the folder or the memory.
+        TrainingDiverged: The weights stopped being finite.
     """
     require_environment(env)
     require_network(network)
     if not jax.distributed.is_initialized():
         use_the_cores(devices, out if resume else None)
-    return run_training(env, config, network, params, out, resume, init_from, callback, devices)
+    if curriculum is None and isinstance(config, Mapping):
+        curriculum = config.get("curriculum")
+    own = curricula.own_of(env, curriculum)
+    if curriculum is not None:
+        config = _naming(config, curriculum if isinstance(curriculum, str) else recipe.code_name(own))
+    return run_training(env, config, network, params, out, resume, init_from, callback, devices, own_curriculum=own)
+
+
+def _naming(config: Any, curriculum: str) -> Any:
+    if isinstance(config, TrainConfig):
+        return config.replace(curriculum=curriculum)
+    return {**(config or {}), "curriculum": curriculum} if isinstance(config, Mapping | None) else config
 
 
 def use_the_cores(count: Any, resumed: Location | None) -> None:
@@ -111,6 +149,7 @@ def run_training(
     callback: Callable[[Row], None] | None,
     devices: int | str | None,
     starting: Callable[[Sequence[Any]], None] = lambda devices: None,
+    own_curriculum: Curriculum | None = None,
 ) -> TrainResult:
     """`train`. `starting` is told the devices once all has been checked, and before anything is compiled."""
     with contextlib.ExitStack() as stack:
@@ -127,10 +166,12 @@ def run_training(
             if network is None:
                 began_with = (stored or parent).get("network", {}).get("kind")
                 network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
-            learner = Learner(env, network)
-            curriculum.refuse_ignored_params(env, params, config)
+            if own_curriculum is not None and names_code(began_as := stored.get("config", {}).get("curriculum")):
+                config = config.replace(curriculum=began_as)  # an object can have several names; its class is compared
+            learner = Learner(env, network, own_curriculum=own_curriculum)
+            curricula.require_usable(env, params, config, own_curriculum)
             curves.presets(env, params, config.eval_presets.split())
-            wanted = recipe.describe(env, params, config, network)
+            wanted = recipe.describe(env, params, config, network, own_curriculum)
             folder = RunFolder(out) if out is not None and leads() else None
             if resumed is not None:
                 recipe.require_same(stored, wanted, resumed.path)

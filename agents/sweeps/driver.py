@@ -36,10 +36,22 @@ def sweep(
     callback: Callable[[Row], None] | None = None,
     study: Any = None,
 ) -> SweepResult:
-    """Trains and ranks all that a sweep file asks for, in the folder `out`. A mapping may stand for the file.
+    """Trains and ranks all that a sweep file asks for.
 
-    The options are those of `jaxcluster sweep`. `callback` gets each row of each member's log, with its
-    `member`, `configuration` and `seed`. `study` is an Optuna study to ask and tell in place of the built-in one.
+    Args:
+        file: A TOML file, or a mapping of the same layout.
+        out: A new folder, or with `resume` the folder of a stopped sweep.
+        resume: Go on with the sweep in `out`, which must be the one that `file` describes.
+        devices: How many of this machine's devices to use, or "all".
+        memory: The most to use of each device, in GB; by default half of what it has.
+        batch: How many members each device trains at once; by default as many as gain speed.
+        launcher: "slurm" or "local", to train in jobs of their own and not in this process.
+        jobs: How many of those jobs there are at most.
+        callback: Gets each row of each member's log, with its `member`, `configuration` and `seed`.
+        study: An Optuna study to ask and tell, in place of the built-in one.
+
+    Returns:
+        The members, the ranking and the winner.
     """
     resources = batching.Resources(devices, memory, batch)
     checked = Sweep(spec.load(file), out, resume, resources, launcher, jobs, study)

@@ -157,13 +157,31 @@ class Results:
 
 @dataclasses.dataclass(frozen=True)
 class SweepResult:
+    """What `sweep` returns.
+
+    Attributes:
+        path: The sweep's folder.
+        members: The rows of its results.csv, one for each configuration and seed.
+        ranking: The configurations, best first.
+        winner: The best one, with its `settings`; None if every member diverged.
+    """
+
     path: Path
-    members: list[dict[str, Any]]  # the rows of results.csv
-    ranking: list[dict[str, Any]]  # the configurations, best first
-    winner: dict[str, Any] | None  # None if every member diverged
+    members: list[dict[str, Any]]
+    ranking: list[dict[str, Any]]
+    winner: dict[str, Any] | None
 
     def compare(self, first: int, second: int, metric: str | None = None) -> dict[str, Any]:
-        """Configuration `first` minus `second`, with an interval over seeds and episodes."""
+        """Configuration `first` minus `second`, with an interval over seeds and episodes.
+
+        Args:
+            first: The number of a configuration.
+            second: The number of another.
+            metric: What to compare; by default what the sweep is scored by.
+
+        Returns:
+            The difference, with the ends of its 95% interval.
+        """
         comparison = Results(SweepFolder(self.path)).compare(first, second, metric)
         for caution in comparison["warnings"]:
             warnings.warn(caution, stacklevel=2)

@@ -109,9 +109,8 @@ class Runner:
                 continue
             if folder.outcome.exists():
                 continue
-            wanted = recipe.describe(
-                task.learner.env, task.params, task.config.replace(seed=member.seed), task.learner.network
-            )
+            learner, config = task.learner, task.config.replace(seed=member.seed)
+            wanted = recipe.describe(learner.env, task.params, config, learner.network, learner.own_curriculum)
             if folder.config.exists():
                 recipe.require_same(folder.read_recipe(), wanted, folder.path)
             else:

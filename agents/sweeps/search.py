@@ -28,16 +28,13 @@ def check_axes(builder: Builder) -> Axes:
     ends = spec.grid | {name: values for name, axis in spec.random.items() for values in axis.values()}
     first = {name: values[0] for name, values in ends.items()}
     others = (first | {name: value} for name, values in ends.items() for value in values[1:])
-    adapts, scored_on = False, set()
+    unread, scored_on = [*spec.fixed, *ends], set()
     for task in map(builder.task, itertools.chain([first], others)):
-        adapts |= isinstance(curriculum.choose(task.learner.env, task.config), curriculum.Adaptive)
+        unread = [name for name in unread if not curriculum.reads(task.learner.curriculum(task.config), name)]
         scored_on.add(str(task.scored_on))
-    for name in [*spec.fixed, *ends]:
+    for name in unread:
         with spec.at(name):
-            if name.startswith("curriculum_") and not adapts:
-                raise UsageError(
-                    f"{name} has no effect: it needs the adaptive curriculum, and an environment with dials"
-                )
+            raise UsageError(f"{name} {curriculum.unread(name)}")
     whole = {name for name, axis in spec.random.items() if "choice" not in axis and builder.is_whole(name, first)}
     return Axes(whole, len(scored_on) == 1)
 

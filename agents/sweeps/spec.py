@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcluster.agents.config import as_words
+from jaxcluster.agents.config import LISTS_OF_NAMES, as_words
 from jaxcluster.agents.sweeps import source as sources
 from jaxcluster.agents.sweeps.source import Source
 from jaxcluster.core.errors import UsageError, look_up
@@ -71,9 +71,9 @@ def load(given: Location | Mapping[str, Any]) -> Spec:
     grid, random, score, slurm = (_table(data.pop(name, {}), name, source) for name in _TABLES)
     seeds = _seeds(data, grid, source)
     search = _search(data, random, grid, source)
-    if "eval_presets" in data:
-        with source.at("eval_presets"):
-            data["eval_presets"] = as_words("eval_presets", data["eval_presets"])
+    for name in data.keys() & LISTS_OF_NAMES:
+        with source.at(name):
+            data[name] = as_words(name, data[name])
     for name, value in data.items():
         with source.at(name):
             if isinstance(value, dict):

@@ -12,7 +12,14 @@ import jax
 import numpy as np
 
 from jaxcluster.agents import curriculum, curves
-from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, merged
+from jaxcluster.agents.config import (
+    BEFORE_THEY_EXISTED,
+    OF_THE_NETWORK,
+    TrainConfig,
+    merged,
+    names_code,
+    with_curriculum,
+)
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.memory import as_seen_by
@@ -73,19 +80,31 @@ class Builder:
         own = {name: value for name, value in settings.items() if name not in (*_TRAINING, "network", "reward")}
         env, params = self._environment(own, at, (*_NAMES, *_TRAINING, *OWN_KEYS))
         _check(training, _TRAINING, at)
+        with at("curriculum"):
+            TrainConfig(curriculum=training.get("curriculum", "fixed"))
         if str(env.id) not in self.defaults:  # a member's batch is a CPU's, and members together fill an accelerator
             self.defaults[str(env.id)] = plain_values(TrainConfig.suited_to(env, "cpu"))
         with at("recurrent" if training.get("recurrent") and training.get("remember") else "minibatches"):
-            config = TrainConfig(**merged({**BEFORE_THEY_EXISTED, **self.defaults[str(env.id)]}, training))
+            config = TrainConfig(
+                **merged({**BEFORE_THEY_EXISTED, **self.defaults[str(env.id)]}, with_curriculum(training))
+            )
         with at("eval_presets"):
             curves.presets(env, params, config.eval_presets.split())
-        with at("curriculum"):
-            curriculum.refuse_ignored_params(env, params, config)
 
         shape = tuple(getattr(config, name) for name in OF_THE_NETWORK)
-        identity = env.id, str(registry.options_of(env)), settings.get("reward"), settings.get("network"), shape
+        own_curriculum = names_code(config.curriculum) and config.curriculum
+        identity = (
+            env.id,
+            str(registry.options_of(env)),
+            settings.get("reward"),
+            settings.get("network"),
+            shape,
+            own_curriculum,
+        )
         if identity not in self._learners:
             self._learners[identity] = self._learner(env, settings, config)
+        with at("regret_baselines" if "regret_baselines" in settings else "curriculum"):
+            curriculum.require_usable(env, params, config, self._learners[identity].own_curriculum)
         arrays = settings.get("preset") if any(map(np.ndim, jax.tree.leaves(params))) else None  # these are not batched
         program = identity, arrays, jax.tree.structure((params, without_counts(config)))
         learner, (scored_env, scored_params) = self._learners[identity], self._scored(own, env, params)
@@ -137,7 +156,8 @@ class Builder:
         with self.spec.at("reward"):
             if "reward" in settings:
                 env = CustomReward(env, registry.import_function(settings["reward"]))
-        return Learner(env, network)
+        with self.spec.at("curriculum"):
+            return Learner(env, network, own_curriculum=curriculum.own_of(env, settings.get("curriculum")))
 
     def _scored(self, own: Settings, env: Environment, params: Any) -> tuple[Environment, dict[str, Any]]:
         """A member is scored where it was trained, but for what [score] changes. A preset there sets all parameters."""

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +11,20 @@ import numpy as np
 
 from jaxcluster.analysis.policies import WARNING, Log, Policies, only_warnings, resolve_env, resolve_policies
 from jaxcluster.analysis.results import Estimate, Means, Played, as_json, heading, left_jobs, means_of
-from jaxcluster.core import files, tables
+from jaxcluster.core import dials, files, tables
+from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument, unknown
-from jaxcluster.core.evaluation import SEED, evaluate_points
+from jaxcluster.core.evaluation import SEED, Evaluation, evaluate_points
 from jaxcluster.core.metrics import CHARGED, UNFINISHED
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.registry import options_of
-from jaxcluster.core.settings import declarations, traced_values
+from jaxcluster.core.settings import declarations, refuse_unknown, traced_values
 from jaxcluster.core.tables import Table
 
 MAX_POINTS = 100_000
 _ROWS = 40
+_ALL_DIALS = "dials"
 
 Axes = dict[str, list[Any]]
 
@@ -79,6 +81,22 @@ class Grid(Played):
         files.prepare_output(Path(path))
         files.write_csv(Path(path), ["policy", *self.axes, "return", "return_low", "return_high", *others], rows)
 
+    def returns(self, policy: str) -> np.ndarray:
+        """A policy's mean returns as an array.
+
+        Args:
+            policy: Its name.
+
+        Returns:
+            An array with a dimension for each of the `axes` that applies to it, in their order.
+        """
+        refuse_unknown("policy", [policy], (point.policy for point in self.points))
+        own = [point for point in self.points if point.policy == policy]
+        names = [name for name in self.axes if name in own[0].settings]
+        means = {tuple(map(point.settings.get, names)): point.metrics["return"].mean for point in own}
+        values = [self.axes[name] for name in names]
+        return np.reshape([means[place] for place in itertools.product(*values)], list(map(len, values)))
+
     def tables(self) -> Sequence[Table]:
         def labels(settings: Mapping[str, Any]) -> tuple[str, ...]:
             return tuple(tables.value(settings.get(name, "")) for name in self.axes)
@@ -107,15 +125,33 @@ def _return(means: Means) -> str:
     return "(jobs unfinished) " * left_jobs(means) + means["return"].text()
 
 
+def _dials_by_name(env: Environment, params: Any, policies: Iterable[Policy]) -> dict[str, Dial]:
+    """A dial goes by NAME_dial, as in a run's log, and by NAME, unless a parameter or a constant does."""
+    taken = {name for owner in (params, *policies) for name in traced_values(owner)}
+    return {name: dial for dial in env.dials for name in (f"{dial.name}_dial", dial.name) if name not in taken}
+
+
+def _with_each_dial(grid: Mapping[str, Any], env: Environment, params: Any, policies: list[Policy]) -> dict[str, Any]:
+    """`grid` with an axis for each dial in place of the one for all of them."""
+    axes = dict(grid)
+    if _ALL_DIALS in axes and not any(_ALL_DIALS in traced_values(owner) for owner in (params, *policies)):
+        dials.require_dials(env, params, "a grid over dials")
+        given = axes.pop(_ALL_DIALS)
+        given = list(given) if isinstance(given, Iterable) else given
+        axes |= {f"{dial.name}_dial": given for dial in env.dials if not {dial.name, f"{dial.name}_dial"} & axes.keys()}
+    return axes
+
+
 def _checked(grid: Mapping[str, Iterable[Any]], env: Environment, params: Any, policies: Iterable[Policy]) -> Axes:
     axes, policies = {}, list(policies)
-    for name, given in grid.items():
+    by_name = _dials_by_name(env, params, policies)
+    for name, given in _with_each_dial(grid, env, params, policies).items():
         owners = [params] if name in traced_values(params) else [one for one in policies if name in traced_values(one)]
         if name in options_of(env):
             raise UsageError(f"{name} is static, so it cannot be part of one compiled grid; evaluate each value alone")
-        if not owners:
+        if not owners and name not in by_name:
             known = [known for owner in (params, *policies) for known in traced_values(owner)]
-            raise unknown("parameter or constant of these policies", name, known)
+            raise unknown("parameter or constant of these policies", name, [*known, *by_name])
         values = [np.asarray(value).tolist() for value in given] if isinstance(given, Iterable) else []
         if not values or not all(isinstance(value, int | float) for value in values):
             raise UsageError(f"{argument('grid')} needs a list of numbers for {name}, not {given!r}")
@@ -125,7 +161,12 @@ def _checked(grid: Mapping[str, Iterable[Any]], env: Environment, params: Any, p
             if not isinstance(declarations(owner)[name].default, bool) and bool in map(type, values):
                 raise UsageError(f"{name} must be a number, not true or false")
             declarations(owner)[name].cast(name, values)
+        if name in by_name and not all(type(one) is not bool and dials.CALM <= one <= dials.HARSH for one in values):
+            raise UsageError(f"{name} is a dial, which runs from 0 (calm) to 2 (harsh), not {values}")
         axes[name] = values
+    moved = [one for name in axes for one in (by_name[name].moves if name in by_name else [name])]
+    if twice := [name for name in moved if moved.count(name) > 1]:
+        raise UsageError(f"{argument('grid')} sets {twice[0]} twice, since one of its dials moves that")
     if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(f"the grid has {points:,} points, and the limit is {MAX_POINTS:,}")
     return axes
@@ -152,8 +193,9 @@ def evaluate_grid(
     Args:
         env: An environment or its id.
         policies: As for `compare`; None is the baselines.
-        grid: The values to try for each name, which is a parameter or a constant of some of the policies.
-            There may be 100,000 combinations at most.
+        grid: The values to try for each name, which is a parameter, a constant of some of the policies, or a dial.
+            A dial such as "failure_dial" runs from 0 (calm) through 1 (`params`) to 2 (harsh), and "dials" gives
+            each dial an axis with these values. There may be 100,000 combinations at most.
         episodes: How many are played at each point; by default `env.evaluation_episodes`.
         seed: Chooses the episodes. The best constants are scored again with the next seed.
         params: The parameters that the grid leaves alone, as for `compare`.
@@ -166,15 +208,30 @@ def evaluate_grid(
     """
     env, params = resolve_env(env, params)
     where, found = heading(env, params, episodes, seed), resolve_policies(policies, env, greedy, network, log, params)
-    axes, episodes, seed = _checked(grid, env, params, found.values()), where["episodes"], where["seed"]
-    conditions = {name: values for name, values in axes.items() if name in traced_values(params)}
+    axes, count, seed = _checked(grid, env, params, found.values()), where["episodes"], where["seed"]
+    by_name = _dials_by_name(env, params, found.values())
+    conditions = {name: values for name, values in axes.items() if name in traced_values(params) or name in by_name}
+    on_dials = {
+        (name, position): dials.values_at(env, params, by_name[name], position)
+        for name in conditions.keys() & by_name.keys()
+        for position in axes[name]
+    }
+
+    def play(policy: Policy, cases: Sequence[Any], seed: int, expected: int | None = None) -> Iterator[Evaluation]:
+        """Each case is a point of the conditions, and some of the policy's constants."""
+        changes = [
+            ({key: value for axis in place.items() for key, value in on_dials.get(axis, dict([axis])).items()}, own)
+            for place, own in cases
+        ]
+        return evaluate_points(env, policy, params, changes, count, seed, expected)
+
     points, tuned, fresh_seed = [], [], (seed + 1) % (int(SEED.high) + 1)
     for name, policy in found.items():
         own = {key: value for key, value in traced_values(policy).items() if key in axes and key not in conditions}
         choices = _points({key: values for key, values in axes.items() if key in own})
         cases = list(itertools.product(_points(conditions), choices))
-        log(f"evaluating {name} at {len(cases):,} point(s), on {episodes:,} episodes each")
-        played = zip(cases, evaluate_points(env, policy, params, cases, episodes, seed), strict=True)
+        log(f"evaluating {name} at {len(cases):,} point(s), on {count:,} episodes each")
+        played = zip(cases, play(policy, cases, seed), strict=True)
         scored = [GridPoint(name, case[0] | case[1], means_of(result.columns())) for case, result in played]
         points += scored
         if cut := sum(left_jobs(point.metrics) for point in scored):
@@ -182,7 +239,7 @@ def evaluate_grid(
         for first in range(0, len(cases) if own else 0, len(choices)):
             best = max(range(first, first + len(choices)), key=lambda index: scored[index].metrics["return"].mean)
             pair, settings = [cases[best], (cases[best][0], own)], scored[best].settings
-            after, before = evaluate_points(env, policy, params, pair, episodes, fresh_seed, len(cases))
+            after, before = play(policy, pair, fresh_seed, len(cases))
             fresh = {
                 "return": Estimate.of(after.returns),
                 "gain": Estimate.of(after.returns.astype(float) - before.returns),

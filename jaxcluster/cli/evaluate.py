@@ -26,7 +26,7 @@ def configure(parser: Parser) -> None:
         "--grid",
         action="append",
         metavar="NAME=VALUES",
-        help="a parameter or a policy's constant, at A,B,C or FIRST:LAST:COUNT; repeat it for more axes",
+        help="a parameter, a dial or a policy's constant, at A,B,C or FIRST:LAST:COUNT; repeat it for more axes",
     )
 
 

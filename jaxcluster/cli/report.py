@@ -18,7 +18,8 @@ def configure(parser: Parser) -> None:
         "--episodes",
         type=number,
         metavar="N",
-        help=f"for the baselines of a run that has no closing table (default {run_scores.EPISODES}); 0 plays none",
+        help=f"for a run's robustness map, and for its baselines if it has no closing table "
+        f"(default {run_scores.EPISODES} for those); 0 plays none",
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from jaxcluster import agents
 from jaxcluster.agents import training
+from jaxcluster.agents.config import CURRICULA, LISTS_OF_NAMES
 from jaxcluster.agents.devices import leads, together
 from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
@@ -24,7 +25,7 @@ from jaxcluster.core import devices, files
 from jaxcluster.core.evaluation import EPISODES
 from jaxcluster.core.settings import declarations, plain_values
 
-_REPEATED = ("network", "reward", "callback", "devices", "coordinator", "num_processes", "process_id")
+_REPEATED = ("network", "reward", "curriculum", "callback", "devices", "coordinator", "num_processes", "process_id")
 
 
 def configure(parser: Parser) -> None:
@@ -52,11 +53,17 @@ def configure(parser: Parser) -> None:
         reading: dict[str, Any] = {"type": number, "metavar": "X"}
         if declared.choices:
             reading = {"metavar": "|".join(declared.choices)}
-        elif isinstance(declared.default, str):
+        elif name == "curriculum":
+            reading = {"metavar": "|".join([*CURRICULA, "MODULE:OBJECT"])}
+        elif name in LISTS_OF_NAMES:
             reading = {"nargs": "*", "metavar": "NAME"}
         elif isinstance(declared.default, bool):
             reading = {"type": truth, "metavar": "true|false", "nargs": "?", "const": True}
-        parser.add_argument(flag(name), help=f"{declared.help} (usually {declared.default})", **reading)
+        parser.add_argument(
+            flag(name),
+            help=f"{declared.help} (usually {declared.default if declared.default != '' else 'none'})",
+            **reading,
+        )
 
 
 @contextlib.contextmanager
@@ -101,7 +108,7 @@ def _train(plan: Plan, out: Path, arguments: argparse.Namespace, episodes: int) 
             show(row)
 
         run = plain_values(plan.config), plan.network, params, out, arguments.resume, plan.init_from
-        result = training.run_training(env, *run, callback, arguments.devices, starting)
+        result = training.run_training(env, *run, callback, arguments.devices, starting, plan.curriculum)
         returns = yardsticks.returns()
     table = None
     with together():

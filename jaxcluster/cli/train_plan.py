@@ -13,6 +13,7 @@ from jaxcluster.agents.training import chosen_config
 from jaxcluster.cli import building
 from jaxcluster.cli.parsing import Settings, flag
 from jaxcluster.core import registry
+from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import declarations
@@ -25,6 +26,7 @@ class Plan:
     params: Any
     config: TrainConfig
     network: Any
+    curriculum: Curriculum | None  # the user's own
     init_from: str | Path | None
 
 
@@ -35,7 +37,8 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
     repeated = bool(arguments.config or arguments.resume)
     parent = stored if stored and not repeated and not recipe.has_own_network(stored) else None
     config = chosen_config(env, typed, stored if repeated else None, parent)
-    _refuse_ignored(arguments, typed, env, config)
+    own_curriculum = curriculum.own_of(env, arguments.curriculum)
+    _refuse_ignored(arguments, typed, curriculum.choose(env, config, own_curriculum), config)
 
     network = building.network(arguments.network, env)
     if stored and network is None:
@@ -44,7 +47,7 @@ def make_plan(arguments: argparse.Namespace, settings: Settings) -> Plan:
             network = recipe.stored_network(stored, source, env)
     if arguments.reward:
         env = CustomReward(env, registry.import_function(arguments.reward))
-    return Plan(env, params, config, network, _parent(arguments, stored or {}))
+    return Plan(env, params, config, network, own_curriculum, _parent(arguments, stored or {}))
 
 
 def _earlier_run(arguments: argparse.Namespace) -> tuple[Path | None, dict[str, Any] | None]:
@@ -79,14 +82,12 @@ def _parent(arguments: argparse.Namespace, stored: dict[str, Any]) -> str | Path
 
 
 def _refuse_ignored(
-    arguments: argparse.Namespace, typed: dict[str, Any], env: Environment, config: TrainConfig
+    arguments: argparse.Namespace, typed: dict[str, Any], chosen: Curriculum, config: TrainConfig
 ) -> None:
     for name in typed:
         if arguments.network and name in OF_THE_NETWORK:
             raise UsageError(f"{flag(name)} is of the built-in network, and has no effect with --network")
         if name.endswith("_horizon") and not config.growing_episodes:
             raise UsageError(f"{flag(name)} has no effect without --growing-episodes")
-        if name.startswith("curriculum_") and not isinstance(curriculum.choose(env, config), curriculum.Adaptive):
-            raise UsageError(
-                f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"
-            )
+        if not curriculum.reads(chosen, name):
+            raise UsageError(f"{flag(name)} {curriculum.unread(name)}")

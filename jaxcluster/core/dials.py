@@ -58,18 +58,32 @@ def _line(env: Environment, params: Any, name: str) -> list[Array]:
     return [jnp.asarray(getattr(source, name), jnp.float32) for source in sources]
 
 
+def _at_position(env: Environment, params: Any, dial: Dial, position: Any) -> dict[str, Array]:
+    changes = {}
+    for name in dial.moves:
+        calm, own, harsh = _line(env, params, name)
+        end = jnp.where(position < OWN, calm, harsh)
+        # A run's own value may lie beyond a preset. That half of the dial then stays at it.
+        end = jnp.where((end - own) * (harsh - calm) * (position - OWN) < 0, own, end)
+        value, dtype = own + (end - own) * jnp.abs(position - OWN), jnp.result_type(getattr(params, name))
+        changes[name] = value if jnp.issubdtype(dtype, jnp.floating) else jnp.round(value).astype(dtype)
+    return changes
+
+
 def at_positions(env: Environment, params: Any, positions: Float32[Array, " dials"]) -> dict[str, Array]:
     """The parameters that the dials move, each on a line from calm (0) through `params` (1) to harsh (2)."""
-    changes = {}
-    for dial, position in zip(env.dials, positions, strict=True):
-        for name in dial.moves:
-            calm, own, harsh = _line(env, params, name)
-            end = jnp.where(position < OWN, calm, harsh)
-            # A run's own value may lie beyond a preset. That half of the dial then stays at it.
-            end = jnp.where((end - own) * (harsh - calm) * (position - OWN) < 0, own, end)
-            value, dtype = own + (end - own) * jnp.abs(position - OWN), jnp.result_type(getattr(params, name))
-            changes[name] = value if jnp.issubdtype(dtype, jnp.floating) else jnp.round(value).astype(dtype)
-    return changes
+    pairs = zip(env.dials, positions, strict=True)
+    return {name: value for pair in pairs for name, value in _at_position(env, params, *pair).items()}
+
+
+def values_at(env: Environment, params: Any, dial: Dial, position: float) -> dict[str, Any]:
+    """One dial's parameters, as Python numbers that rounding has not carried past the ends of their line."""
+    require_dials(env, params, "a grid over dials")
+    values = {}
+    for name, value in _at_position(env, params, dial, np.float32(position)).items():
+        line = np.array(_line(env, params, name))
+        values[name] = np.clip(np.asarray(value), line.min(), line.max()).astype(value.dtype).item()
+    return values
 
 
 def changes_of(env: Environment, params: Any, level: Level) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 import abc
 import os
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -32,6 +33,9 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
     privileged = False
     """If true, `init` and `act` are given the unwrapped state in place of the observation."""
 
+    costly = False
+    """If true, an action costs far more than a step, so the `regret` curriculum and the robustness map leave it out."""
+
     @property
     def advantage(self) -> str:
         """What it knows that an agent does not, in a few words for the tables."""
@@ -60,6 +64,12 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
         Returns:
             The next memory, with the same shapes and dtypes as `memory`, and the action.
         """
+
+
+def rivals(baselines: Mapping[str, Policy]) -> dict[str, Policy]:
+    """The baselines to set an agent against in bulk: none that is costly, and privileged ones only if all are."""
+    cheap = {name: policy for name, policy in baselines.items() if not policy.costly}
+    return {name: policy for name, policy in cheap.items() if not policy.privileged} or cheap
 
 
 def require_suited(policy: Policy, env: Any) -> None:

@@ -40,14 +40,28 @@ class Trajectory(struct.PyTreeNode):
     info: dict[str, Any]
 
 
-def _view(env: Environment, policy: Policy, state: Any, timestep: TimeStep) -> Any:
-    return env.unwrap_state(state) if policy.privileged else timestep.observation
+def view_of(env: Environment, policy: Policy, state: Any, observation: Any) -> Any:
+    """What a policy is given to act on."""
+    return env.unwrap_state(state) if policy.privileged else observation
+
+
+def reset_key(key: jax.Array) -> jax.Array:
+    """The key of `reset` in the episode of `key`."""
+    return fold_in(key, 0)
+
+
+def action_key(key: jax.Array, index: jax.Array) -> jax.Array:
+    return fold_in(key, 2 * index + 1)
+
+
+def step_key(key: jax.Array, index: jax.Array) -> jax.Array:
+    return fold_in(key, 2 * index + 2)
 
 
 def begin(env: Environment, policy: Policy, key: jax.Array, params: Any) -> Player:
     require_suited(policy, env)
-    state, timestep = env.reset(fold_in(key, 0), params)
-    return Player(state, timestep, policy.init(_view(env, policy, state, timestep)))
+    state, timestep = env.reset(reset_key(key), params)
+    return Player(state, timestep, policy.init(view_of(env, policy, state, timestep.observation)))
 
 
 def advance(
@@ -58,7 +72,7 @@ def advance(
     The environment's draws depend on the key and the index alone, so two policies meet the same luck.
     """
     player, action = play_step(env, policy, key, index, player, params)
-    fresh = policy.init(_view(env, policy, player.state, player.timestep))
+    fresh = policy.init(view_of(env, policy, player.state, player.timestep.observation))
     return player.replace(memory=select(player.timestep.done, fresh, player.memory)), action
 
 
@@ -66,9 +80,9 @@ def play_step(
     env: Environment, policy: Policy, key: jax.Array, index: jax.Array, player: Player, params: Any
 ) -> tuple[Player, Any]:
     """`advance`, but the policy keeps its memory when the episode ends."""
-    view = _view(env, policy, player.state, player.timestep)
-    memory, action = policy.act(fold_in(key, 2 * index + 1), player.memory, view)
-    state, timestep = env.step(fold_in(key, 2 * index + 2), player.state, action, params)
+    view = view_of(env, policy, player.state, player.timestep.observation)
+    memory, action = policy.act(action_key(key, index), player.memory, view)
+    state, timestep = env.step(step_key(key, index), player.state, action, params)
     return Player(state, timestep, memory), action
 
 

@@ -52,7 +52,8 @@ def report(
         folder: Its folder. A run or a sweep need not have finished.
         out: The page; by default report.html in the folder.
         overwrite: Replace that file if it exists.
-        episodes: How many the baselines play, for a run that has no closing table. 0 plays none.
+        episodes: How many are played at each point of a run's robustness map, and by the baselines of a run that
+            has no closing table. 0 plays none.
         log: As for `compare`.
 
     Returns:

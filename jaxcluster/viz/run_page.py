@@ -8,7 +8,7 @@ from jaxcluster.agents import curves
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core.metrics import CHARGED, UNFINISHED, left_jobs
 from jaxcluster.core.shapes import is_number
-from jaxcluster.viz import canvas, learning
+from jaxcluster.viz import canvas, learning, robustness
 from jaxcluster.viz.page import Page
 from jaxcluster.viz.run_log import Log
 from jaxcluster.viz.run_scores import Scores, scores_of
@@ -50,7 +50,7 @@ def _in_training(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]
     starred = [f"*{name}: {advantage}." for name, advantage in scores.advantages.items()]
     page.paragraph(" ".join([scores.source, *starred]))
     curriculum = recipe["config"].get("curriculum")
-    if curriculum == "uniform" or any(name.endswith("_dial") or name == "episodes_seen" for name in log.names):
+    if curriculum not in ("adaptive", "fixed") or "episodes_seen" in log.names or robustness.moved_dials(log, recipe):
         page.caution(
             "The logged return is at the curriculum's difficulty, which may be easier or harder than that of the "
             "baselines. So it need not rise as the agent improves."
@@ -63,7 +63,6 @@ def _in_training(page: Page, log: Log, scores: Scores, recipe: Mapping[str, Any]
 
 
 def _dials(page: Page, log: Log, dials: list[str]) -> None:
-    page.heading("Curriculum")
     with page.charts("The curriculum's dials against steps of training", 1, 2.4) as (axes,):
         legend = {
             name.replace("_", " "): _plot(axes, log, name, **canvas.line_style(index))
@@ -119,18 +118,30 @@ def build(folder: Path, episodes: int | None, note: Callable[[str], None]) -> Pa
         learning.draw(page, {_AGENT: [log]}, run, episodes != 0, note)
     else:
         _in_training(page, log, scores, recipe)
-    if dials := [name for name in log.names if name.endswith("_dial")]:
+    dials, shares = [name for name in log.names if name.endswith("_dial")], robustness.share_columns(log)
+    if dials or shares:
+        page.heading("Curriculum")
+    if dials:
         _dials(page, log, dials)
+    if shares:
+        robustness.draw_shares(page, log)
+    if episodes or (episodes is None and robustness.moved_dials(log, recipe)):
+        robustness.draw_map(page, run, episodes, note)
     if scores.policies:
         _table(page, scores)
-    if others := [name for name in log.names if name not in (*_NOT_DRAWN, *dials, *(unseen or ["return"]))]:
+    if others := [name for name in log.names if name not in (*_NOT_DRAWN, *dials, *shares, *(unseen or ["return"]))]:
         _other_curves(page, log, others[:_MOST_CHARTS])
     page.heading("Configuration")
     own = {name: value for name, value in recipe["env"].items() if name != "options"}
     page.settings(
         {
             "environment": own | recipe["env"]["options"] | recipe["params"],
-            "training": recipe["config"] | {"network": recipe["network"], "init_from": recipe.get("init_from")},
+            "training": recipe["config"]
+            | {
+                "network": recipe["network"],
+                "own_curriculum": recipe.get("curriculum"),
+                "init_from": recipe.get("init_from"),
+            },
             "versions": versions if isinstance(versions := recipe.get("versions"), dict) else {},
         }
     )

@@ -111,6 +111,8 @@ class FifoAware(Fifo):
 class _Solved(Mechanism):
     """Shares from one of the policies in `jaxcluster.fairness`."""
 
+    costly = True
+
     solver: ClassVar[Callable[..., fairness.Solution]]
     solved_together: ClassVar[int] = 16  # episodes, on a CPU
 

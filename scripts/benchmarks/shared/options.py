@@ -53,8 +53,10 @@ def add_evaluation(parser: argparse.ArgumentParser, episodes: int | None = None,
         parser.add_argument("--episodes", type=at_least(2), default=episodes, help="to score on (default %(default)s)")
 
 
-def add_training_seeds(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seeds", type=at_least(0), nargs="+", default=[0, 1, 2], help="of training (default 0 1 2)")
+def add_training_seeds(parser: argparse.ArgumentParser, number: int = 3) -> None:
+    parser.add_argument(
+        "--seeds", type=at_least(0), nargs="+", default=list(range(number)), help="of training (default %(default)s)"
+    )
 
 
 def add_original(parser: argparse.ArgumentParser, name: str, file: str | Path, needs: str = "") -> None:
