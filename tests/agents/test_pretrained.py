@@ -60,7 +60,7 @@ def test_only_the_encoders_eight_numbers_get_autotunes_agent(command):
     with pytest.raises(ValueError, match="are not those of Autotune-v0"):
         jaxcluster.evaluate(TenActions(Wide(size=8)), pretrained, 2)
     assert "not those of Autotune-v0" in command("evaluate tests.probes:Wide --size 8 --policy pretrained", 2)[1]
-    with pytest.raises(ValueError, match=r"actions of Autotune-v0, Discrete.0..9, .*, and Trust-v0 takes"):
+    with pytest.raises(ValueError, match=r"actions of Autotune-v0, Discrete.0..9, .*, and this environment takes"):
         jaxcluster.evaluate(encoded, pretrained, 2)
     for env in (TenActions(encoded), AutoReset(Wrapper(jaxcluster.make("Autotune-v0")))):
         pretrained._require_suited(env)

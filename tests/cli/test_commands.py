@@ -154,7 +154,7 @@ def test_bench_times_training(command):
         ("train --out {run} --resume --init-from {run}", "did not start from there"),
         ("train tests.probes:Plain", "missing a required argument: 'length'"),
         ("evaluate --policy tests.probes:small", "cannot call"),
-        ("evaluate --policy {run} --network tests.probes:LinearNetwork", "no --policy is one"),
+        ("evaluate --policy {run} --network tests.probes:LinearNetwork", "no policy is one"),
         ("bench --train --policy trust", "takes no --policy"),
         ("bench --compile-for h1000", "did you mean 'h100'"),
         ("train --remember --recurrent", "do not go together"),
