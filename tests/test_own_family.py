@@ -72,7 +72,7 @@ def test_the_example_works_in_every_command(command, capsys):
     env = jaxcluster.make("Balance-v0")
     jaxcluster.testing.check_env(env)
     run = load_run(Path("sweep", winner["runs"][0]))
-    assert type(run.policy.network).__name__ == "EachServer" and "stalls_dial" in run.history[-1]
+    assert type(run.policy.network).__name__ == "EachServer" and "episodes_at/stalls/2" in run.history[-1]
 
 
 class Reversed(FlatAction):

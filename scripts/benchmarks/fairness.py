@@ -74,7 +74,7 @@ class Highs:
         floors, rising = np.zeros_like(self.rates), np.ones(self.rates.size, bool)
         while rising.any():
             rates = rates_of(rising) if rates_of else self.rates * rising
-            level, prices = self.raise_by(rates, floors)
+            level, prices = self.raise_by(rates, floors * (1 - 1e-12))  # rounding could make them just infeasible
             floors += level * rates
             rising &= prices * rates < 1e-7  # HiGHS's tolerance; a price below it may be noise
         return floors

@@ -34,8 +34,13 @@ def texts(path):
     return [element.text for element in ElementTree.parse(path).findall(".//{*}text")]
 
 
+def write(path, pictures, caption):
+    with render.drawn(pictures, caption) as figure, open(path, "wb") as file:
+        render._WRITERS[path.suffix](figure, file)
+
+
 def labels(picture):
-    render.write(Path("picture.svg"), {"one": picture}, "")
+    write(Path("picture.svg"), {"one": picture}, "")
     return set(texts("picture.svg"))
 
 
@@ -53,7 +58,7 @@ def test_trust():
     assert len(busy) / (16 * len(picture.episode.returns)) == pytest.approx(metrics["utilization_rate"], rel=0.05)
     assert labels(picture) >= {"GPU", "step", "worker 4", "truth", "GPU down", "poisoned result accepted"}
 
-    render.write(Path("trust.gif"), {"trust": picture}, "")
+    write(Path("trust.gif"), {"trust": picture}, "")
     with import_extra("PIL.Image", "viz").open("trust.gif") as film:
         inked = []
         for frame in (0, film.n_frames // 2, film.n_frames - 1):
@@ -127,7 +132,7 @@ def test_policies_share_their_scales_and_names_stay_text():
         left, right = (panel.axes[0] for panel in figure.subfigs)
         assert left.get_ylim() == right.get_ylim() and left.get_ylim()[0] < 1 and left.get_ylim()[1] > 150
     for name in ("a.svg", "a.png"):  # a formula would not parse, and a missing letter would warn
-        render.write(Path(name), pictures, "$caption$")
+        write(Path(name), pictures, "$caption$")
     assert {'_$x^$ <b>&"李\\x1b: return 3', "large: return 150", "$caption$"} <= set(texts("a.svg"))
 
 

@@ -82,9 +82,9 @@ def test_baselines_play_for_a_run_that_has_only_begun(command, monkeypatch):
     command("report run --out a.html")
     assert "random: 6" in Read("a.html").texts
 
-    edit("run/config.json", lambda recipe: recipe["env"].update(id="tests.probes:Probe"))
+    edit("run/config.json", lambda recipe: recipe["env"].update(id="tests.probes:Wide"))
     command("report run --out b.html")
-    assert "a report imports no code" in Read("b.html").text
+    assert "never imports code" in Read("b.html").text
 
 
 def test_curves_on_unseen_episodes_are_drawn_against_baselines_on_the_same(command, monkeypatch):
@@ -126,7 +126,7 @@ def test_a_sweep_finished_and_in_progress(command):
     command("report sweep")
     page = Read("sweep/report.html")
     assert page.rows[1][:5] == ["1", "1", "0.03", "2", canvas.number(best["mean"])] and page.charts == 3
-    assert {"configuration 0", "configuration 1", "default"} <= set(page.texts) and "imports no code" in page.text
+    assert {"configuration 0", "configuration 1", "default"} <= set(page.texts) and "never imports code" in page.text
     assert "The best is configuration 1, learning_rate 0.03." in page.text
 
     shutil.rmtree("sweep/members/0001")
