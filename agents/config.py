@@ -73,7 +73,8 @@ class TrainConfig(Params):
     curriculum_margin: float = param(0.0, "added to the success rates at which dials move", low=-1, high=1)
 
     regret_baselines: str = option("", "whom regret is measured against, if not all the cheap unprivileged baselines")
-    regret_replay: float = probability(0.8, "an episode replays a level of the buffer")
+    regret_replay: float = probability(0.6, "an episode replays a level of the buffer")
+    regret_measured: float = probability(0.35, "the share of replays that go by the baselines, and not by value errors")
     regret_temperature: float = param(1.0, "a lower one favours the levels of highest regret more", low=0.01)
     regret_staleness: float = probability(0.3, "the share of replays that go to levels not played for long")
 

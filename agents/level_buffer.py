@@ -43,6 +43,7 @@ class LevelBuffer(struct.PyTreeNode):
     seeds: UInt32[Array, " levels"]
     baseline_returns: Float32[Array, "levels baselines"]
     agent_returns: Float32[Array, " levels"]  # when it last finished the level
+    value_errors: Float32[Array, " levels"]  # likewise
     filled: Bool[Array, " levels"]
     played: Bool[Array, " levels"]  # by the agent, to the end
     ages: Float32[Array, " levels"]  # episodes finished since it was added or last played
@@ -56,6 +57,7 @@ class LevelBuffer(struct.PyTreeNode):
             seeds=jnp.zeros(levels, jnp.uint32),
             baseline_returns=jnp.zeros((levels, baselines), jnp.float32),
             agent_returns=zeros,
+            value_errors=zeros,
             filled=no,
             played=no,
             ages=zeros,
@@ -89,29 +91,33 @@ class LevelBuffer(struct.PyTreeNode):
         places: Int32[Array, " entries"],
         seeds: UInt32[Array, " entries"],
         returns: Float32[Array, " entries"],
+        value_errors: Float32[Array, " entries"],
     ) -> "LevelBuffer":
         """With the agent's finished episodes. A place past the end stands for a level from elsewhere.
 
-        An episode makes the level at its place young again. Its return is kept only if it had that level's seed.
+        An episode makes the level at its place young again. Its figures are kept only if it had that level's seed.
         """
         size, same = len(self.seeds), self.seeds[places] == seeds
-        entries = jnp.stack([jnp.where(same, returns, 0), same, jnp.ones_like(same)], 1, dtype=jnp.float32)
-        sums = jnp.zeros((size, 3), jnp.float32).at[jnp.where(finished, places, size)].add(entries, mode="drop")
-        total, plays, visits = sums.T
+        kept = [jnp.where(same, figures, 0) for figures in (returns, value_errors)]
+        entries = jnp.stack([*kept, same, jnp.ones_like(same)], 1, dtype=jnp.float32)
+        sums = jnp.zeros((size, 4), jnp.float32).at[jnp.where(finished, places, size)].add(entries, mode="drop")
+        total, errors, plays, visits = sums.T
         return self.replace(
             agent_returns=jnp.where(plays > 0, total / jnp.maximum(plays, 1), self.agent_returns),
+            value_errors=jnp.where(plays > 0, errors / jnp.maximum(plays, 1), self.value_errors),
             played=self.played | (plays > 0),
             ages=jnp.where(visits > 0, 0, self.ages + finished.sum(dtype=jnp.float32)),
         )
 
-    def regrets(self) -> Float32[Array, " levels"]:
-        """How much more than the agent the best baseline earns, on the same episodes, around each level.
+    def regrets(self) -> tuple[Float32[Array, " levels"], Float32[Array, " levels"]]:
+        """Around each level: how much more the best baseline earns on the same episodes, and the value error.
 
         One episode's gap is mostly luck, and the best of several baselines has been lucky. So the gap to each
         baseline is first averaged over the played levels nearby, and only then is the best one taken.
         """
         distances = jnp.sum((self.dials[:, None] - self.dials) ** 2, -1)
         nearness = jnp.where(self.played, jnp.exp(-distances / (2 * _BANDWIDTH**2)), 0)
-        gaps = jnp.where(self.played[:, None], self.baseline_returns - self.agent_returns[:, None], 0)
-        pooled = jnp.matmul(nearness, gaps, precision="highest")
-        return pooled.max(1) / (nearness.sum(1) + _NO_EVIDENCE)
+        figures = jnp.column_stack([self.baseline_returns - self.agent_returns[:, None], self.value_errors])
+        pooled = jnp.matmul(nearness, jnp.where(self.played[:, None], figures, 0), precision="highest")
+        pooled /= nearness.sum(1, keepdims=True) + _NO_EVIDENCE
+        return pooled[:, :-1].max(1), pooled[:, -1]

@@ -97,22 +97,20 @@ class Regret(Curriculum):
             return baselines.advanced(baselines.renewed(games, dials, seeds, params), self._steps, params)
 
         games = self.shards.divided(play, state.games, *self._new_levels(stream, len(state.games.seeds)))
-        buffer = state.buffer.with_returns(outcomes.finished, level.tag, level.seed, self._signal(outcomes))
-        buffer = buffer.with_levels(games.over, games.dials, games.seeds, games.returns)
-        regrets = self._scores(buffer)
-        weights = replay_weights(
-            regrets, buffer.ages, buffer.filled, config.regret_temperature, config.regret_staleness
+        buffer = state.buffer.with_returns(
+            outcomes.finished, level.tag, level.seed, outcomes.returns, outcomes.value_error
         )
+        buffer = buffer.with_levels(games.over, games.dials, games.seeds, games.returns)
+        regrets, errors = buffer.regrets()
+        measured, guessed = (
+            replay_weights(scores, buffer.ages, buffer.filled, config.regret_temperature, config.regret_staleness)
+            for scores in (regrets, errors)
+        )
+        weights = config.regret_measured * measured + (1 - config.regret_measured) * guessed
         cards = (jnp.arange(len(weights), dtype=jnp.float32) + stream.uniform()) / len(weights)
         deck = jnp.sum(jnp.cumsum(weights)[:-1] <= cards[:, None], 1, jnp.int32)
         highest = jnp.where(buffer.played.any(), jnp.where(buffer.played, regrets, -jnp.inf).max(), 0)
         return RegretState(buffer, games, deck, highest)
-
-    def _signal(self, outcomes):
-        return outcomes.returns
-
-    def _scores(self, buffer):
-        return buffer.regrets()
 
     def report(self, state: RegretState) -> dict[str, jax.Array]:
         return {"highest_regret": state.regret}

@@ -43,16 +43,17 @@ def buffers():
     new = LevelBuffer.empty(4, 1, 2).with_levels(ready, places, seeds, returns)
     finished = jnp.array([True, True, True, False, True])
     tags, own = jnp.array([0, 1, 2, 2, 4]), jnp.array([10, 12, 99, 13, 13], jnp.uint32)
-    played = new.with_returns(finished, tags, own, jnp.array([0.2, 0.4, 7.0, 7.0, 7.0]))
+    played = new.with_returns(finished, tags, own, jnp.array([0.2, 0.4, 7.0, 7.0, 7.0]), jnp.arange(1.0, 6))
     return new, played, played.regrets(), played.with_levels(ready, places, seeds + 10, returns)
 
 
 def test_the_buffer_keeps_only_returns_on_the_same_episode_and_drops_the_oldest_levels():
-    new, played, regrets, later = jax.device_get(buffers())
+    new, played, (regrets, errors), later = jax.device_get(buffers())
     assert new.seeds[:3].tolist() == [10, 12, 13] and new.filled.tolist() == [1, 1, 1, 0]
     assert played.played.tolist() == [1, 1, 0, 0] and played.ages[:3].tolist() == [0, 0, 0]
     # At 0 the first baseline gains 0.8 and -0.4, and the second -0.2 and 0.2. The best of each episode would give 0.5.
     np.testing.assert_allclose(regrets[:3], [0.2, 0.2, 0], atol=1e-3)
+    np.testing.assert_allclose(errors[:3], [1.5, 1.5, 0], atol=1e-3)
     assert later.seeds.tolist() == [22, 23, 13, 20] and not later.played.any()
 
 
@@ -79,7 +80,7 @@ def test_the_baselines_meet_the_episode_of_the_levels_seed():
 def test_episodes_go_where_a_script_gains_most_and_a_stopped_run_ends_bit_equal(tmp_path):
     """The agent does not learn, so it misses half of each step's prize: most where prizes and episodes are largest."""
     settings = {"steps": 40_000, "num_envs": 64, "rollout_length": 4, "minibatches": 1, "width": 2}
-    settings |= {"curriculum": "regret", "learning_rate": 0.0, "eval_presets": ""}
+    settings |= {"curriculum": "regret", "learning_rate": 0.0, "regret_measured": 1.0, "eval_presets": ""}
     whole = train(ENV, settings).history
     high, low = (np.mean([row[f"episodes_at/prize/{mark}"] for row in whole[5:]]) for mark in (2, 0))
     assert high > 2 * low > 0 and 6 < whole[-1]["highest_regret"] < 16  # 12 at the far corner
