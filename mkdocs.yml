@@ -27,6 +27,7 @@ nav:
   - tutorial.md
   - Guides:
       - training.md
+      - curricula.md
       - sweeps.md
       - python.md
       - extending.md
