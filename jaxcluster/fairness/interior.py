@@ -29,6 +29,7 @@ PROGRESS = 0.7  # an error must fall below this part of the best, or the iterati
 START = 0.7  # the part of its time that a job starts with
 REACH = 0.99  # of the way to the boundary
 LEAST_CENTRING = 1e-4
+LATE_CENTRING = 0.3  # with logarithms, once the gap is closed: the gains still settle, and long steps end in rounding
 
 
 class Columns(Protocol):
@@ -174,6 +175,7 @@ def solve(
         x, z, prices, level = search.point
         cost, products = programme.cost(prices), jnp.where(free, x * z, 0)
         residual, unpaid, gap = z - cost, 1 - (rates * prices[: rates.size]).sum(), products.sum()
+        least_centring = LEAST_CENTRING if pinned is None else jnp.where(gap < aim, LATE_CENTRING, LEAST_CENTRING)
         solve_normal = programme.columns.factor(*programme.split(x / z), rates, search.ridge)
 
         def direction(wanted: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:
@@ -187,7 +189,7 @@ def solve(
             slopes = -jnp.stack([dx.min(), dz.min()])
             a, b = lengths(slopes, 1)
             shrunk = (products * (1 + a * dx) * (1 + b * dz)).sum() / gap
-            wanted = targets(jnp.maximum(shrunk**3, LEAST_CENTRING) * gap / size) - products * dx * dz
+            wanted = targets(jnp.maximum(shrunk**3, least_centring) * gap / size) - products * dx * dz
             return wanted, (dx, dz, programme.split(step)[1], rise, slopes)
 
         # The predictor, then the corrector. As a loop they are compiled once.
