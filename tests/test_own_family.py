@@ -46,7 +46,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_example_works_in_every_command(command, capsys):
+def test_the_example_works_in_every_command(command, capsys, monkeypatch):
     shutil.copy(EXAMPLE, ".")
     trained = command(f"train {ID} --out run --eval-presets --eval-episodes 256 --json")
     assert trained["differences"]["shortest"]["return"]["high"] < 0
@@ -55,7 +55,9 @@ def test_the_example_works_in_every_command(command, capsys):
 
     scored = command(f"evaluate {ID} --policy run --episodes 256 --json")
     assert scored["policies"]["run"] == trained["policies"]["agent"]
-    assert "never imports code" in command("evaluate --policy run", 2)[1]
+    with monkeypatch.context() as unimported:
+        unimported.delitem(sys.modules, "own_environment")
+        assert "never imports code" in command("evaluate --policy run", 2)[1]
     noted = f"evaluate {ID} --policy run --num-servers 3 --episodes 2"
     assert main(noted.split()) == 0 and "trained with other options: --num-servers" in capsys.readouterr().err
     assert command(f"tune {ID} --policy shortest --episodes 256 --rounds 2 --json")["gain"]["low"] > 0
@@ -152,7 +154,7 @@ def scaled(scale, env):
 
 def test_a_run_is_the_same_under_an_id_and_its_class_and_keeps_its_network(command):
     jaxcluster.register("Probe-v0", Probe, network=functools.partial(scaled, 2.0))
-    env, settings = jaxcluster.make("Probe-v0"), TINY_TRAINING | {"steps": 1, "eval_presets": ""}
+    env, settings = jaxcluster.make("Probe-v0"), TINY_TRAINING | {"steps": 1, "width": 24, "eval_presets": ""}
     train(env, settings, out="run")
     command("train tests.probes:Probe --resume --out run --eval-episodes 0")
     assert load_run("run").policy.network == Scaled(2.0)

@@ -106,7 +106,7 @@ def test_it_fits_every_environment_with_dials(id):
         return state, plan.update(key, state, jaxcluster.Outcomes(one > 0, level, one, None, {}, one, ()), params)
 
     before, after = jax.eval_shape(update, jax.random.key(0))
-    assert before == after
+    assert jax.tree.flatten(before) == jax.tree.flatten(after)
 
 
 def test_a_setting_selects_its_curriculum_and_another_ones_is_refused(command):
