@@ -59,7 +59,7 @@ def test_the_example_works_in_every_command(command, capsys, monkeypatch):
         unimported.delitem(sys.modules, "own_environment")
         assert "never imports code" in command("evaluate --policy run", 2)[1]
     noted = f"evaluate {ID} --policy run --num-servers 3 --episodes 2"
-    assert main(noted.split()) == 0 and "trained with other options: --num-servers" in capsys.readouterr().err
+    assert main(noted.split()) == 0 and "trained with other options: num_servers=4" in capsys.readouterr().err
     assert command(f"tune {ID} --policy shortest --episodes 256 --rounds 2 --json")["gain"]["low"] > 0
     command(f"render {ID} --policy shortest --num-servers 3 --out picture.svg")
     assert "server 2, speed" in Path("picture.svg").read_text() and "requests left" in Path("picture.svg").read_text()

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxcluster.core import registry, spaces
+from jaxcluster.core import registry, spaces, tables
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument, look_up, unknown
 from jaxcluster.core.files import Location
@@ -112,7 +112,7 @@ def _agent(run: Location, env: Environment, greedy: bool, network: Any, log: Log
     if missing := rebuild.left_out(stored, env):
         log(f"{WARNING}{run} was trained in {', '.join(missing)}, and plays here in {name} without it")
     if others := rebuild.other_options(stored, env):
-        log(f"{run} was trained with other options: {', '.join(argument(*one) for one in others.items())}")
+        log(f"{run} was trained with other options: {tables.settings(others)}")
     return load_policy(run, greedy=greedy, network=network if recipe.has_own_network(stored) else None, env=env)
 
 
