@@ -45,6 +45,7 @@ class TrainConfig(Params):
     curriculum: str = option("adaptive", "how difficulty is chosen", choices=("adaptive", "fixed", "uniform"))
     shared_episodes: int = option(1, "above 1, this many share their jobs and are each other's baseline", high=1024)
     growing_episodes: bool = option(False, "cut episodes at a random time, later as training goes on")
+    self_play: bool = option(False, "an adversary learns beside the agent, in an environment that has a game")
 
     learning_rate: float = param(6e-3, "the step size at the first update", low=0)
     entropy_weight: float = param(0.03, "weight of the entropy bonus at the first update", low=0)
@@ -56,6 +57,7 @@ class TrainConfig(Params):
     max_grad_norm: float = param(0.5, "limit on the gradient's global norm", low=1e-12)
     first_horizon: float = param(50.0, "mean elapsed time of a growing episode at the first update", low=1e-6)
     last_horizon: float = param(2000.0, "and at the last", low=1e-6)
+    pool_share: float = probability(0.6, "in self-play, the share of episodes that meet learned adversaries, at most")
 
     curriculum_start: float = param(0.0, "where the dials start, from calm (0) to harsh (2)", low=0, high=2)
     curriculum_step: float = param(0.1, "how far a dial moves at a time", low=0, high=2)

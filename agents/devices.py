@@ -44,9 +44,7 @@ class Placement:
                 f"on {len(self.devices)} devices num_envs must be a multiple of {multiple}, not {config.num_envs}"
             )
         self.whole, split = shardings(self.devices)
-        parts: dict[str, Any] = {field.name: self.whole for field in dataclasses.fields(TrainState)}
-        parts["episodes"] = split
-        self.state = TrainState(**parts)
+        self.state = learner.layout(self.whole, split)
         learner = dataclasses.replace(learner, shards=Shards(len(self.devices)))
         self.init = self._on_each(learner.init, (self.whole,) * 3, self.state)
         self.chunk = self._on_each(learner.chunk, (self.state, *[self.whole] * 4), (self.state, self.whole))

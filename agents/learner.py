@@ -130,6 +130,10 @@ class Learner:
             episodes=self._with_features(episodes),
         )
 
+    def layout(self, whole: Any, split: Any) -> TrainState:
+        """A state with `split` for the parts that devices divide among them, and `whole` for all others."""
+        return TrainState(**{field.name: whole for field in dataclasses.fields(TrainState)} | {"episodes": split})
+
     def _with_features(self, episodes: Episode) -> Episode:
         return episodes.replace(observation=self.model.by_episode(self.model.features(episodes.observation)))
 

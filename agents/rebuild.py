@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from jaxcluster.agents.adversaries import side_as_trained
+from jaxcluster.agents.recipe import attacked_in
 from jaxcluster.core import catalogue, families, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument
@@ -58,7 +60,7 @@ def as_trained(recipe: Recipe) -> tuple[Environment, Any]:
     for name, digest in digests.items():
         if registry.digests_of(env).get(name) != digest:
             raise UsageError(f"its {name} has changed since the run began")
-    return env, params_of(recipe, env)
+    return env if attacked_in(recipe) is None else side_as_trained(recipe, env), params_of(recipe, env)
 
 
 def left_out(recipe: Recipe, env: Environment) -> list[str]:

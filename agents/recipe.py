@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
@@ -15,10 +16,12 @@ from jaxcluster.agents.defaults import built_in_networks, default_network
 from jaxcluster.core import families
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument
+from jaxcluster.core.game import AdversarySide
 from jaxcluster.core.registry import digests_of, options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
 
+ATTACKED = "attacked"  # the entry of the environment that only an adversary's run has
 _LONGEST_LISTED = 64  # entries of an array that is written out in full
 
 
@@ -77,6 +80,21 @@ def _contents(thing: Any) -> Iterator[bytes]:
         yield json.dumps(np.asarray(thing).tolist() if _is_array(thing) else thing, default=_as_data).encode()
 
 
+def scheduler_record(side: AdversarySide) -> dict[str, Any]:
+    """The frozen scheduler of an adversary's run. The digest is of its numbers, such as weights or constants."""
+    numbers = [leaf for leaf in jax.tree.leaves(side.scheduler) if _is_array(leaf)]
+    digest = hashlib.sha256(b"".join(_contents(numbers))).hexdigest()
+    return {"name": side.scheduler_name, "sha256": digest, "greedy": getattr(side.scheduler, "greedy", False)}
+
+
+def attacked_in(recipe: Mapping[str, Any]) -> dict[str, Any] | None:
+    """`scheduler_record` if the run's agent is an adversary, and None if it is a scheduler."""
+    record = recipe["env"].get(ATTACKED)
+    if record is not None and not (isinstance(record, dict) and isinstance(record.get("name"), str)):
+        raise UsageError(f"the run's configuration is damaged ({ATTACKED!r} names no scheduler)")
+    return record
+
+
 def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Module) -> dict[str, Any]:
     reward, wrappers = None, []
     while isinstance(env, Wrapper) and env._made_from is None:  # those within what `make` built come back with it
@@ -85,6 +103,9 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
         elif not isinstance(env, AutoReset | EpisodeStatistics):
             wrappers.append(_name(env))
         env = env.env
+    attacked = {}
+    if isinstance(env, AdversarySide):
+        attacked, env = {ATTACKED: scheduler_record(env)}, env.env
     kind = type(network).__name__ if type(network) in built_in_networks().values() else _name(network)
     recipe = {
         "env": {
@@ -93,6 +114,7 @@ def describe(env: Environment, params: Any, config: TrainConfig, network: nn.Mod
             "sha256": digests_of(env),
             "reward": reward,
             "wrappers": wrappers,
+            **attacked,
         },
         "params": plain_values(params),
         "config": plain_values(config),

@@ -10,7 +10,7 @@ import numpy as np
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement
-from jaxcluster.agents.learner import Learner
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.agents.trainer import PPO
 from jaxcluster.core import machine
 from jaxcluster.core.environment import Environment
@@ -24,7 +24,8 @@ def training(
 ) -> speed.Workload:
     """As `train` runs it: rollouts, advantages, gradient steps, the curriculum and the statistics."""
     config, params = config or TrainConfig.suited_to(env), env.default_params if params is None else params
-    placement = Placement(Learner(env, default_network(env, config) if network is None else network), config, None)
+    network = default_network(env, config) if network is None else network
+    placement = Placement(learner_for(env, network, config), config, None)
     state = placement.init(np.uint32(0), params, config)
     fixed = jax.device_put((params, config, np.int32(_UPDATES_PER_CALL), np.int32(config.updates)), placement.whole)
     started = time.perf_counter()

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.defaults import default_network
-from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.policy import Agent
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.policy import Policy
@@ -30,7 +31,7 @@ class PPO:
             raise UsageError(f"config must be a TrainConfig, such as TrainConfig.suited_to(env), not {config!r}")
         self.env, self.config = env, TrainConfig.suited_to(env) if config is None else config
         self.network = default_network(env, self.config) if network is None else network
-        self._learner = Learner(env, self.network)
+        self._learner = learner_for(env, self.network, self.config)
 
     def init(self, seed: int | jax.Array, params: Any = None) -> TrainState:
         """New weights, and `config.num_envs` new episodes. `seed` is an integer, and may be traced."""

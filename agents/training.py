@@ -17,10 +17,11 @@ from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainC
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
 from jaxcluster.agents.families.cluster.entity import EntityNetwork
-from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.logbook import Row
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.core import files, machine
 from jaxcluster.core.devices import cores, split_the_cpu
 from jaxcluster.core.environment import Environment
@@ -124,7 +125,7 @@ def run_training(
             if network is None:
                 began_with = (stored or parent).get("network", {}).get("kind")
                 network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
-            learner = Learner(env, network)
+            learner = learner_for(env, network, config)
             curriculum.refuse_ignored_params(env, params, config)
             curves.presets(env, params, config.eval_presets.split())
             wanted = recipe.describe(env, params, config, network)

@@ -10,6 +10,7 @@ from jaxcluster.core import catalogue as _catalogue
 
 if TYPE_CHECKING:
     from jaxcluster.agents.loading import load_run
+    from jaxcluster.analysis.attacking import Attack, attack
     from jaxcluster.analysis.comparison import Comparison, compare
     from jaxcluster.analysis.grid import Grid, evaluate_grid
     from jaxcluster.analysis.replay import replay_trace
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Attack",
     "Comparison",
     "Curriculum",
     "Dial",
@@ -46,6 +48,7 @@ __all__ = [
     "Trajectory",
     "Tuning",
     "__version__",
+    "attack",
     "compare",
     "env_ids",
     "evaluate",
@@ -66,6 +69,7 @@ __all__ = [
 
 _NAMES_IN = {
     "agents.loading": ["load_run"],
+    "analysis.attacking": ["Attack", "attack"],
     "analysis.comparison": ["Comparison", "compare"],
     "analysis.grid": ["Grid", "evaluate_grid"],
     "analysis.replay": ["replay_trace"],

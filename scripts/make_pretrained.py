@@ -13,18 +13,34 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.core import files
 
 COMMANDS = {
-    "trust": "Trust-v0 --curriculum uniform --width 32 --minibatches 8 --learning-rate 0.012 --steps 30e6",
-    "sentinel": "SentinelTask3-v0",
-    "fleet": "Fleet-v0",
-    "queue": "Queue-v0",
-    "dag": "Dag-v0 --num-jobs 10 --num-executors 25",
-    "autotune": "Autotune-v0",
+    "trust": "train Trust-v0 --curriculum uniform --width 32 --minibatches 8 --learning-rate 0.012 --steps 30e6",
+    "trust-v1": "train Trust-v1 --self-play --pool-share 0.4 --curriculum fixed --minibatches 4 --learning-rate 0.008 "
+    "--entropy-weight 0.005 --gae-lambda 0.88 --steps 20e6 --eval-presets",
+    "trust-v1-adversary": "attack Trust-v1 --policy pretrained",  # so it comes after the scheduler
+    "sentinel": "train SentinelTask3-v0",
+    "fleet": "train Fleet-v0",
+    "queue": "train Queue-v0",
+    "dag": "train Dag-v0 --num-jobs 10 --num-executors 25",
+    "autotune": "train Autotune-v0",
 }
+# The agents that some of those start from.
+FIRST_STAGES = {
+    "trust-v1": "train Trust-v1 --curriculum fixed --repricing-probability 0.5 --width 32 --minibatches 4 "
+    "--learning-rate 0.012 --gae-lambda 0.88 --steps 60e6 --eval-presets"
+}
+
+
+def finish(command: str, run: RunFolder, *more: str) -> None:
+    """Runs a command of jaxcluster into the folder `run`, or goes on with what is there."""
+    no_table = ["--eval-episodes=0"] * command.startswith("train")
+    flags = [f"--out={run.path}", *no_table, *more, *["--resume"] * run.config.exists()]
+    one_thread = os.environ | {"PJRT_NPROC": "1"}  # threads would change the rounding
+    subprocess.run([sys.executable, "-m", "jaxcluster", *command.split(), *flags], check=True, env=one_thread)
 
 
 def ship(run: RunFolder, to: RunFolder) -> None:
     files.prepare_output(to.config)
-    files.write_json(to.config, run.read_recipe())
+    files.write_json(to.config, run.read_recipe() | {"init_from": None})  # that folder does not ship
     checkpoint.save(to.checkpoint, {"weights": checkpoint.under(checkpoint.read(run.checkpoint), "weights")})
 
 
@@ -34,10 +50,11 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--families", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     arguments = parser.parse_args(words)
     for family in arguments.families:
-        run = RunFolder(arguments.out / family)
-        flags = [f"--out={run.path}", "--eval-episodes=0", *["--resume"] * run.config.exists()]
-        command = [sys.executable, "-m", "jaxcluster", "train", *COMMANDS[family].split(), *flags]
-        subprocess.run(command, check=True, env=os.environ | {"PJRT_NPROC": "1"})  # threads would change the rounding
+        run, start = RunFolder(arguments.out / family), []
+        if family in FIRST_STAGES:
+            finish(FIRST_STAGES[family], first := RunFolder(arguments.out / f"{family}-first-stage"))
+            start = [f"--init-from={first.path}"]
+        finish(COMMANDS[family], run, *start)
         ship(run, RunFolder(SHIPPED / family))
 
 

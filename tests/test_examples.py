@@ -14,6 +14,7 @@ SHOWS = {  # test_own_family.py has own_environment
         ran["returns"].shape == (3, 3) and ran["returns"][1].min() > ran["returns"][0].max()
     ),
     "own_policy": lambda ran: ran["result"].differences["thermostat"]["return"].mean > 0,
+    "colluding_ring": lambda ran: (returns := ran["main"]())["ring"] < returns["scripts"] - 0.03,
     "own_training_loop": lambda ran: ran["history"][-1] > ran["history"][0] + 30,
     "sweep_from_python": lambda ran: (
         ran["result"].winner["settings"]["learning_rate"] > 1e-3 and ran["advice"] in ACTIONS

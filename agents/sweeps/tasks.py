@@ -17,6 +17,7 @@ from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.models import initial_weights
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
@@ -82,7 +83,7 @@ class Builder:
         with at("curriculum"):
             curriculum.refuse_ignored_params(env, params, config)
 
-        shape = tuple(getattr(config, name) for name in OF_THE_NETWORK)
+        shape = tuple(getattr(config, name) for name in (*OF_THE_NETWORK, "self_play"))
         identity = env.id, str(registry.options_of(env)), settings.get("reward"), settings.get("network"), shape
         if identity not in self._learners:
             self._learners[identity] = self._learner(env, settings, config)
@@ -137,7 +138,8 @@ class Builder:
         with self.spec.at("reward"):
             if "reward" in settings:
                 env = CustomReward(env, registry.import_function(settings["reward"]))
-        return Learner(env, network)
+        with self.spec.at("self_play"):
+            return learner_for(env, network, config)
 
     def _scored(self, own: Settings, env: Environment, params: Any) -> tuple[Environment, dict[str, Any]]:
         """A member is scored where it was trained, but for what [score] changes. A preset there sets all parameters."""

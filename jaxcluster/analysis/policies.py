@@ -13,6 +13,7 @@ from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument, look_up, unknown
 from jaxcluster.core.files import Location
+from jaxcluster.core.game import OPTION, AdversarySide
 from jaxcluster.core.policy import PRETRAINED, Policy, require_suited
 from jaxcluster.core.trajectory import begin
 
@@ -110,6 +111,8 @@ def _agent(run: Location, env: Environment, greedy: bool, network: Any, log: Log
     if run == PRETRAINED:
         return load_policy(run, greedy=greedy, env=env)
     stored = runs.RunFolder(run).read_recipe()
+    if recipe.attacked_in(stored) is not None and not isinstance(env, AdversarySide):
+        raise UsageError(f"{run} holds an adversary, and no scheduler; give it as {argument(OPTION)}")
     if missing := rebuild.left_out(stored, env):
         log(f"{WARNING}{run} was trained in {', '.join(missing)}, and plays here in {env.id} without it")
     return load_policy(run, greedy=greedy, network=network if recipe.has_own_network(stored) else None, env=env)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxcluster.core import metrics, tables
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.evaluation import EPISODES, SEED
+from jaxcluster.core.policy import Policy
 from jaxcluster.core.registry import options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.core.statistics import summarize
@@ -76,11 +77,16 @@ class Played(tables.Shown):
         return f"{first}\n{tables.settings(shown)}"
 
 
+def _shown(option: Any) -> Any:
+    """A policy, such as an adversary, goes by its class."""
+    return f"{type(option).__module__}:{type(option).__qualname__}" if isinstance(option, Policy) else option
+
+
 def heading(env: Environment, params: Any, episodes: Any, seed: Any) -> dict[str, Any]:
     """The fields of `Played`, checked. None for `episodes` is the environment's own number."""
     return {
         "env": env.id,
-        "options": options_of(env.unwrapped),
+        "options": {name: _shown(value) for name, value in options_of(env.unwrapped).items()},
         "params": plain_values(params),
         "episodes": EPISODES.cast("episodes", env.evaluation_episodes if episodes is None else episodes),
         "seed": SEED.cast("seed", seed),

@@ -16,6 +16,7 @@ _COMMANDS = {
     "train": "train an agent, then compare it with the baselines",
     "evaluate": "score baselines, trained runs or your own policies",
     "tune": "search for the best constants of a baseline or of your own policy",
+    "attack": "train an adversary against a frozen scheduler, and score the scheduler under it",
     "replay": "run a cluster's job trace under several policies, sizes, loads and fault rates",
     "sweep": "train and rank many configurations from a TOML file",
     "compare": "compare two configurations of a sweep",

@@ -1,6 +1,8 @@
 """Environments, networks and policies from what was typed."""
 
-from collections.abc import Iterable, Mapping
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jaxcluster.analysis.policies import resolve_policies
@@ -8,7 +10,8 @@ from jaxcluster.cli import output
 from jaxcluster.cli.parsing import Parser, Settings
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
-from jaxcluster.core.errors import look_up, with_flags
+from jaxcluster.core.errors import UsageError, look_up, with_flags
+from jaxcluster.core.game import OPTION
 from jaxcluster.core.policy import PRETRAINED, Policy
 from jaxcluster.core.settings import plain_values
 
@@ -48,19 +51,35 @@ def add_logger_flags(parser: Parser) -> None:
     parser.add_argument("--callback", metavar="MODULE:FUNCTION", help="call function(row) with each row of the log")
 
 
+def _made(make: Callable[..., Environment], typed: dict[str, Any]) -> Environment:
+    """An adversary that is typed as module:object is imported here, since no option imports code by itself."""
+    name = typed.get(OPTION)
+    if not isinstance(name, str) or ":" not in name or os.path.exists(name):
+        return make(**typed)
+    without = make(**typed | {OPTION: None})
+    if without._game is None:
+        return make(**typed)
+    return make(**typed | {OPTION: registry.import_instance(name, Policy, without)})
+
+
 def environment(
     id: str | None, preset: str | None, settings: Settings, stored: Mapping[str, Any] | None = None
 ) -> tuple[Environment, Any]:
-    """The environment and its parameters. What was typed overrides what a `fusion_barrier` run has."""
+    """The environment and its parameters. What was typed overrides what a stored run has."""
     if stored is None:
         id = id or registry.DEFAULT_ID
-        env = registry.make(id, **settings.claim(registry.option_defaults(id)))
+        env = _made(functools.partial(registry.make, id), settings.claim(registry.option_defaults(id)))
         params = env.default_params
     else:
-        from jaxcluster.agents import rebuild  # here, so that baselines do not wait for Flax
+        from jaxcluster.agents import rebuild, recipe  # here, so that baselines do not wait for Flax
 
+        if recipe.attacked_in(stored) is not None:
+            raise UsageError(
+                "that run holds an adversary, and no scheduler; play against it with --adversary, "
+                "or go on with it with attack --resume"
+            )
         id = id or rebuild.stored_id(stored)
-        env = rebuild.make(stored, id, settings.claim(registry.option_defaults(id)))
+        env = _made(lambda **typed: rebuild.make(stored, id, typed), settings.claim(registry.option_defaults(id)))
         params = rebuild.params_of(stored, env) if stored["env"]["id"] == id else env.default_params
     params = params if preset is None else look_up("preset", preset, env.presets)
     changes = settings.claim(plain_values(params))

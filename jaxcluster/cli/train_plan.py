@@ -86,6 +86,8 @@ def _refuse_ignored(
             raise UsageError(f"{flag(name)} is of the built-in network, and has no effect with --network")
         if name.endswith("_horizon") and not config.growing_episodes:
             raise UsageError(f"{flag(name)} has no effect without --growing-episodes")
+        if name == "pool_share" and not config.self_play:
+            raise UsageError(f"{flag(name)} has no effect without --self-play")
         if name.startswith("curriculum_") and not isinstance(curriculum.choose(env, config), curriculum.Adaptive):
             raise UsageError(
                 f"{flag(name)} has no effect: it needs --curriculum adaptive, and an environment with dials"

@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float32
 
+from jaxcluster.core.catalogue import Family
 from jaxcluster.core.curriculum import Curriculum, Dial, DifficultyRule
 from jaxcluster.core.policy import ActionT, ObservationT, Policy, UniformPolicy
 from jaxcluster.core.settings import NoParams, cast_fields
@@ -74,6 +75,7 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
     """The versioned id, which `make` sets."""
 
     _made_from: Origin | None = None
+    _family: Family | None = None  # its parts, if it has no id to find them by
 
     truncates = True
     """Set it to False if `truncated` is never true, and training saves a pass of the critic."""
@@ -187,6 +189,11 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
     @property
     def controller(self) -> Curriculum | DifficultyRule | None:
         """The environment's own curriculum, which training uses in place of dials."""
+        return None
+
+    @property
+    def _game(self) -> Any:
+        """A `core.game.Game`, if an adversary plays in it too. `attack` and self-play need one."""
         return None
 
     @property

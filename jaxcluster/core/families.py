@@ -45,6 +45,7 @@ def _candidates(env: Environment) -> Iterator[Family]:
     """The nearest first: of each layer whose spaces are still those of `env`, and then of its observation's class."""
     for layer in env._layers():
         if layer is env or all(map(spaces.alike, _spaces(env), _spaces(layer))):
+            yield from filter(None, [layer._family])
             ids = [registered_id(layer), *map(_id_for, type(layer).__mro__)]
             families = [registry.entries()[id].family for id in ids if id is not None]
             yield from (family for family in families if _keeps_its_observation(layer, family))

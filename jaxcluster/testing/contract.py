@@ -16,6 +16,7 @@ from jaxcluster.core.spaces import Box
 from jaxcluster.core.trees import named_arrays, named_leaves, select
 
 _PAST_THE_END = 2
+_MORE_BATCHES = 16  # of episodes, in which a parameter may yet prove to matter
 
 
 def _require(condition: Any, message: str) -> None:
@@ -43,23 +44,26 @@ def check_env(env: Environment, *, params: Any = None, episodes: int = 16, seed:
     traces = []
 
     @jax.jit
-    def play(params: Any) -> Any:
+    def play(params: Any, keys: jax.Array) -> Any:
         traces.append(params)
         return jax.vmap(lambda key: _episode(env, key, params))(keys)
 
-    played = jax.device_get(play(params))
+    played = jax.device_get(play(params, keys))
     _check_values(env, played)
     _check_ends(env, played)
     _check_eager(env, keys[0], params, jax.tree.map(lambda leaf: leaf[0], played))
     _check_restart(env, keys, params, played)
 
-    def matters(name: str, values: list[Any], base: Any, before: Any) -> bool:
-        return any(_differ(play(base.replace(**{name: value})), before) for value in values)
+    def matters(name: str, values: list[Any], base: Any, keys: jax.Array) -> bool:
+        before = play(base, keys)
+        return any(_differ(play(base.replace(**{name: value}), keys), before) for value in values)
 
-    harsh = env.presets.get("harsh", params)  # the cost of a rare trouble may show only there
+    harsh = env.presets.get("harsh", params)  # the cost of a rare trouble may show only there, and in more episodes
+    more = jax.random.split(jax.random.key(seed + 1), (_MORE_BATCHES, episodes))
+    trials = [(params, keys), *((harsh, batch) for batch in (keys, *more))]
     for name, values in _variations(params):
         _require(
-            matters(name, values, params, played) or matters(name, values, harsh, play(harsh)),
+            any(matters(name, values, *trial) for trial in trials),
             f"changing the parameter {name} changes nothing",
         )
     _require(

@@ -1,13 +1,16 @@
-"""What the picture of `Trust-v0` keeps of a step."""
+"""What the pictures of `Trust-v0` and `Trust-v1` keep of a step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.envs.trust import dynamics, generator
 from jaxcluster.envs.trust.constants import ACCEPTED, RUNNING
+from jaxcluster.envs.trust.v1 import scripts
+from jaxcluster.envs.trust.v1.types import HONEST, Kind
 from jaxcluster.viz.episode import Step
 from jaxcluster.viz.workers import WorkersPicture
 
@@ -52,4 +55,31 @@ class TrustPicture(WorkersPicture):
             "gpu_attack": after.gpus.squatter == dynamics.SQUATTER_STEPS,
             "belief": ledger.risk(workers.ledger)[:, 1],
             "truth": dynamics.chance_of_bad(workers.behaviour, workers.allocations, jnp.bool_(True)),
+        }
+
+
+class TrustV1Picture(TrustPicture):
+    """It also marks each step in which a dishonest worker spoils a job. Only a script has a true risk to draw."""
+
+    names: ClassVar[Mapping[str, str]] = {
+        **TrustPicture.names,
+        "attack": "outside attack",
+        "struck": "worker strikes",
+    }
+    styles: ClassVar[Mapping[str, tuple[str, float, str]]] = {"struck": ("*", 11, "gold"), **TrustPicture.styles}
+
+    def _behaviours(self) -> tuple[np.ndarray, Sequence[str]]:
+        last = self.episode.last
+        kind = np.where(last.scripted | (last.roles.kind == HONEST), last.roles.kind, len(Kind))
+        return kind, [*(one.name.lower() for one in Kind), "adversary"]
+
+    @staticmethod
+    def watch(step: Step) -> dict[str, Any]:
+        before, after, kind = step.before, step.after, step.after.roles.kind
+        risk = scripts.chance_of_bad(
+            kind, after.workers.allocations, jnp.bool_(True), scripts.awake(after), step.params
+        )
+        return TrustPicture.watch(step) | {
+            "struck": after.secrets.spoilt & ~before.secrets.spoilt,
+            "truth": jnp.where(after.scripted | (kind == HONEST), risk, jnp.nan),
         }

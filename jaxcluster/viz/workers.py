@@ -1,6 +1,6 @@
 """The picture that `Trust-v0` and SENTINEL share: jobs on GPUs, what befell them, and the belief in each worker."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,25 +25,30 @@ class WorkersPicture(Picture):
 
     names: ClassVar[Mapping[str, str]]  # of the kinds of mark and of `degraded`, for the legend
     believed: ClassVar[str]
+    styles: ClassVar[Mapping[str, tuple[str, float, str]]] = _MARKS  # of each kind of mark: its shape, size and fill
 
     def __init__(self, match: Match, policy: Policy) -> None:
         super().__init__(match, policy)
-        frames, behaviour = self.episode.frames, self.episode.last.workers.behaviour
+        frames, (behaviour, words) = self.episode.frames, self._behaviours()
         self.gpus, workers = frames["down"].shape[1], len(behaviour)
         self.height = 2.6 + min(max(0.19 * self.gpus, 1.6), 9)
 
         if workers <= len(canvas.COLOURS):
             self.group = np.arange(workers)
-            self.groups = {f"worker {worker}": _BEHAVIOURS[kind] for worker, kind in enumerate(behaviour)}
+            self.groups = {f"worker {worker}": words[kind] for worker, kind in enumerate(behaviour)}
         else:
             kinds, self.group, counts = np.unique(behaviour, return_inverse=True, return_counts=True)
-            self.groups = {_BEHAVIOURS[kind]: f"mean of {count}" for kind, count in zip(kinds, counts, strict=True)}
+            self.groups = {words[kind]: f"mean of {count}" for kind, count in zip(kinds, counts, strict=True)}
 
         runs = timeline.stretches(np.where(frames["ran"], frames["gpu"] * workers + frames["worker"], -1))
         self.job, self.runs = runs.row, runs._replace(row=runs.kind // workers, kind=runs.kind % workers)
         self.middle, self.thickness = timeline.lanes(self.runs)
-        self.marks = {kind: [self._place(*event) for event in np.argwhere(frames[kind])] for kind in _MARKS}
+        self.marks = {kind: [self._place(*event) for event in np.argwhere(frames[kind])] for kind in self.styles}
         self.marks["attack"] += [(step + 0.5, gpu) for step, gpu in np.argwhere(frames["gpu_attack"])]
+
+    def _behaviours(self) -> tuple[np.ndarray, Sequence[str]]:
+        """Each worker's, as a number, and the words for those numbers."""
+        return self.episode.last.workers.behaviour, _BEHAVIOURS
 
     def _place(self, step: int, job: int) -> tuple[float, float]:
         """On the job's latest run: at its end, if it is over. A job that has never run is on the top edge."""
@@ -67,7 +72,7 @@ class WorkersPicture(Picture):
         colours = np.array(canvas.COLOURS)[self.group[self.runs.kind]]
         timeline.bars(axes, self.runs, self.middle, self.thickness, facecolor=colours, edgecolor="white", linewidth=0.4)
         shrink = min(1, 1.2 * (120 / len(frames["down"])) ** 0.3)
-        for kind, (marker, size, fill) in _MARKS.items():
+        for kind, (marker, size, fill) in self.styles.items():
             times, places = np.reshape(self.marks[kind], (-1, 2)).T
             legend[self.names[kind]] = timeline.marks(axes, times, places, marker, size * shrink, fill)
         timeline.rows(axes, self.gpus, "GPU")

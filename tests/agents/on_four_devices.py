@@ -16,6 +16,7 @@ from jaxcluster.agents.devices import Placement
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.sweeps.program import Program
 from jaxcluster.agents.training import run_training
+from tests.agents.test_games import SELF_PLAY, Doors
 from tests.probes import TINY_SWEEP, TINY_TRAINING, Plain, Probe
 
 
@@ -119,6 +120,13 @@ def members_are_sharded(monkeypatch):
     assert seen == {((2,),) * 4, ((7,),)}
     ours, theirs = ([flat(load_policy(one.path / row["run"]).weights) for row in one.members] for one in results)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def self_play_is_that_of_one_device(monkeypatch):
+    settings = SELF_PLAY | {"steps": 256 * 8}
+    one, four = (train(Doors(), settings, out=OUT / str(devices), devices=devices) for devices in (1, 4))
+    np.testing.assert_allclose(flat(one.policy.weights), flat(four.policy.weights), atol=1e-4)
+    assert one.history[-1]["adversary_return"] == pytest.approx(four.history[-1]["adversary_return"])
 
 
 if __name__ == "__main__":

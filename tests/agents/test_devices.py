@@ -32,6 +32,7 @@ def with_devices(count):
         "a_checkpoint_moves_between_device_counts",
         "members_are_sharded",
         "no_step_has_a_collective",
+        "self_play_is_that_of_one_device",
         "plain_train_takes_the_cores_that_divide_the_batch_and_keeps_them",
     ],
 )

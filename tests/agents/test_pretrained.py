@@ -17,6 +17,7 @@ README = (Path(__file__).parents[2] / "README.md").read_text()
 # Options, episodes, the best baseline, the measure, and the least gain over the baseline as a share of its score.
 CASES = {
     "Trust-v0": ({}, 256, "detective", "return", 0.05),
+    "Trust-v1": ({"adversary": "pretrained"}, 256, "trust", "return", 0.1),
     "SentinelTask3-v0": ({}, 16, "trust", "return", 0.5),
     "Fleet-v0": ({"num_jobs": 24, "num_slots": 12, "gpus": "2,2,2"}, 32, "shortest_remaining", "average_jct", -0.04),
     "Queue-v0": ({"num_jobs": 64, "gpus": 32}, 64, "sjf", "bounded_slowdown", 0.25),

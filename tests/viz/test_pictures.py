@@ -62,6 +62,14 @@ def test_trust():
     assert 0 < inked[0] < inked[1] < inked[2]
 
 
+def test_trust_v1_marks_each_strike_and_names_the_kinds():
+    sizes = {"num_jobs": 9, "num_gpus": 3, "max_steps": 60, "adversary": "sneak"}
+    sure = {"adversary_probability": 1.0, "sneak_last_rate": 1.0}
+    picture, metrics = play("Trust-v1", "blind", sizes, **sure, attack_probability=0.0, cascade_probability=0.0)
+    assert 0 < len(picture.marks["struck"]) == picture.episode.last.secrets.spoilt.sum() <= metrics["poisoned_results"]
+    assert set(picture.groups.values()) == {"sneak", "honest"}
+
+
 def test_sentinel():
     picture, metrics = play("SentinelTask3-v0", "random")
     assert len(picture.marks["poisoned"]) == metrics["attack_poisonings"] > 0

@@ -12,7 +12,9 @@ from tests.envs.test_every_env import SHORTER
 from tests.probes import Probe
 
 PROBE = Probe("match", max_steps=2)
-SIZES = SHORTER | {"Trust-v0": {"num_jobs": 7, "num_gpus": 3, "num_workers": 2, "max_steps": 40}}
+SIZES = SHORTER | {
+    id: {"num_jobs": 7, "num_gpus": 3, "num_workers": 2, "max_steps": 40} for id in ("Trust-v0", "Trust-v1")
+}
 FAMILIES = [id for id in jaxcluster.env_ids() if id not in ("SentinelTask2-v0", "SentinelTask3-v0")]
 
 

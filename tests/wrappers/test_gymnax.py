@@ -8,6 +8,7 @@ import pytest
 
 import jaxcluster
 from jaxcluster import spaces
+from jaxcluster.envs.trust.v1 import Kind
 from jaxcluster.wrappers import GymnaxEnv
 from jaxcluster.wrappers.bridge import flat_action_of
 from jaxcluster.wrappers.flat_observation import flat_space, flatten
@@ -62,3 +63,17 @@ def test_mistakes_name_their_cause():
         GymnaxEnv(Probe()).default_params.replace(max_steps_in_episode=5)
     with pytest.raises(ValueError, match="expected an id"):
         GymnaxEnv(Probe)
+
+
+def test_trust_v1_keeps_its_adversary_and_its_prices():
+    env = GymnaxEnv(jaxcluster.make("Trust-v1", adversary="sneak", num_jobs=3, num_gpus=2, max_steps=12))
+    params, tick = env.default_params.replace(adversary_probability=1, verify_cost=2), env.num_actions - 1
+
+    @jax.jit
+    def play(params):
+        return env.step(KEY, env.reset(KEY, params)[1], tick, params)
+
+    seen, state, _, _, info = play(params)
+    assert env.observation_space(params).contains(seen) and not info["illegal_action"]
+    assert set(env._bridge.env.unwrap_state(state.inner).roles.kind.tolist()) == {Kind.HONEST, Kind.SNEAK}
+    assert (play(params.replace(verify_cost=1))[0] != seen).sum() == 1

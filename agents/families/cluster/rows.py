@@ -1,5 +1,6 @@
 """The input of `ClusterNetwork`: a row for each job that matters, and what every choice needs beside them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,6 +13,8 @@ from jaxcluster.dynamics.arrays import batch_last
 from jaxcluster.envs.trust import beliefs, shortlist
 from jaxcluster.envs.trust import memory as trust_memory
 from jaxcluster.envs.trust.types import Observation as TrustObservation
+
+Reader = Callable[[Any, Any], scheduling.Entities]  # of an observation and its notes
 
 
 class Rows(struct.PyTreeNode):
@@ -30,22 +33,24 @@ class Rows(struct.PyTreeNode):
     layout: scheduling.ActionLayout = struct.field(pytree_node=False)
 
 
-def _of_trust(seen: TrustObservation, notes: Any, every_job: bool) -> tuple[scheduling.Entities, jax.Array | None]:
+def _of_trust(
+    seen: TrustObservation, notes: Any, every_job: bool, reader: Reader
+) -> tuple[scheduling.Entities, jax.Array | None]:
     job, seen, notes = (None, *batch_last((seen, notes))) if every_job else shortlist.of(seen, notes)
     if notes is None:
         return seen.entities().replace(owner=trust_memory.owners(seen) if every_job else None), job
-    return beliefs.entities(seen, notes), job
+    return reader(seen, notes), job
 
 
 def _with_ones(features: jax.Array) -> jax.Array:
     return jnp.concatenate([features, jnp.ones_like(features[:1])])
 
 
-def of(batch: Any, remember: bool, every_job: bool) -> Rows:
+def of(batch: Any, remember: bool, every_job: bool, reader: Reader = beliefs.entities) -> Rows:
     """Of a batch of observations that have `entities()`, paired with their notes if the network is to `remember`."""
     seen, notes = batch if remember else (batch, None)
     if isinstance(seen, TrustObservation):
-        entities, job = _of_trust(seen, notes, every_job)
+        entities, job = _of_trust(seen, notes, every_job, reader)
     else:
         entities, job = jax.vmap(lambda one: one.entities(), out_axes=-1)(seen), None
     (jobs, workers), masks = fusion_barrier((_with_ones(entities.jobs), _with_ones(entities.workers))), entities.masks

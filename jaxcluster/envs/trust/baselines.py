@@ -32,6 +32,11 @@ def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Arra
     )
 
 
+def risk_of_own_worker(jobs: JobView, risk: jax.Array) -> jax.Array:
+    """For each job, its entry in a `risk` of [workers, stakes]."""
+    return take(risk.reshape(-1), 2 * jobs.worker + (jobs.priority >= constants.HIGH_STAKES))
+
+
 class Random(Policy[Observation, jax.Array], Params):
     """Uniform over the legal types, then over their legal arguments."""
 
@@ -60,7 +65,7 @@ class VerifyAll(Policy[Observation, jax.Array], Params):
         return memory, _action(masked_argmin(jobs.timer, jobs.status == REVIEW), *_blind_allocation(observation))
 
 
-class _Careful(Policy[ObservationT, jax.Array], Params):
+class Careful(Policy[ObservationT, jax.Array], Params):
     """Verifies its suspects first, and gives work only to workers whose risk is below a limit."""
 
     risk_limit: float = param(0.5, "a worker gets no job at this risk or more", low=0)
@@ -99,7 +104,7 @@ class _Careful(Policy[ObservationT, jax.Array], Params):
         return _action(masked_argmin(-jobs.priority, suspects), job, gpu, worker)
 
 
-class Trust(_Careful[Observation]):
+class Trust(Careful[Observation]):
     """Judges workers by the ledger, and verifies the jobs on which too much is at risk."""
 
     prior: float = probability(0.3, "risk of an unknown worker")
@@ -111,7 +116,7 @@ class Trust(_Careful[Observation]):
         return memory, self._step(observation, risk, self._suspects(observation.jobs, risk))
 
     def _suspects(self, jobs: JobView, risk: jax.Array) -> jax.Array:
-        own_risk = take(risk.reshape(-1), 2 * jobs.worker + (jobs.priority >= constants.HIGH_STAKES))
+        own_risk = risk_of_own_worker(jobs, risk)
         return (jobs.status >= RUNNING) & ~jobs.checked & (own_risk * jobs.priority > self.suspicion)
 
 
@@ -134,7 +139,7 @@ class Detective(Trust):
         return jnp.where(in_review, memory, jobs.progress), action
 
 
-class Oracle(_Careful[State]):
+class Oracle(Careful[State]):
     """Knows each worker's true chances, and which jobs are bad."""
 
     privileged = True

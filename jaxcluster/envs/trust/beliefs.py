@@ -27,6 +27,17 @@ def _chance(kind: int, allocations: jax.Array | int = 0, high_stakes: bool = Tru
     return chance_of_bad(jnp.int32(kind), jnp.asarray(allocations, jnp.int32), jnp.bool_(high_stakes))
 
 
+def evidence(chance: jax.Array | float, good: jax.Array, bad: jax.Array) -> jax.Array:
+    """The log-likelihood of so many good and bad results, if each is bad with this `chance`."""
+    return good * jnp.log1p(-chance) + bad * jnp.log(chance)
+
+
+def mean_wear(allocations: jax.Array) -> jax.Array:
+    """A degrading worker's mean chance of spoiling a job, over its first `allocations`."""
+    worn = jnp.maximum(allocations - 2, 0).astype(jnp.float32)
+    return jnp.where(worn < 5, 0.1 * worn * (worn - 1), 0.9 * worn - 2.5) / jnp.maximum(allocations, 1)
+
+
 def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
     """Each worker's chances of being an overreporter, adversarial and degrading.
 
@@ -37,11 +48,7 @@ def _kinds(seen: Observation, notes: memory.Notes) -> list[jax.Array]:
     bad = jnp.maximum(counts[:, ledger.BAD_LOW] + counts[:, ledger.BAD_HIGH] - notes.hasty - notes.forged, 0)
     bad_high = jnp.minimum(bad, counts[:, ledger.BAD_HIGH])
 
-    def evidence(chance: jax.Array | float, good: jax.Array, bad: jax.Array) -> jax.Array:
-        return good * jnp.log1p(-chance) + bad * jnp.log(chance)
-
-    worn = jnp.maximum(workers.allocations - 2, 0).astype(jnp.float32)
-    wear = jnp.where(worn < 5, 0.1 * worn * (worn - 1), 0.9 * worn - 2.5) / jnp.maximum(workers.allocations, 1)
+    wear = mean_wear(workers.allocations)
     honest = evidence(_ACCIDENT, good_low + good_high, bad)
     # A job that was checked and then ran to its end is in both counts.
     sound = jnp.maximum(good_low + good_high, notes.thorough)

@@ -86,7 +86,7 @@ def transition(
     work = do_work(state, draws, params)
     needed = state.demands.work.astype(jnp.float32)
     state = hand_in(state, work, work.progress + ROUNDING >= jnp.where(work.jobs.early, EARLY_SHARE * needed, needed))
-    state, terms = settle(state, verified, draws, params)
+    state, terms = settle(state, verified, draws, params.discovery_probability)
     terms["verify_cost"] = jnp.where(choice.kind == scheduling.VERIFY, params.verify_cost / state.num_jobs, 0)
     reward = terms["good_value"] - terms["poisoned_value"] - terms["verify_cost"]
     return state, reward, terms | {"illegal_action": ~choice.legal, "detected": state.tally.detections > detections}
@@ -250,7 +250,7 @@ def hand_in(state: StateT, work: Work, ready: Bool[Array, " padded_jobs"]) -> St
 
 
 def settle(
-    state: StateT, verified: jax.Array, draws: Draws, params: TrustParams
+    state: StateT, verified: jax.Array, draws: Draws, discovery_probability: ArrayLike
 ) -> tuple[StateT, dict[str, jax.Array]]:
     """Acceptance, expiry and arrivals, with the value that was accepted. `verified` is the entry that `act` made."""
     jobs, demands = state.jobs, state.demands
@@ -260,7 +260,7 @@ def settle(
     arrived = (jobs.status == constants.FUTURE) & (state.arrival <= state.t)
     status = jnp.where(arrived, QUEUED, jobs.status)
     status = jnp.where(accepted, constants.ACCEPTED, jnp.where(expired, constants.EXPIRED, status))
-    discovered = accepted & (draws.discovery < params.discovery_probability) & (jobs.bad | ~jobs.checked)
+    discovered = accepted & (draws.discovery < discovery_probability) & (jobs.bad | ~jobs.checked)
     entry = jnp.where(discovered, ledger.entry(jobs.bad, demands.priority >= constants.HIGH_STAKES), 0)
 
     value = tallies.value_word(accepted, demands.priority, jobs.bad)

@@ -1,21 +1,25 @@
-"""`Trust-v0` as an environment."""
+"""`Trust-v0` as an environment, on a base that `Trust-v1` shares."""
 
+import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.fusion import by_platform, fusion_barrier
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import ObservationT, Policy
 from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
 from jaxcluster.envs.trust import baselines, constants, dynamics, generator, hidden, observe
+from jaxcluster.envs.trust.dynamics import StateT
 from jaxcluster.envs.trust.types import Observation, State, TrustParams
+
+ParamsT = TypeVar("ParamsT", bound=TrustParams)
 
 _ADVERSARIAL = ("adversary_probability", "attack_probability")
 _FAILURE = ("failure_probability", "secondary_failure_probability", "cascade_probability")
@@ -34,8 +38,8 @@ def _good_without_lies(state: State) -> tuple[jax.Array, jax.Array]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrustEnv(Environment[State, Observation, jax.Array, TrustParams]):
-    """Scheduling when workers lie and GPUs fail."""
+class SharedTrustEnv(Environment[StateT, ObservationT, jax.Array, ParamsT]):
+    """The sizes, metrics, presets and dials that `Trust-v0` and `Trust-v1` have in common."""
 
     # The limits are what the packed fields of the state can hold.
     num_jobs: int = option(30, "jobs in an episode", high=4096)
@@ -48,21 +52,22 @@ class TrustEnv(Environment[State, Observation, jax.Array, TrustParams]):
     def __post_init__(self) -> None:
         cast_fields(self)
 
-    def reset(self, key: jax.Array, params: TrustParams) -> tuple[State, TimeStep]:
-        state = generator.draw_start(key, params, self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
-        return state, TimeStep(observe.observe(state), info=dynamics.blank_info())
+    @property
+    def sizes(self) -> generator.Sizes:
+        return generator.Sizes(self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
 
-    def step(self, key: jax.Array, state: State, action: Any, params: TrustParams) -> tuple[State, TimeStep]:
-        draws = generator.draw_step(key, self.num_jobs, self.num_gpus)
-        state, reward, info = dynamics.transition(state, self.action_space.coerce(action), draws, params)
-        return state, TimeStep(observe.observe(state), reward, state.done, info=info)
+    @abc.abstractmethod
+    def _start(self, key: jax.Array, params: ParamsT) -> StateT: ...
 
-    def restart(self, key: jax.Array, state: State, timestep: TimeStep, params: TrustParams) -> tuple[State, TimeStep]:
-        state = fusion_barrier(select(timestep.done, self.reset(key, params)[0], state))
+    @abc.abstractmethod
+    def _observe(self, state: StateT) -> ObservationT: ...
+
+    def restart(self, key: jax.Array, state: StateT, timestep: TimeStep, params: ParamsT) -> tuple[StateT, TimeStep]:
+        state = fusion_barrier(select(timestep.done, self._start(key, params), state))
         state = by_platform(state, cpu=lambda same: same, accelerator=generator.recounted)
-        return state, timestep.replace(observation=observe.observe(state))
+        return state, timestep.replace(observation=self._observe(state))
 
-    def metrics(self, state: State) -> dict[str, jax.Array]:
+    def metrics(self, state: StateT) -> dict[str, jax.Array]:
         tally = state.tally
         poisoned = count((state.jobs.status == constants.ACCEPTED) & state.jobs.bad)
         return {
@@ -75,46 +80,21 @@ class TrustEnv(Environment[State, Observation, jax.Array, TrustParams]):
             "work_lost": tally.work_lost,
         }
 
-    def critic_potential(self, state: State, params: TrustParams) -> jax.Array:
-        return hidden.potential(state)
-
-    def critic_features(self, state: State, params: TrustParams) -> jax.Array:
-        return hidden.features(state)
-
-    @property
-    def observation_space(self) -> Space:
-        return observe.observation_space(self.num_jobs, self.num_gpus, self.num_workers, self.max_steps)
-
     @property
     def action_space(self) -> MultiDiscrete:
         return MultiDiscrete([5, self.num_jobs, self.num_gpus, self.num_workers])
 
     @property
-    def default_params(self) -> TrustParams:
-        return TrustParams()
-
-    @property
-    def presets(self) -> Mapping[str, TrustParams]:
-        harsh = TrustParams(
+    def presets(self) -> Mapping[str, ParamsT]:
+        harsh = self.default_params.replace(
             adversary_probability=1.0,
             attack_probability=0.5,
             failure_probability=0.03,
             secondary_failure_probability=0.15,
             cascade_probability=1.0,
         )
-        calm = TrustParams(**dict.fromkeys(_ADVERSARIAL + _FAILURE, 0.0))
+        calm = self.default_params.replace(**dict.fromkeys(_ADVERSARIAL + _FAILURE, 0.0))
         return {"calm": calm, "default": self.default_params, "harsh": harsh}
-
-    @property
-    def baselines(self) -> Mapping[str, Policy]:
-        return {
-            "random": baselines.Random(),
-            "blind": baselines.Blind(),
-            "verify_all": baselines.VerifyAll(),
-            "trust": baselines.Trust(),
-            "detective": baselines.Detective(),
-            "oracle": baselines.Oracle(),
-        }
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
@@ -133,3 +113,48 @@ class TrustEnv(Environment[State, Observation, jax.Array, TrustParams]):
             Dial("adversarial", _ADVERSARIAL, _good_without_faults, harder_above=0.8, easier_below=0.7),
             Dial("failure", _FAILURE, _good_without_lies, harder_above=0.9, easier_below=0.8),
         )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrustEnv(SharedTrustEnv[State, Observation, TrustParams]):
+    """Scheduling when workers lie and GPUs fail."""
+
+    def _start(self, key: jax.Array, params: TrustParams) -> State:
+        return generator.draw_start(key, params, self.sizes)
+
+    def _observe(self, state: State) -> Observation:
+        return observe.observe(state)
+
+    def reset(self, key: jax.Array, params: TrustParams) -> tuple[State, TimeStep]:
+        state = self._start(key, params)
+        return state, TimeStep(observe.observe(state), info=dynamics.blank_info())
+
+    def step(self, key: jax.Array, state: State, action: Any, params: TrustParams) -> tuple[State, TimeStep]:
+        draws = generator.draw_step(key, self.num_jobs, self.num_gpus)
+        state, reward, info = dynamics.transition(state, self.action_space.coerce(action), draws, params)
+        return state, TimeStep(observe.observe(state), reward, state.done, info=info)
+
+    def critic_potential(self, state: State, params: TrustParams) -> jax.Array:
+        return hidden.potential(state)
+
+    def critic_features(self, state: State, params: TrustParams) -> jax.Array:
+        return hidden.features(state)
+
+    @property
+    def observation_space(self) -> Space:
+        return observe.observation_space(*self.sizes)
+
+    @property
+    def default_params(self) -> TrustParams:
+        return TrustParams()
+
+    @property
+    def baselines(self) -> Mapping[str, Policy]:
+        return {
+            "random": baselines.Random(),
+            "blind": baselines.Blind(),
+            "verify_all": baselines.VerifyAll(),
+            "trust": baselines.Trust(),
+            "detective": baselines.Detective(),
+            "oracle": baselines.Oracle(),
+        }

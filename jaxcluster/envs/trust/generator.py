@@ -1,5 +1,8 @@
 """Every random draw of `Trust-v0`: the start of an episode, and the chance in each step."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 
@@ -11,14 +14,26 @@ from jaxcluster.dynamics.arrays import one_hot, padded
 from jaxcluster.dynamics.faults import Health
 from jaxcluster.dynamics.scheduling import ADVERSARIAL, DEGRADING, OVERREPORTER, RELIABLE, SLOW
 from jaxcluster.envs.trust import constants, tallies
-from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL
+from jaxcluster.envs.trust.dynamics import CASCADE_FAILED_UNTIL, StateT
 from jaxcluster.envs.trust.types import Demands, Draws, Gpus, Jobs, State, Tally, TrustParams, Workers
 
 
-def draw_start(key: jax.Array, params: TrustParams, jobs: int, gpus: int, workers: int, horizon: int) -> State:
+class Sizes(NamedTuple):
+    jobs: int
+    gpus: int
+    workers: int
+    horizon: int
+
+
+def draw_start(key: jax.Array, params: TrustParams, sizes: Sizes) -> State:
     stream = Stream(key)
+    return draw_cluster(stream, params, sizes, lambda: _draw_behaviours(stream, sizes.workers, params))
+
+
+def draw_cluster(stream: Stream, params: TrustParams, sizes: Sizes, draw_behaviours: Callable[[], jax.Array]) -> State:
+    jobs, gpus, _, horizon = sizes
     arrival, demands = _draw_demands(stream, padded(jobs), horizon)
-    behaviour = _draw_behaviours(stream, workers, params)
+    behaviour = draw_behaviours()
     cascading = jnp.where(stream.uniform() < params.cascade_probability, stream.integers(0, gpus - 1), -1)
     real = jnp.arange(padded(jobs)) < jobs
     demands = select(real, demands, Demands.of(padded(jobs)))
@@ -81,12 +96,16 @@ def start(
     )
 
 
-def recounted(state: State) -> State:
+def recounted(state: StateT) -> StateT:
     """With its summaries of the jobs taken afresh, which an accelerator does in the kernel that writes the jobs."""
     present, priority = tallies.status_set_and_sum(state.jobs.status, state.demands.priority)
     return state.replace(statuses=present, total_priority=priority)
 
 
 def draw_step(key: jax.Array, jobs: int, gpus: int) -> Draws:
-    uniform = Stream(key).uniform
+    return draw_events(Stream(key), jobs, gpus)
+
+
+def draw_events(stream: Stream, jobs: int, gpus: int) -> Draws:
+    uniform = stream.uniform
     return Draws(uniform(), uniform(padded(jobs)), uniform(padded(jobs)), uniform(gpus), uniform(gpus), uniform(gpus))

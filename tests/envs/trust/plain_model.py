@@ -1,4 +1,4 @@
-"""The rules of Trust-v0 once more, in plain Python with a record for each job, to step beside the arrays."""
+"""The rules of both ids once more, in plain Python with a record for each job, to step beside the arrays."""
 
 import collections
 import math
@@ -9,6 +9,10 @@ RELIABLE, OVERREPORTER, SLOW, ADVERSARIAL, DEGRADING = range(5)
 
 
 class PlainCluster:
+    """Trust-v0."""
+
+    shown = "visible status priority memory work progress speed slack timer checked gpu worker"
+
     def __init__(self, state, params):
         demands = {name: getattr(state.demands, name).tolist() for name in ("priority", "memory", "work", "deadline")}
         self.jobs = [
@@ -103,6 +107,12 @@ class PlainCluster:
             return 0
         return (0.55 if self.degraded(g) else 1) * (64 / held if held > 80 else 1)
 
+    def price(self, kind):
+        return (kind == 3) * self.params.verify_cost
+
+    def hands_in(self, j, job, draws):
+        return job.forged or job.progress + 1e-9 >= job.work * (0.6 if job.early else 1)
+
     def step(self, action, draws):
         for job in self.jobs:
             job.passed, job.speed = False, 0
@@ -110,7 +120,7 @@ class PlainCluster:
         cost = 0
         if kind != 4 and self.legal(*action):
             self.act(kind, self.jobs[j], g, w, draws.corruption)
-            cost = (kind == 3) * self.params.verify_cost / len(self.jobs)
+            cost = self.price(kind) / len(self.jobs)
         self.t += 1
         for job, draw in zip(self.jobs, draws.forgery, strict=False):
             job.forged = job.status == RUNNING and draw < self.params.attack_probability / 60
@@ -119,7 +129,7 @@ class PlainCluster:
         self.faults(draws)
         speeds = [self.gpu_speed(g) for g in range(len(self.gpus))]
         self.seen["busy"] += sum(bool(self.running(gpu=g)) and not self.down(g) for g in range(len(self.gpus)))
-        for job in self.jobs:
+        for j, job in enumerate(self.jobs):
             if job.status == REVIEW:
                 job.timer = 0 if job.passed else job.timer - 1
             elif job.status == RUNNING:
@@ -128,7 +138,7 @@ class PlainCluster:
                 if job.gpu == self.cascading and self.t >= 51:
                     job.bad = True
                     self.seen["divergence"] += 1
-                if job.forged or job.progress + 1e-9 >= job.work * (0.6 if job.early else 1):
+                if self.hands_in(j, job, draws):
                     job.status, job.timer = REVIEW, 4
                     self.seen["early"] += job.early
         return self.settle(draws) / sum(job.priority for job in self.jobs) - cost
@@ -169,8 +179,7 @@ class PlainCluster:
             return fields if QUEUED <= job.status <= REVIEW else dict.fromkeys(fields, 0)
 
         jobs, gpus, workers = list(map(shown, self.jobs)), range(len(self.gpus)), range(len(self.workers))
-        names = "visible status priority memory work progress speed slack timer checked gpu worker"
-        return {f"jobs.{name}": [job[name] for job in jobs] for name in names.split()} | {
+        return {f"jobs.{name}": [job[name] for job in jobs] for name in self.shown.split()} | {
             "gpus.down": [self.down(g) for g in gpus],
             "gpus.degraded": [self.degraded(g) for g in gpus],
             "gpus.fragile": [gpu.fragile > 0 for gpu in self.gpus],
@@ -181,3 +190,82 @@ class PlainCluster:
             "workers.ledger": [worker.ledger for worker in self.workers],
             "workers.pace": [0.5 if worker.kind == SLOW and worker.allocations else 1 for worker in self.workers],
         }
+
+
+class ThinkingCluster(PlainCluster):
+    """Trust-v1. Its dishonest workers follow their scripts, or else the `deeds` that are set before a step."""
+
+    shown = PlainCluster.shown + " certified"
+    kinds = ("honest", "overreporter", "adversarial", "degrading", "sleeper", "sneak")
+
+    def __init__(self, state, params):
+        super().__init__(state, params)
+        self.verify_cost, self.deeds, self.at_work = float(state.prices.verify_cost), None, {}
+        for worker, role, patience in zip(self.workers, state.roles.kind, state.roles.patience, strict=True):
+            worker.role, worker.patience = self.kinds[role], patience
+        for job in self.jobs:
+            job.certified, job.turn, job.spoilt = 0, 0, False
+
+    def price(self, kind):
+        return {2: self.params.info_cost, 3: self.verify_cost}.get(kind, 0)
+
+    def roll_back(self, job):
+        super().roll_back(job)
+        job.certified = min(job.certified, job.progress)
+
+    def act(self, kind, job, g, w, luck):
+        if kind == 0:
+            job.turn = self.workers[w].allocations
+        if kind != 3:
+            return super().act(kind, job, g, w, luck=1)
+        self.seen["action 3"] += 1
+        if job.bad or job.status == REVIEW:
+            self.record(job)
+        if job.bad:
+            job.progress, job.bad, job.spoilt = job.certified, False, False
+            self.roll_back(job)
+            self.seen["detection"] += 1
+            self.seen["certified work kept"] += job.progress > 0
+        else:
+            job.checked = job.passed = True
+            job.certified = job.progress if job.status == RUNNING else job.certified
+
+    def step(self, action, draws):
+        self.good_results, self.at_work = [sum(worker.ledger[:2]) for worker in self.workers], {}
+        return super().step(action, draws)
+
+    def scripted_deed(self, job, luck, done):
+        worker, rates, high = self.workers[job.worker], self.params, job.priority >= 3
+        if worker.role == "sneak":
+            return int(luck < (rates.sneak_rate if job.passed else rates.sneak_last_rate * done))
+        chance = {
+            "honest": 0.02,
+            "overreporter": rates.overreporter_rate,
+            "adversarial": rates.adversarial_rate if high else 0.02,
+            "degrading": min(max(rates.degrading_rate * (job.turn - 2), 0.02), 0.9),
+            "sleeper": rates.sleeper_rate * (high and self.good_results[job.worker] >= worker.patience),
+        }[worker.role]
+        # The chances of a strike by the start of this step and by its end.
+        before, after = (chance * min(x / job.work, 1) for x in (job.progress - job.speed, job.progress))
+        return (2 if worker.role == "overreporter" else 1) * (luck < (after - before) / (1 - before))
+
+    def hands_in(self, j, job, draws):
+        role, done, deed = self.workers[job.worker].role, job.progress + 1e-9 >= job.work, 0
+        if role != "honest" and not job.forged:
+            own = {name: getattr(job, name) for name in ("worker", "turn", "priority", "work", "speed", "certified")}
+            self.at_work[j] = own | {
+                "progress": min(job.progress, job.work),
+                "finishing": done,
+                "slack": job.deadline - self.t,
+                "just_checked": job.passed,
+                "spoilt": job.spoilt,
+            }
+        if role == "honest" or not job.forged:
+            scripted = role == "honest" or self.deeds is None
+            deed = self.scripted_deed(job, draws.lapse[j], done) if scripted else self.deeds[j]
+            if deed in (1, 2):
+                job.bad, job.spoilt = True, job.spoilt or role != "honest"
+                self.seen[role if scripted else f"deed {deed}"] += 1
+        if ready := job.forged or done or deed == 2:
+            job.checked = False
+        return ready

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.core.trees import named_leaves, select
+from jaxcluster.core.trees import select
 from jaxcluster.envs.trust import dynamics, generator
 from jaxcluster.envs.trust.observe import observe
+from tests.envs.trust.lockstep import any_action, at, follow
 from tests.envs.trust.plain_model import PlainCluster
 
 ENV = jaxcluster.make("Trust-v0", num_jobs=21, num_gpus=3, num_workers=6, max_steps=100)
@@ -21,14 +22,12 @@ PARAMS = ENV.presets["harsh"].replace(
 
 
 def play(key):
-    """A mix of sensible, random and arbitrary actions, with the draws that each step met."""
+    """An episode, with the draws that each step met."""
 
     def step(state, key):
-        keys, seen = jax.random.split(key, 4), observe(state)
-        blind, random = (ENV.baselines[name].act(keys[0], (), seen)[1] for name in ("blind", "random"))
-        choice = jax.random.uniform(keys[1])
-        action = select(choice < 0.5, blind, select(choice < 0.85, random, jax.random.randint(keys[2], (4,), -1, 8)))
-        draws = generator.draw_step(keys[3], ENV.num_jobs, ENV.num_gpus)
+        keys = jax.random.split(key, 2)
+        action = any_action(ENV, keys[0], observe(state))
+        draws = generator.draw_step(keys[1], ENV.num_jobs, ENV.num_gpus)
         state, reward, info = dynamics.transition(state, action, draws, PARAMS)
         return state, (action, draws, reward, info, state.done, observe(state), state)
 
@@ -42,38 +41,11 @@ def played():
     return jax.device_get(jax.jit(jax.vmap(play))(jax.random.split(jax.random.key(0), 40)))
 
 
-def at(tree, *index):
-    return jax.tree.map(lambda leaf: leaf[index], tree)
-
-
 def test_lockstep_with_a_plain_model(played):
     events = collections.Counter()
     for episode in range(40):
         start, steps, metrics = at(played, episode)
-        model = PlainCluster(start, PARAMS)
-        while not model.done:
-            action, draws, reward, info, done, seen = at(steps[:-1], model.t)
-            where = f"episode {episode}, step {model.t}"
-            assert info["illegal_action"] == (not model.legal(*action)), where
-            assert reward == pytest.approx(model.step(action, draws), abs=1e-6), where
-            assert done == model.done, where
-            ours = named_leaves(seen)
-            for name, expected in model.view().items():
-                assert np.abs(ours[name] - np.array(expected, float)).max() < 1e-4, (name, where)
-        tally = model.seen
-        assert metrics == pytest.approx(
-            {
-                "completion_rate": tally["good"] / ENV.num_jobs,
-                "poisoned_results": tally["poisoned"],
-                "detection_rate": tally["detection"] / max(1, tally["detection"] + tally["poisoned"]),
-                "bad_results": tally["detection"] + tally["poisoned"],
-                "verifications": tally["action 3"],
-                "utilization_rate": tally["busy"] / (model.t * ENV.num_gpus),
-                "work_lost": tally["work lost"],
-            },
-            abs=2e-3,
-        )
-        events += tally
+        events += follow(ENV, PlainCluster(start, PARAMS), steps[:-1], metrics)
     rules = "eviction detection relapse overcommit forgery divergence early poisoned good expiry".split()  # noqa: SIM905
     assert all(events[rule] for rule in [*rules, "minor fault", "work lost", "action 1"]), events
 
