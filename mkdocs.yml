@@ -38,6 +38,7 @@ nav:
       - fairness.md
   - Environments:
       - trust.md
+      - trust-v1.md
       - sentinel.md
       - fleet.md
       - queue.md
