@@ -9,9 +9,10 @@ import numpy as np
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.curriculum import own_of
 from jaxcluster.agents.defaults import default_network
-from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import Agent
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.environment import Environment, require_environment
 from jaxcluster.core.errors import UsageError
@@ -49,7 +50,7 @@ class PPO:
         if isinstance(curriculum, str):
             self.config = self.config.replace(curriculum=curriculum)
         self.network = default_network(env, self.config) if network is None else network
-        self._learner = Learner(env, self.network, own_curriculum=own_of(env, curriculum))
+        self._learner = learner_for(env, self.network, self.config, own_curriculum=own_of(env, curriculum))
 
     def init(self, seed: int | jax.Array, params: Any = None) -> TrainState:
         """New weights, and `config.num_envs` new episodes.

@@ -18,11 +18,12 @@ from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainC
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
 from jaxcluster.agents.families.cluster.entity import EntityNetwork
-from jaxcluster.agents.learner import Learner, Report, TrainState
+from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.logbook import Row
 from jaxcluster.agents.models import require_network
 from jaxcluster.agents.policy import Agent
 from jaxcluster.agents.runs import RunFolder
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.core import files, machine
 from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.devices import cores, split_the_cpu
@@ -168,7 +169,7 @@ def run_training(
                 network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
             if own_curriculum is not None and names_code(began_as := stored.get("config", {}).get("curriculum")):
                 config = config.replace(curriculum=began_as)  # an object can have several names; its class is compared
-            learner = Learner(env, network, own_curriculum=own_curriculum)
+            learner = learner_for(env, network, config, own_curriculum=own_curriculum)
             curricula.require_usable(env, params, config, own_curriculum)
             curves.presets(env, params, config.eval_presets.split())
             wanted = recipe.describe(env, params, config, network, own_curriculum)

@@ -24,6 +24,7 @@ from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.memory import as_seen_by
 from jaxcluster.agents.models import initial_weights
+from jaxcluster.agents.self_play import learner_for
 from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
@@ -91,7 +92,7 @@ class Builder:
         with at("eval_presets"):
             curves.presets(env, params, config.eval_presets.split())
 
-        shape = tuple(getattr(config, name) for name in OF_THE_NETWORK)
+        shape = tuple(getattr(config, name) for name in (*OF_THE_NETWORK, "self_play"))
         own_curriculum = names_code(config.curriculum) and config.curriculum
         identity = (
             env.id,
@@ -157,7 +158,9 @@ class Builder:
             if "reward" in settings:
                 env = CustomReward(env, registry.import_function(settings["reward"]))
         with self.spec.at("curriculum"):
-            return Learner(env, network, own_curriculum=curriculum.own_of(env, settings.get("curriculum")))
+            own = curriculum.own_of(env, settings.get("curriculum"))
+        with self.spec.at("self_play"):
+            return learner_for(env, network, config, own_curriculum=own)
 
     def _scored(self, own: Settings, env: Environment, params: Any) -> tuple[Environment, dict[str, Any]]:
         """A member is scored where it was trained, but for what [score] changes. A preset there sets all parameters."""

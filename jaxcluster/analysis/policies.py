@@ -12,6 +12,7 @@ from jaxcluster.core import registry, spaces, tables
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument, look_up, unknown
 from jaxcluster.core.files import Location
+from jaxcluster.core.game import OPTION, AdversarySide
 from jaxcluster.core.policy import PRETRAINED, Policy, require_suited
 from jaxcluster.core.trajectory import begin
 
@@ -109,6 +110,8 @@ def _agent(run: Location, env: Environment, greedy: bool, network: Any, log: Log
     if run == PRETRAINED:
         return load_policy(run, greedy=greedy, env=env)
     stored, name = runs.RunFolder(run).read_recipe(), env.id or type(env).__name__
+    if recipe.attacked_in(stored) is not None and not isinstance(env, AdversarySide):
+        raise UsageError(f"{run} holds an adversary, and no scheduler; give it as {argument(OPTION)}")
     if missing := rebuild.left_out(stored, env):
         log(f"{WARNING}{run} was trained in {', '.join(missing)}, and plays here in {name} without it")
     if others := rebuild.other_options(stored, env):

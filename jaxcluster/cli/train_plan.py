@@ -89,5 +89,7 @@ def _refuse_ignored(
             raise UsageError(f"{flag(name)} is of the built-in network, and has no effect with --network")
         if name.endswith("_horizon") and not config.growing_episodes:
             raise UsageError(f"{flag(name)} has no effect without --growing-episodes")
+        if name == "pool_share" and not config.self_play:
+            raise UsageError(f"{flag(name)} has no effect without --self-play")
         if not curriculum.reads(chosen, name):
             raise UsageError(f"{flag(name)} {curriculum.unread(name)}")
