@@ -33,6 +33,7 @@ nav:
       - extending.md
       - pictures.md
       - traces.md
+      - suspects.md
       - libraries.md
       - accelerators.md
       - clusters.md
@@ -44,6 +45,7 @@ nav:
       - fleet.md
       - queue.md
       - dag.md
+      - health.md
       - autotune.md
   - Reference:
       - reference/core.md

@@ -7,6 +7,7 @@ from jaxcluster.agents.families.cluster.entity import EntityNetwork
 from jaxcluster.agents.families.cluster.networks import ClusterNetwork, RecurrentClusterNetwork
 from jaxcluster.agents.families.dag import GraphNetwork, StageAndLimit
 from jaxcluster.agents.families.fleet import Ranking, RankingNetwork
+from jaxcluster.agents.families.health import NodeNetwork
 from jaxcluster.agents.loading import Run, load_run
 from jaxcluster.agents.loggers import TensorBoard
 from jaxcluster.agents.memory import Memory
@@ -27,6 +28,7 @@ __all__ = [
     "Independent",
     "Memory",
     "MlpNetwork",
+    "NodeNetwork",
     "Ranking",
     "RankingNetwork",
     "RecurrentClusterNetwork",

@@ -15,14 +15,16 @@ class Hidden(NamedTuple):
     """Of a batch of states. Each is None where the environment offers none, or the run does not use it."""
 
     potential: jax.Array | None = None  # [episodes], in the reward's units
-    features: jax.Array | None = None  # [features, episodes]
+    features: jax.Array | None = None  # [features, episodes], or [features, parts, episodes]
 
 
-def hidden_of(env: Environment, state: Any, params: Any, config: TrainConfig) -> Hidden:
-    """Of one state."""
+def hidden_of(env: Environment, state: Any, params: Any, config: TrainConfig, by_part: bool = False) -> Hidden:
+    """Of one state. For a network that values each part of an action, the features keep their axis of parts."""
     potential = env.critic_potential(state, params) if config.credit in ("potential", "both") else None
     features = env.critic_features(state, params) if config.credit in ("features", "both") else None
-    if features is not None:
+    if features is not None and by_part:
+        features = jnp.concatenate([features, jnp.ones_like(features[:1])])
+    elif features is not None:
         features = jnp.concatenate([*map(jnp.ravel, jax.tree.leaves(features)), jnp.ones(1)], dtype=jnp.float32)
     return Hidden(None if potential is None else jnp.asarray(potential, jnp.float32), features)
 

@@ -20,6 +20,7 @@ from jaxcluster.agents.stacker import Stacker
 from jaxcluster.core import dials
 from jaxcluster.core.curriculum import Curriculum, Level, Outcomes
 from jaxcluster.core.environment import Environment, TimeStep
+from jaxcluster.core.errors import UsageError
 from jaxcluster.core.fusion import accelerator_barrier
 from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.trees import select
@@ -109,12 +110,14 @@ class Learner:
         return models.model_of(self.network)
 
     def init(self, seed: Any, params: Any, config: TrainConfig) -> TrainState:
+        if self.model.by_part and config.shared_episodes > 1:
+            raise UsageError(f"shared_episodes does not go with {type(self.network).__name__}, which values each part")
         root = jax.random.fold_in(jax.random.key(seed), _TRAINING)
         for_weights, for_episodes, for_updates = jax.random.split(root, 3)
         progress = levels.first_state(self.curriculum(config), fold_in(root, 0), params)
         episodes = self._begin(_forks(for_episodes, self.shards.episodes(config.num_envs)), progress, params, config)
         first = jax.tree.map(lambda leaf: leaf[0], episodes)
-        hidden = critic.hidden_of(self._env, first.state, params, config)
+        hidden = critic.hidden_of(self._env, first.state, params, config, self.model.by_part)
         weights = (
             models.initial_weights(self.network, fold_in(for_weights, 0), first.observation),
             critic.initial_weights(fold_in(for_weights, 1), hidden),
@@ -204,7 +207,8 @@ class Learner:
         value_error: Any = None
         if state.episodes.value_error is not None:
             surprise = jnp.maximum(ppo.raw_advantages(samples, steps, value_scale), 0)
-            errors, carried = levels.running_sums(state.episodes.value_error, surprise, steps.done)
+            surprise, done = (surprise.mean(1), steps.done[:, 0]) if self.model.by_part else (surprise, steps.done)
+            errors, carried = levels.running_sums(state.episodes.value_error, surprise, done)
             episodes, value_error = episodes.replace(value_error=carried), errors / statistics["length"]
         metrics = {name: values for name, values in statistics.items() if name not in ("return", "length")}
         outcomes = Outcomes(ended, level, statistics["return"], statistics["length"], metrics, value_error, measures)
@@ -267,34 +271,53 @@ class Learner:
             beyond, goes_on = jnp.zeros_like(choice.value), timestep.truncated & ~timestep.terminated
             if env.truncates or config.growing_episodes:
                 beyond = if_any(goes_on.any(), bootstrap_value, beyond)
+            reward = self._rewards(episodes, choice.action, last, timestep, params, config)
             experience = ppo.Experience(
                 decision=episodes.decision,
                 log_prob=choice.log_prob,
                 value=choice.value,
                 potential=hidden.potential,
-                reward=jnp.asarray(timestep.reward, jnp.float32),
+                reward=jnp.broadcast_to(jnp.asarray(reward, jnp.float32), choice.value.shape),
                 elapsed=jnp.asarray(timestep.elapsed, jnp.float32),
                 done=timestep.done,
                 bootstrap_value=beyond,
             )
+            stacked = stack.pack((None if model.by_part else experience, outcome))
             following = following.replace(
                 observation=model.features(following.observation),
                 carry=model.select(timestep.done, model.laid_out(following.carry), carry),
             )
             inputs = ppo.Inputs(episodes.observation, choice.taken, episodes.carry)
-            return following, (inputs, hidden.features, stack.pack((experience, outcome)))
+            return following, (inputs, hidden.features, stacked, experience if model.by_part else None)
 
         indices = jnp.arange(config.rollout_length, dtype=jnp.int32)
         with jax.named_scope("rollout"):
-            episodes, (inputs, hidden, scalars) = jax.lax.scan(step, _relaid(state.episodes, model.laid_out), indices)
+            episodes, (inputs, hidden, scalars, parts) = jax.lax.scan(
+                step, _relaid(state.episodes, model.laid_out), indices
+            )
         steps, outcomes = stack.unpack(scalars)
+        if model.by_part:
+            steps = jax.tree.map(lambda leaf: leaf if leaf.ndim == 3 else leaf[:, None], parts)
         of_all_steps = critic.Hidden(steps.potential, None if hidden is None else hidden.swapaxes(0, 1))
         steps = steps.replace(value=_in_returns(state, steps.value, of_all_steps))
         return _relaid(episodes, model.by_episode), (inputs, hidden, steps), outcomes
 
+    def _rewards(
+        self, episodes: Episode, action: Any, reached: Any, timestep: TimeStep, params: Any, config: TrainConfig
+    ) -> jax.Array:
+        """Those of each part if the network values parts and may know them, and otherwise the episodes' own."""
+
+        def one(before: Any, action: Any, after: Any, difficulty: dict[str, jax.Array]) -> jax.Array | None:
+            return self._env._rewards_by_part(before, action, after, _changed(params, difficulty))
+
+        if not self.model.by_part or config.credit == "plain":
+            return timestep.reward
+        parts = jax.vmap(one, out_axes=-1)(episodes.state, action, reached, episodes.difficulty)
+        return timestep.reward if parts is None else parts
+
     def _hidden(self, episodes: Episode, params: Any, config: TrainConfig) -> critic.Hidden:
         def one(state: Any, difficulty: dict[str, jax.Array]) -> critic.Hidden:
-            return critic.hidden_of(self._env, state, _changed(params, difficulty), config)
+            return critic.hidden_of(self._env, state, _changed(params, difficulty), config, self.model.by_part)
 
         return jax.vmap(one, out_axes=-1)(episodes.state, episodes.difficulty)
 

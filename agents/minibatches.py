@@ -31,7 +31,7 @@ class Slices:
         return cls(of_steps, config.minibatches // of_steps, False)
 
     def sums(self, values: jax.Array) -> jax.Array:
-        """The sum of [steps, episodes] over each minibatch."""
+        """The sum of [steps, ..., episodes] over each minibatch."""
         by_step = values.reshape(len(values), -1, self.of_episodes).sum(1)
         if self.sequences:
             return by_step.reshape(self.of_steps, -1, self.of_episodes).sum(1).ravel()

@@ -88,6 +88,11 @@ class Model:
     network: nn.Module
     axis: ClassVar[int] = 0
 
+    @property
+    def by_part(self) -> bool:
+        """Whether an action is many choices, each with its own log-probability and value, as [parts, episodes]."""
+        return getattr(self.network, "_by_part", False)
+
     def features(self, seen: Any) -> Any:
         """What the network makes of a batch of observations before any weight is used. A rollout stores this."""
         return seen

@@ -1,5 +1,6 @@
 """The arithmetic of PPO: advantages, the critic's scale, the loss and the gradient steps."""
 
+import math
 from typing import Any
 
 import jax
@@ -27,7 +28,7 @@ class Inputs(struct.PyTreeNode):
 
 
 class Experience(struct.PyTreeNode):
-    """What a step leaves for learning, as a scalar for each episode."""
+    """What a step leaves for learning, as a scalar for each episode, or for each part of each episode's action."""
 
     decision: jax.Array  # the action counted
     log_prob: jax.Array
@@ -123,7 +124,7 @@ def to_samples(
 ) -> tuple[Sample, ValueScale]:
     """A rollout of [steps, episodes] as samples of that shape, and the critic's scale with it taken in."""
     advantage = advantages(steps, last_value, config.discount, config.gae_lambda)
-    returns, decision = advantage + steps.value, steps.decision
+    returns, decision = advantage + steps.value, jnp.broadcast_to(steps.decision, advantage.shape)
     unexplained = returns if steps.potential is None else returns - steps.potential
     scale = scale.updated(unexplained, shards)
     if config.shared_episodes > 1:
@@ -202,7 +203,7 @@ def update_parameters(
     def step(carry: tuple[jax.Array, Any], now: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
         (vector, optimizer_state), (index, decisions) = carry, now
         batch = slices.take(inputs, index, model.axis), slices.take(samples, index, -1)
-        counts = decisions, config.batch_size // config.minibatches
+        counts = decisions, config.batch_size // config.minibatches * math.prod(samples.target.shape[1:-1])
         gradient, parts = jax.grad(loss, has_aux=True)(unravel(vector), model, *batch, counts, config)
         change, optimizer_state = descent.update(shards.sum(ravel_pytree(gradient)[0]), optimizer_state)
         return (vector + change, optimizer_state), parts

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jaxcluster.analysis.grid import Grid, evaluate_grid
     from jaxcluster.analysis.replay import replay_trace
     from jaxcluster.analysis.results import Estimate
+    from jaxcluster.analysis.suspicion import Suspects, suspects
     from jaxcluster.analysis.tuning import Tuning, tune
     from jaxcluster.core import spaces
     from jaxcluster.core.curriculum import Curriculum, Dial, Level, Outcomes
@@ -44,6 +45,7 @@ __all__ = [
     "Params",
     "Policy",
     "ReplayResult",
+    "Suspects",
     "TimeStep",
     "Trajectory",
     "Tuning",
@@ -64,6 +66,7 @@ __all__ = [
     "report",
     "rollout",
     "spaces",
+    "suspects",
     "tune",
 ]
 
@@ -74,6 +77,7 @@ _NAMES_IN = {
     "analysis.grid": ["Grid", "evaluate_grid"],
     "analysis.replay": ["replay_trace"],
     "analysis.results": ["Estimate"],
+    "analysis.suspicion": ["Suspects", "suspects"],
     "analysis.tuning": ["Tuning", "tune"],
     "core.curriculum": ["Curriculum", "Dial", "Level", "Outcomes"],
     "core.environment": ["Environment", "TimeStep"],

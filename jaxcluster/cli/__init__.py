@@ -18,6 +18,7 @@ _COMMANDS = {
     "tune": "search for the best constants of a baseline or of your own policy",
     "attack": "train an adversary against a frozen scheduler, and score the scheduler under it",
     "replay": "run a cluster's job trace under several policies, sizes, loads and fault rates",
+    "suspects": "rank the nodes in a job log by the evidence that they make jobs fail",
     "sweep": "train and rank many configurations from a TOML file",
     "compare": "compare two configurations of a sweep",
     "render": "draw an episode, or two policies on the same one",

@@ -167,6 +167,13 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
         """Arrays near the unit range for the critic alone to read in training; None if there are none."""
         return None
 
+    def _rewards_by_part(self, before: StateT, action: ActionT, after: StateT, params: ParamsT) -> jax.Array | None:
+        """Where an action is many choices side by side, what each of them earned in a step; None if that is unknown.
+
+        A network that values each part is trained on these. `critic_features` is then [features, parts].
+        """
+        return None
+
     @property
     def default_params(self) -> ParamsT:
         """The traced parameters, as an instance of a `Params` class. By default there are none."""

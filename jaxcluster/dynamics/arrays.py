@@ -172,6 +172,27 @@ reduce_min = _reduction(jax.lax.min, lambda values: values.min(-1))
 reduce_max = _reduction(jax.lax.max, lambda values: values.max(-1))
 reduce_sum = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
 reduce_any = _reduction(jax.lax.bitwise_or, lambda mask: mask.any(-1))
+reduce_or = _reduction(jax.lax.bitwise_or, lambda words: jnp.bitwise_or.reduce(words, -1))
+
+
+def as_sortable(values: jax.Array) -> jax.Array:
+    """Floats that are 0 or more as int32 in the same order, whose `max` a CPU finds sooner."""
+    return jax.lax.bitcast_convert_type(values, jnp.int32)
+
+
+def as_float(words: jax.Array) -> jax.Array:
+    """Undoes `as_sortable`."""
+    return jax.lax.bitcast_convert_type(words, jnp.float32)
+
+
+def running_count(mask: jax.Array) -> jax.Array:
+    """The `cumsum` of a long mask, by counting the bits of its words."""
+    rows = jnp.pad(mask, (0, -len(mask) % 32)).reshape(-1, 32)
+    words = fusion_barrier(jax.vmap(bit_set)(rows))
+    each = jax.lax.population_count(words)
+    before = fusion_barrier(jnp.cumsum(each, dtype=jnp.int32) - each)
+    within = jax.lax.population_count(words[:, None] << 31 - jnp.arange(32, dtype=jnp.int32))
+    return (before[:, None] + within).ravel()[: len(mask)]
 
 
 def count(mask: jax.Array) -> jax.Array:

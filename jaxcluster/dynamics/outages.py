@@ -3,6 +3,7 @@
 Each source of outages knows when its `next` event is due, and `advance` gives the capacity that the event adds.
 """
 
+import itertools
 import math
 
 import jax
@@ -44,6 +45,19 @@ def _seconds_up(uniform: jax.Array, multiplier: ArrayLike, repaired: bool) -> ja
         hazard = usual + (measured - _USUAL_HAZARD)
         days, left = days + jnp.minimum(left / hazard, length), jnp.maximum(left - hazard * length, 0)
     return jnp.where(usual > 0, (days + left / jnp.maximum(usual, 1e-30)) * _DAY, np.float32(np.inf))
+
+
+def hazard(hours_since_repair: jax.Array, multiplier: ArrayLike) -> jax.Array:
+    """A working node's faults per day. The multiplier leaves the relapses after a repair alone."""
+    relapse = jnp.zeros_like(hours_since_repair)
+    for day, measured in reversed(list(zip(itertools.accumulate(_RELAPSE_DAYS), _RELAPSE_HAZARDS, strict=True))):
+        relapse = jnp.where(hours_since_repair < 24 * day, measured - _USUAL_HAZARD, relapse)
+    return multiplier * np.float32(_USUAL_HAZARD) + relapse
+
+
+def repair_hours(uniform: jax.Array) -> jax.Array:
+    """For many nodes at once: a CPU has vector code for `exp` and `log`, and none for a power."""
+    return _REPAIR_SECONDS / 3600 * jnp.exp(jnp.log(-jnp.log(1 - uniform)) / _REPAIR_SHAPE)
 
 
 def time_lost(seconds: jax.Array, multiplier: ArrayLike) -> jax.Array:

@@ -58,6 +58,11 @@ class Wrapper(Environment):
     def critic_features(self, state: Any, params: Any) -> Any:
         return self.env.critic_features(self.inner_state(state), params) if self.informs_critic else None
 
+    def _rewards_by_part(self, before: Any, action: Any, after: Any, params: Any) -> jax.Array | None:
+        if not self.informs_critic:
+            return None
+        return self.env._rewards_by_part(self.inner_state(before), action, self.inner_state(after), params)
+
     def unwrap_state(self, state: Any) -> Any:
         return self.env.unwrap_state(self.inner_state(state))
 

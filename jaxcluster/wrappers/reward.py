@@ -43,6 +43,9 @@ class CustomReward(Wrapper):
     def critic_potential(self, state: Any, params: Any) -> None:
         """The environment's own is an estimate of another return."""
 
+    def _rewards_by_part(self, before: Any, action: Any, after: Any, params: Any) -> None:
+        """Those are parts of another reward."""
+
     def episodic(self, *, own_reward: bool = False) -> Environment:
         inner = self.env.episodic(own_reward=own_reward)
         if own_reward:

@@ -15,9 +15,12 @@ SHORTER = {"Fleet-v0": {"gpus": "2,2,2", "num_jobs": 12, "num_slots": 5, "max_st
 SHORTER["Queue-v0"] = {"gpus": 16, "num_jobs": 24, "window": 4}
 SHORTER["Dag-v0"] = {"num_executors": 5, "num_jobs": 3, "initial_jobs": 1, "num_slots": 2}
 SHORTER["Autotune-v0"] = {"max_steps": 100, "show_settings": True}
+SHORTER["Health-v0"] = {"num_nodes": 12, "gangs": "4,3,2", "max_steps": 200}
 HEURISTIC = {"Fleet-v0": "fifo_aware", "Queue-v0": "easy", "Dag-v0": "fair", "Autotune-v0": "threshold"}
+HEURISTIC["Health-v0"] = "diagnose"
 DRAWN = {"Fleet-v0": lambda state: state.seed, "Queue-v0": lambda state: state.jobs.duration}
 DRAWN["Dag-v0"] = lambda state: state.cluster.rules.seed
+DRAWN["Health-v0"] = lambda state: state.stealth[0]
 DRAWN["Autotune-v0"] = lambda state: state.start
 
 

@@ -18,6 +18,7 @@ FAMILIES = {
     "sentinel": ("SentinelTask3-v0", {}),
     "fleet": ("Fleet-v0", {"packing": True, "num_slots": 5}),
     "queue": ("Queue-v0", {}),
+    "health": ("Health-v0", {}),
     "dag": ("Dag-v0", {}),
 }
 

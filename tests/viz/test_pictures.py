@@ -109,6 +109,15 @@ def test_dag():
     assert labels(picture) >= {"executor", "seconds", "end of a stage"}
 
 
+def test_health():
+    sizes = {"num_nodes": 16, "gangs": "6,4", "max_steps": 80}
+    picture, metrics = play("Health-v0", "diagnose", sizes, slow_share=0.3, onset_days=1e6)
+    assert labels(picture) >= {"hours", "slow", "under repair", "believed over 60%"}
+    doing, defect = picture.episode.frames["doing"], picture.episode.frames["defect"]
+    assert [(doing == kind).sum() for kind in (3, 4)] == [metrics["lost_to_tests"], metrics["lost_to_repairs"]]
+    assert set(picture.shown) >= set(np.flatnonzero(defect.any(0))) and picture.belief[defect > 0].max() > 0.9
+
+
 def test_autotune():
     picture, metrics = play("Autotune-v0", "threshold", arrival_rate=2000.0)
     frames = picture.episode.frames

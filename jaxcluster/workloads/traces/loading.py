@@ -70,7 +70,7 @@ def load_trace(
     unit = None if unit is None else _choice("unit", unit, UNITS)
     keep_unfinished = _choice("treatment of unfinished jobs", unfinished, ("skip", "keep")) == "keep"
     mapped = _mapped(columns)
-    names = None if columns is None or mapped else _names(columns)
+    names = None if columns is None or mapped else column_names(columns)
     if columns is not None and format in ("swf", "philly"):
         raise UsageError(f"the {format} format has no columns to name; leave them out")
 
@@ -119,7 +119,7 @@ def _map_columns(source: Source, format: str, mapped: dict[str, str]) -> tuple[s
     return format, dataclasses.replace(found[0], mapped=mapped)
 
 
-def _names(columns: object) -> list[str]:
+def column_names(columns: object) -> list[str]:
     """Without the widths that sacct allows, as in JobName%30."""
     names = re.split("[,|]", columns) if isinstance(columns, str) else columns
     if not isinstance(names, Sequence) or len(names) < 3 or not all(isinstance(name, str) for name in names):

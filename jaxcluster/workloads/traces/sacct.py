@@ -40,9 +40,9 @@ _ENTRY = re.compile(r"[\w/:.+-]+=\S*")
 _COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
 
 
-def read(source: Source, header: Header, unit: str) -> Jobs:
+def read(source: Source, header: Header, unit: str, layout: Layout = LAYOUT) -> Jobs:
     refuse_fixed_width(source, header)
-    table = _Rows(source, header, LAYOUT).read()
+    table = _Rows(source, header, layout).read()
     table.whole = True
     submit, start, end, *eligible = table.times(
         "submit", "start", "end", *["eligible"] * ("eligible" in table), optional=["eligible"]
@@ -78,9 +78,9 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     )
 
 
-def refuse_fixed_width(source: Source, header: Header) -> None:
+def refuse_fixed_width(source: Source, header: Header, export: str = EXPORT) -> None:
     if header.delimiter == BLANKS:
-        raise source.error(f"is sacct's fixed-width table, which cuts values short. Export with -P: {EXPORT}")
+        raise source.error(f"is sacct's fixed-width table, which cuts values short. Export with -P: {export}")
 
 
 def _slurm_clock(cell: str) -> float:
