@@ -172,7 +172,7 @@ reduce_min = _reduction(jax.lax.min, lambda values: values.min(-1))
 reduce_max = _reduction(jax.lax.max, lambda values: values.max(-1))
 reduce_sum = _reduction(jax.lax.add, lambda values: values.sum(-1, dtype=values.dtype))
 reduce_any = _reduction(jax.lax.bitwise_or, lambda mask: mask.any(-1))
-reduce_or = _reduction(jax.lax.bitwise_or, lambda words: jnp.bitwise_or.reduce(words, -1))
+reduce_or = _reduction(jax.lax.bitwise_or, lambda words: jnp.bitwise_or.reduce(words, axis=-1))
 
 
 def as_sortable(values: jax.Array) -> jax.Array:

@@ -52,7 +52,7 @@ def hazard(hours_since_repair: jax.Array, multiplier: ArrayLike) -> jax.Array:
     relapse = jnp.zeros_like(hours_since_repair)
     for day, measured in reversed(list(zip(itertools.accumulate(_RELAPSE_DAYS), _RELAPSE_HAZARDS, strict=True))):
         relapse = jnp.where(hours_since_repair < 24 * day, measured - _USUAL_HAZARD, relapse)
-    return multiplier * np.float32(_USUAL_HAZARD) + relapse
+    return relapse + multiplier * np.float32(_USUAL_HAZARD)
 
 
 def repair_hours(uniform: jax.Array) -> jax.Array:

@@ -19,11 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def stepping() -> None:
-    cases = {"`Trust-v0`": ("Trust-v0", {}, 256), "256 nodes": ("Health-v0", {}, 32)}
-    cases["2,560 nodes"] = "Health-v0", {"num_nodes": 2560}, 3
+    cases = {
+        "`Trust-v0`": (jaxcluster.make("Trust-v0"), 256),
+        "256 nodes": (jaxcluster.make("Health-v0"), 32),
+        "2,560 nodes": (jaxcluster.make("Health-v0", num_nodes=2560), 3),
+    }
     workloads = {}
-    for name, (id, sizes, batch) in cases.items():
-        env = jaxcluster.make(id, **sizes)
+    for name, (env, batch) in cases.items():
         policy = env.baselines[speed.usual_policy(env)]
         workloads[name] = speed.stepping(env, policy, env.default_params, batch, steps=720)
     rates = {name: figures[1] for name, figures in in_turns(workloads, 7).items()}

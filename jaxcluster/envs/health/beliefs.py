@@ -53,9 +53,9 @@ def _classes() -> list[_Class]:
 
 
 _DEFECT, _SHARE, _RATE, _QUICK, _LONG = np.array(_classes(), np.float32).T[:, :, None]
-_SHARES = np.float32([0, _USUAL.lemon_share, _USUAL.slow_share, _USUAL.corrupt_share, _USUAL.liar_share])
+_SHARES = np.array([0, _USUAL.lemon_share, _USUAL.slow_share, _USUAL.corrupt_share, _USUAL.liar_share], np.float32)
 _PRIOR = _SHARE * _SHARES[_DEFECT.astype(int)]
-LEMON, SLOW, LIAR = (np.float32(kind == _DEFECT) for kind in (Defect.LEMON, Defect.SLOW, Defect.LIAR))
+LEMON, SLOW, LIAR = (np.equal(_DEFECT, kind).astype(np.float32) for kind in (Defect.LEMON, Defect.SLOW, Defect.LIAR))
 _SPOILING = _RATE * (1 - LEMON)
 _ODDS = _SPOILING * _USUAL.notice_hours
 # Each of these is [classes, 1].

@@ -58,7 +58,8 @@ class HealthEnv(Environment[State, Observation, ArrayLike, HealthParams]):
 
     def __post_init__(self) -> None:
         cast_fields(self)
-        reading, notes = {name: getattr(self, name) for name in _READING if getattr(self, name) is not None}, []
+        reading = {name: getattr(self, name) for name in _READING if getattr(self, name) is not None}
+        notes: list[str] = []
         if self.trace is None:
             if reading:
                 raise UsageError(f"{min(reading)} has no effect without trace")

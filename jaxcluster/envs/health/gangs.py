@@ -1,15 +1,17 @@
 """Between the nodes and their gangs: sums, look-ups and placement. A node in no gang has the gang -1."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.dynamics.arrays import as_float, as_sortable, reduce_max, reduce_or, reduce_sum, running_count, take
 from jaxcluster.dynamics.packed import Lanes
 
 FLAGS = 3
-_FEW = 12  # up to this many gangs, a chain of selects beats a gather
+_FEW = 12  # up to this many gangs, a chain of selects beats a gather on a CPU
 _DENSE = 32  # up to this many gangs, comparing every node with every gang beats a scatter
 
 
@@ -47,14 +49,18 @@ def anywhere(flags: jax.Array, gang: jax.Array, gangs: int) -> jax.Array:
     return lanes.read(jnp.repeat(jnp.stack(words), each)[:gangs], own % each)
 
 
+@jax.jit
 def of_own(values: jax.Array, gang: jax.Array, otherwise: ArrayLike = 0) -> jax.Array:
     """For each node, the value of its gang."""
-    own = jnp.full(gang.shape, otherwise, values.dtype)
-    if len(values) > _FEW:
-        return jnp.where(gang >= 0, take(values, gang), own)
-    for slot in range(len(values)):
-        own = jnp.where(gang == slot, values[slot], own)
-    return own
+    none = jnp.full(gang.shape, otherwise, values.dtype)
+
+    def gathered() -> jax.Array:
+        return jnp.where(gang >= 0, take(values, gang), none)
+
+    def selected() -> jax.Array:
+        return functools.reduce(lambda own, slot: jnp.where(gang == slot, values[slot], own), range(len(values)), none)
+
+    return gathered() if len(values) > _FEW else by_platform(cpu=selected, accelerator=gathered)
 
 
 def placed(gang: jax.Array, free: jax.Array, vacancies: jax.Array, start: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,6 +1,5 @@
 """The sizes of the gangs: the default ones, a list, or the mix of a job log."""
 
-import numbers
 import re
 from typing import Any
 
@@ -22,7 +21,7 @@ def listed(given: Any) -> tuple[int, ...]:
     """From a list, one number, or a text such as "64,32,32"."""
     parts = re.findall(r"[^\s,]+", given) if isinstance(given, str) else np.ravel(np.array(given, object)).tolist()
     sizes = [int(part) if isinstance(part, str) and part.isdecimal() else part for part in parts]
-    if not all(isinstance(size, numbers.Integral) and size is not True and 1 <= size <= MOST_NODES for size in sizes):
+    if not all(isinstance(size, int | np.integer) and size is not True and 1 <= size <= MOST_NODES for size in sizes):
         raise UsageError(f"gangs must be numbers of nodes from 1 to {MOST_NODES:,}, such as 64,32,32, not {given!r}")
     if len(sizes) > MOST_GANGS:
         raise UsageError(f"there are {len(sizes):,} gangs, and the limit is {MOST_GANGS:,}")
