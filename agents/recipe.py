@@ -13,7 +13,6 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxcluster.agents import rebuild
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, TrainConfig
 from jaxcluster.agents.defaults import built_in_networks, default_network
 from jaxcluster.core import families
@@ -21,7 +20,7 @@ from jaxcluster.core.curriculum import Curriculum
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.game import AdversarySide
-from jaxcluster.core.registry import digests_of, options_of
+from jaxcluster.core.registry import digests_of, make, options_of
 from jaxcluster.core.settings import plain_values
 from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrapper
 
@@ -183,7 +182,7 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
                 f"restore the file, or start a new run with {argument('init_from')}"
             )
     stored = _with_defaults(stored, folder)
-    id = (wanted if rebuild.is_of(stored, wanted["env"]["id"]) else stored)["env"]["id"]
+    id = (wanted if families.same_id(stored["env"]["id"], wanted["env"]["id"]) else stored)["env"]["id"]
     env = stored["env"] | {"id": id, "options": stored["env"]["options"] | paths}
     changes = differences(stored | {"env": env}, wanted)
     if changes:
@@ -215,7 +214,8 @@ def stored_network(recipe: dict[str, Any], folder: object, env: Environment | No
             if _had(recipe, registered := default_network(env, config)):
                 return registered
             with contextlib.suppress(UsageError):  # its fields may follow from options that `env` has otherwise
-                its_own = rebuild.make(recipe, env.id, {}) if env.id and rebuild.is_of(recipe, env.id) else env
+                plain = {name: one for name, one in recipe["env"]["options"].items() if not isinstance(one, dict)}
+                its_own = make(env.id, **plain) if env.id and families.same_id(recipe["env"]["id"], env.id) else env
                 if _had(recipe, default_network(its_own, config)):
                     return registered
             raise UsageError(

@@ -134,5 +134,5 @@ def test_curricula_trains_under_each(tmp_path, monkeypatch, capsys):
     assert (
         benchmarks.main(["curricula", "--out", str(tmp_path), "--seeds", "0", "--steps", "1", "--episodes", "2"]) == 0
     )
-    assert "| agent, `uniform` | 0.000 (0.000) | 1.000 (1.000) | 2.000 (2.000) |" in capsys.readouterr().out
-    assert {path.name for path in tmp_path.iterdir()} == {"adaptive-0", "fixed-0", "uniform-0"}
+    assert "| agent, `regret` | 0.000 | 1.000 | 2.000 | 1.000 |" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["seed-0-steps-1-on-2-of-31337.json"]
