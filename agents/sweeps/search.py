@@ -32,6 +32,9 @@ def check_axes(builder: Builder) -> Axes:
     for task in map(builder.task, itertools.chain([first], others)):
         unread = [name for name in unread if not curriculum.reads(task.learner.curriculum(task.config), name)]
         scored_on.add(str(task.scored_on))
+    if "pool_share" in {*spec.fixed, *ends} and not any([spec.fixed.get("self_play"), *ends.get("self_play", ())]):
+        with spec.at("pool_share"):
+            raise UsageError("pool_share has no effect without self_play")
     for name in unread:
         with spec.at(name):
             raise UsageError(f"{name} {curriculum.unread(name)}")

@@ -1,19 +1,26 @@
 """Ranking the nodes of a real cluster by the evidence that they make jobs fail."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
-from jaxcluster.analysis.blame import CAUSES, MOST_BAD, blame, discoveries
+from jaxcluster.analysis.blame import CAUSES, MOST_BAD, YOUNG, blame, discoveries
 from jaxcluster.core import files, tables
 from jaxcluster.core.settings import Declaration
 from jaxcluster.core.tables import Shown, Table
-from jaxcluster.workloads.traces.node_jobs import load_node_jobs
+from jaxcluster.workloads.traces.node_jobs import NodeJobs, load_node_jobs
+from jaxcluster.workloads.traces.source import excerpt
 
 FALSE_DISCOVERY = Declaration(0.1, "the expected share of the suspects that may be sound", 0, 0.5, static=True)
+_RETRIES = 600  # seconds, within which one user's failures on the same nodes are taken for one
+_OUTAGE = 60  # and so are those of any jobs that had been running
+_NO_FAILURES = {"COMPLETED", "CANCELLED", "TIMEOUT", "DEADLINE", "PREEMPTED", "OUT_OF_MEMORY", "OUT_OF_ME", "RESIZING"}
 _ROWS = 10  # beyond the suspects
 
 
@@ -23,8 +30,8 @@ class NodeEvidence(NamedTuple):
     Attributes:
         node: Its name.
         jobs: The jobs that ran on it.
-        failures: Those of them that ended as FAILED or NODE_FAIL.
-        expected_failures: How many would have, given their users, sizes and run times, if no node were bad.
+        failures: Those of them that ended as FAILED, NODE_FAIL or BOOT_FAIL.
+        expected_failures: How many were due to fail by themselves, in the time that they ran.
         probability: That it makes jobs fail.
         gpu_hours_lost: Its share of the blame for the GPU-hours of the jobs that failed.
         suspect: Whether the limit on false discoveries allows it to be named.
@@ -94,6 +101,47 @@ def _numbered(texts: np.ndarray) -> np.ndarray:
     return np.fromiter((numbers.setdefault(text, len(numbers)) for text in texts.tolist()), np.int64, len(texts))
 
 
+def _incidents(jobs: NodeJobs, failed: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """For each of the `failed` jobs, the first of those that share its cause, and so are one piece of evidence.
+
+    They ran on the same nodes, and are tasks of one array, one user's tries in a row, or victims of one outage.
+    """
+    place = jobs.nodes[failed] @ np.random.default_rng(0).integers(2**30, size=len(jobs.names)).astype(float)
+    end, alone = jobs.end[failed], np.arange(len(failed))
+    arrays = _numbered(
+        np.array([id.partition("_")[0] if "_" in id else row for row, id in enumerate(jobs.id[failed])], object)
+    )
+    links = []
+    for kind, gap in [
+        (arrays, np.inf),
+        (users[failed], _RETRIES),
+        (np.where(jobs.seconds[failed] > YOUNG, -1, alone), _OUTAGE),
+    ]:
+        order = np.lexsort([end, kind, place])
+        close = (np.diff(place[order]) == 0) & (np.diff(kind[order]) == 0) & (np.diff(end[order]) <= gap)
+        links.append([order[:-1][close], order[1:][close]])
+    first, second = np.hstack(links)
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(failed),) * 2)
+    _, leaders, incident = np.unique(csgraph.connected_components(graph, directed=False)[1], True, True)
+    return failed[leaders[incident]]
+
+
+def _remarks(jobs: NodeJobs, repeats: int, exhausted: bool) -> list[str]:
+    others = collections.Counter(jobs.state.tolist())
+    unknown = [
+        f"{count:,} {excerpt(state, 20)}"
+        for state, count in others.most_common()
+        if state not in {*CAUSES, *_NO_FAILURES}
+    ]
+    notes = {
+        f"Jobs in these states are not counted as failures: {', '.join(unknown[:5])}.": unknown,
+        f"{repeats:,} failures repeat another on the same nodes, as in an array, and are no further evidence.": repeats,
+        f"The search ends at {MOST_BAD} bad nodes, and there may be more.": exhausted,
+        "No job lists any GPUs, so no GPU-hours are counted.": not jobs.gpus.any(),
+    }
+    return jobs.notes + [note for note, applies in notes.items() if applies]
+
+
 def suspects(
     log: files.Location,
     *,
@@ -114,15 +162,19 @@ def suspects(
         ValueError: The file cannot be read, lacks a column, or has no job that ran.
     """
     limit, jobs = FALSE_DISCOVERY.cast("false_discovery", false_discovery), load_node_jobs(log, columns)
-    cause = np.select([jobs.state == name for name in CAUSES], range(len(CAUSES)), -1)
+    cause = np.select([jobs.state == name for name in CAUSES], list(CAUSES.values()), -1)
     sizes = np.ceil(np.log2(np.diff(jobs.nodes.indptr))).astype(np.int64)
     factors = [_numbered(jobs.user), _numbered(jobs.partition), sizes]
-    found = blame(jobs.nodes, jobs.seconds, cause, factors, jobs.gpus * jobs.seconds / 3600)
+    failed = np.flatnonzero(cause >= 0)
+    leaders = _incidents(jobs, failed, factors[0])
+    stands_for, cost = (
+        np.bincount(leaders, part, len(cause)) for part in (None, (jobs.gpus * jobs.seconds)[failed] / 3600)
+    )
+    found = blame(jobs.nodes, jobs.seconds, np.where(stands_for > 0, cause, -1), factors, stands_for, cost)
     counts = (np.bincount(part.indices, minlength=len(jobs.names)) for part in (jobs.nodes, jobs.nodes[cause >= 0]))
     probability = found.probability.round(6)
     figures = *counts, found.expected.round(2), probability, found.cost.round(2), discoveries(probability, limit)
     rows = [NodeEvidence(*row) for row in zip(jobs.names, *(column.tolist() for column in figures), strict=True)]
     rows.sort(key=lambda row: (-row.probability, -row.gpu_hours_lost, row.node))
-    notes = jobs.notes + [f"The search ends at {MOST_BAD} bad nodes, and there may be more."] * bool(found.exhausted)
-    notes += ["No job lists any GPUs, so no GPU-hours are counted."] * (not jobs.gpus.any())
-    return Suspects(rows, len(cause), int((cause >= 0).sum()), limit, jobs.skipped, notes)
+    notes = _remarks(jobs, int((leaders != failed).sum()), found.exhausted)
+    return Suspects(rows, len(cause), len(failed), limit, jobs.skipped, notes)

@@ -23,7 +23,7 @@ from jaxcluster.viz.run_log import Log
 _AGENT = "the agent"
 _ENDS = {dials.CALM: ", calm", dials.OWN: ", own", dials.HARSH: ", harsh"}
 _MARKS = [f"{mark:g}{_ENDS.get(mark, '')}" for mark in dials.MARKS]
-_MOST_DIALS = 24
+_MOST_DIALS, _LEAST_EPISODES = 24, 64
 _DARK = 0.6  # of the colour scale, beyond which a cell needs white text
 
 
@@ -91,11 +91,11 @@ def _heat_map(axes: Any, names: Sequence[str], margins: np.ndarray, best: np.nda
 
 
 def draw_map(page: Page, folder: RunFolder, episodes: int | None, note: Callable[[str], None]) -> None:
-    """By default it plays as many episodes at each point as a learning curve has, so a short run plays few."""
+    """By default it plays as many episodes at each point as a learning curve has, but at least 64."""
     page.heading("Robustness")
     try:
         run = load_run(folder.path)
-        grids = _grids(run, episodes or curves.episodes(run.env, run.config), note)
+        grids = _grids(run, episodes or max(curves.episodes(run.env, run.config), _LEAST_EPISODES), note)
     except UsageError as error:
         page.paragraph(f"There is no map: {error}.")
         return
@@ -110,7 +110,7 @@ def draw_map(page: Page, folder: RunFolder, episodes: int | None, note: Callable
     scripts = rivals(run.env.baselines)
     sentences = [
         "Each cell has the agent's mean return less that of the best script there, which it names.",
-        f"All played the same {grids[0].episodes:,} episodes at each point.",
+        f"All played the same {grids[0].episodes:,} episodes at each point, so a small margin may be chance.",
         f"The scripts are {', '.join(scripts)}.",
         *[f"{name}: {policy.advantage}." for name, policy in scripts.items() if policy.advantage],
         *["A dial that a map does not show is at the run's own parameters."] * (len(grids) > 1),

@@ -110,7 +110,8 @@ def table(arguments: argparse.Namespace) -> None:
             target: min(earned(policy, against, (params, one)) for one in own) for target, own in adversaries.items()
         }
         lowest = min(scripted)
-        attacked = f"**{min(lowest, learned[name]):.3f}**" if name in learned else f"at most {lowest:.3f}"
+        bound = min([lowest, *learned.values()])
+        attacked = f"**{min(lowest, learned[name]):.3f}**" if name in learned else f"at most {bound:.3f}"
         rows.append([f"`{name}`", *(f"{value:.3f}" for value in learned.values()), attacked])
     crossed = Table("scheduler", *(f"against `{name}`" for name in adversaries), "attacked return")
     for row in rows:

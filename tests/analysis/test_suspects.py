@@ -1,5 +1,6 @@
 import csv
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from jaxcluster.workloads.traces.hostlists import NodeNames
 from scripts.benchmarks.suspects import HEADER, write_log
 
 
-def row(job, hosts, state="COMPLETED", seconds=36_000, user="ann", tres="gres/gpu=8"):
-    return f"{job}|{user}|gpu|1750000000|1750000000|{1750000000 + seconds}|{seconds}|{state}|{hosts}|{tres}"
+def row(job, hosts, state="COMPLETED", seconds=36_000, user="ann", tres="gres/gpu=8", start=None):
+    start = start or 1_750_000_000 + 4000 * int(re.match(r"\d+", str(job))[0])
+    return f"{job}|{user}|gpu|{start}|{start}|{start + seconds}|{seconds}|{state}|{hosts}|{tres}"
 
 
 def saved(folder, rows, header=HEADER):
@@ -51,6 +53,24 @@ def test_a_few_node_failures_weigh_more_than_one_users_burst_of_failures(tmp_pat
     assert [node.node for node in jaxcluster.suspects(saved(tmp_path, healthy() + rows)).nodes if node.suspect] == [
         "n03"
     ]
+
+
+def test_a_node_that_kills_jobs_as_they_start_is_named(tmp_path):
+    rows = [row(job, f"n{job % 20:02}", user=f"u{job % 7}") for job in range(1, 2000)]
+    rows += [row(9000 + job, "n05", "FAILED", 2, f"u{job % 7}") for job in range(60)]
+    result = jaxcluster.suspects(saved(tmp_path, rows))
+    assert [node.node for node in result.nodes if node.suspect] == ["n05"]
+
+
+def test_failures_with_one_cause_are_one_piece_of_evidence(tmp_path):
+    array = [row(f"9000_{task}", "n01", "FAILED", 1000 * task + 500) for task in range(40)]
+    retries = [row(9100 + job, "n02", "FAILED", 2, start=1_760_000_000 + 100 * job) for job in range(40)]
+    outage = [
+        row(9200 + job, "n03", "NODE_FAIL", 9000 - job, f"u{job}", start=1_770_000_000 + job) for job in range(16)
+    ]
+    result = jaxcluster.suspects(saved(tmp_path, [*healthy(), *array, *retries, *outage, row(9300, "n04", "REQUEUED")]))
+    assert not any(node.suspect for node in result.nodes) and max(node.failures for node in result.nodes) >= 40
+    assert "1 'REQUEUED'" in result.notes[0] and result.notes[1].startswith("93 failures repeat")
 
 
 def test_a_short_log_names_nothing(tmp_path):

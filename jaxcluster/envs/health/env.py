@@ -25,6 +25,7 @@ from jaxcluster.envs.health.types import MOST_NODES, HealthParams, Observation, 
 from jaxcluster.workloads.traces.loading import load_trace
 from jaxcluster.workloads.traces.types import Trace
 
+_USUAL_GPUS = 8
 _READING = ("format", "unit", "columns")
 _LOSSES = {f"lost_to_{loss.name.lower()}": loss for loss in dynamics.LOSSES}
 
@@ -46,7 +47,7 @@ class HealthEnv(Environment[State, Observation, ArrayLike, HealthParams]):
     gangs: str | Sequence[int] | None = option(None, "the sizes of the large jobs; by default 1/4 to 1/32, twice each")
     max_steps: int = option(720, "hours", high=10**6)
     trace: Location | Trace | None = file_option("a job log, whose mix of sizes gives the gangs")
-    gpus_per_node: int = option(8, "to turn the sizes in that log into nodes", high=2**16)
+    gpus_per_node: int = option(_USUAL_GPUS, "to turn the sizes in that log into nodes", high=2**16)
     format: str | None = option(None, "the log's format, if it is not to be detected")
     unit: str | None = option(None, "gpu or cpu, if not the format's own")
     columns: Any = option(None, "names in order, as for sacct -o, or a mapping such as size=cards")
@@ -61,11 +62,11 @@ class HealthEnv(Environment[State, Observation, ArrayLike, HealthParams]):
         reading = {name: getattr(self, name) for name in _READING if getattr(self, name) is not None}
         notes: list[str] = []
         if self.trace is None:
-            if reading:
-                raise UsageError(f"{min(reading)} has no effect without trace")
+            if idle := [*reading, *["gpus_per_node"] * (self.gpus_per_node != _USUAL_GPUS)]:
+                raise UsageError(f"{idle[0]} has no effect without trace")
             own = sizes.by_default(self.num_nodes) if self.gangs is None else sizes.listed(self.gangs)
         elif self.gangs is not None:
-            raise UsageError(f"{argument('trace')} gives the gangs, so leave {argument('gangs')} out")
+            raise UsageError(f"the trace, which may be a run's own, gives the gangs, so leave {argument('gangs')} out")
         else:
             trace = self.trace if isinstance(self.trace, Trace) else load_trace(self.trace, **reading)
             own, notes = sizes.of_trace(trace, self.num_nodes, self.gpus_per_node)
@@ -135,7 +136,9 @@ class HealthEnv(Environment[State, Observation, ArrayLike, HealthParams]):
     def critic_features(self, state: State, params: HealthParams) -> jax.Array:
         return hidden.features(state, params)
 
-    def _rewards_by_part(self, before: State, action: ArrayLike, after: State, params: HealthParams) -> jax.Array:
+    def _rewards_by_part(self, before: State, action: ArrayLike, after: State, params: HealthParams) -> Any:
+        if type(self).step is not HealthEnv.step:  # a subclass may have another reward
+            return None
         return hidden.credit(before, self._as_orders(action), after, params)
 
     @property

@@ -52,7 +52,10 @@ def of_trace(trace: Trace, nodes: int, per_node: int) -> tuple[tuple[int, ...], 
         sizes += [size] * count
         owed, left = owed + part - count * size, left - count * size
     mix = ", ".join(f"{sizes.count(size)} of {size}" for size in dict.fromkeys(sizes[:MOST_GANGS]))
-    notes = [f"Jobs on several nodes hold {share:.0%} of the trace's node-hours. The gangs are {mix} nodes."]
+    notes = [
+        f"With {argument('gpus_per_node', per_node)}, jobs on several nodes hold {share:.0%} of the trace's "
+        f"node-hours. The gangs are {mix} nodes."
+    ]
     notes += [f"Jobs that are larger than all the gangs together ({cut:,}) count as that large."] * (cut > 0)
     notes += [f"Only the largest {MOST_GANGS:,} of {len(sizes):,} gangs are kept."] * (len(sizes) > MOST_GANGS)
     return tuple(sizes[:MOST_GANGS]), notes

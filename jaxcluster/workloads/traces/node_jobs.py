@@ -31,6 +31,8 @@ class NodeJobs:
     names: list[str]  # of the nodes
     nodes: sparse.csr_array  # [jobs, nodes], 1 where a job ran
     seconds: Float64[np.ndarray, " jobs"]
+    end: Float64[np.ndarray, " jobs"]
+    id: Shaped[np.ndarray, " jobs"]
     gpus: Float64[np.ndarray, " jobs"]
     state: Shaped[np.ndarray, " jobs"]
     user: Shaped[np.ndarray, " jobs"]
@@ -102,5 +104,6 @@ def load_node_jobs(path: Location, columns: str | Sequence[str] | None = None) -
     if "user" not in table:
         notes.append("The log has no User, so one user's failing jobs can make a node look bad.")
     seconds, gpus, state = jobs.duration[usable], np.nan_to_num(jobs.size[usable]), jobs.state[usable]
+    end, id = jobs.start[usable] + seconds, jobs.names["id"][usable]
     user, partition = jobs.names["user"][usable], table.text("partition")[usable]
-    return NodeJobs(names, nodes, seconds, gpus, state, user, partition, skipped, notes)
+    return NodeJobs(names, nodes, seconds, end, id, gpus, state, user, partition, skipped, notes)
