@@ -36,9 +36,10 @@ def with_flags(message: object) -> str:
 def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     """The error for a mistyped name, with the nearest right one."""
     by_lower = {choice.lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
-    if nearest:
-        return UsageError(f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?")
+    likeness = {lower: difflib.SequenceMatcher(None, lower, str(name).lower()).ratio() for lower in by_lower}
+    nearest = max(likeness, key=likeness.__getitem__, default="")  # the first of equals
+    if likeness.get(nearest, 0) >= 0.5:
+        return UsageError(f"unknown {kind} {name!r}; did you mean {by_lower[nearest]!r}?")
     return UsageError(f"unknown {kind} {name!r}; choose from: {', '.join(by_lower.values()) or '(none)'}")
 
 

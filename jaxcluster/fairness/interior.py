@@ -175,7 +175,11 @@ def solve(
         x, z, prices, level = search.point
         cost, products = programme.cost(prices), jnp.where(free, x * z, 0)
         residual, unpaid, gap = z - cost, 1 - (rates * prices[: rates.size]).sum(), products.sum()
-        least_centring = LEAST_CENTRING if pinned is None else jnp.where(gap < aim, LATE_CENTRING, LEAST_CENTRING)
+        least_centring = (
+            LEAST_CENTRING
+            if pinned is None
+            else jnp.where(gap < aim, jnp.full_like(gap, LATE_CENTRING), LEAST_CENTRING)
+        )
         solve_normal = programme.columns.factor(*programme.split(x / z), rates, search.ridge)
 
         def direction(wanted: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:

@@ -129,7 +129,7 @@ class Sized(StakesParams):
         ({"dials": (Dial("a", "price"),)}, "'price'; did you mean 'prize'"),
         ({"dials": (Dial("a", "prize"), Dial("b", "prize"))}, "parameter prize twice"),
         ({"dials": (Dial("a", "prize"), Dial("a", "luck"))}, "dial a twice"),
-        ({"dials": ("prize",)}, "must each be a jaxcluster.Dial"),
+        ({"dials": ("prize",)}, "must be a tuple of jaxcluster.Dial"),
         ({"dials": (Dial("a", "size"),), "default_params": Sized()}, "size, which is static"),
         ({"default_params": StakesParams(prize=np.ones(2))}, "prize of this environment is an array"),
     ],
