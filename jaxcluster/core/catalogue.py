@@ -76,3 +76,5 @@ def offer_to_gymnasium(*ids: str) -> None:
                 vector_entry_point="jaxcluster.wrappers:GymnasiumVectorEnv",
                 kwargs={"env": id},
             )
+            if id in BUILT_IN and not id.endswith("-v0"):  # or Gymnasium would warn that v0 is out of date
+                gymnasium.registry[id].name = id

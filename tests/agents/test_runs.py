@@ -180,6 +180,6 @@ def test_a_batch_too_large_is_refused_before_a_folder_is_made(tmp_path):
 @pytest.mark.optimized
 def test_a_short_run_learns_to_schedule():
     env = jaxcluster.make("Trust-v0")
-    result = train(env, {"steps": 800_000})
+    result = train(env, {"steps": 800_000, "eval_presets": ""})
     assert jaxcluster.evaluate(env, result.policy, 1024).returns.mean() > 0.6  # `trust` has 0.57
     assert result.history[-1]["adversarial_dial"] > 0 and result.history[-1]["failure_dial"] > 0
