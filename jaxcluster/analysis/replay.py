@@ -15,7 +15,7 @@ from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import declarations
-from jaxcluster.envs.queue import baselines, workload
+from jaxcluster.envs.queue import baselines
 from jaxcluster.envs.queue.types import QueueParams
 from jaxcluster.replay import folder, planning, result, series, summary
 from jaxcluster.replay.plan import Plan
@@ -24,6 +24,7 @@ from jaxcluster.replay.result import ReplayResult
 from jaxcluster.replay.simulate import simulate
 from jaxcluster.replay.window import Moment
 from jaxcluster.workloads import FaultLog, Trace
+from jaxcluster.workloads.traces.loading import as_trace
 
 _ID = "Queue-v0"
 _IN_MEMORY = "a trace from Python"  # in place of its path
@@ -135,7 +136,7 @@ def replay_trace(
     }
 
     progress("reading the trace")
-    jobs = workload.read(trace, format=format, unit=unit, columns=columns, unfinished=unfinished)
+    jobs = as_trace(trace, format=format, unit=unit, columns=columns, unfinished=unfinished)
     plan, notes = planning.make_plan(jobs, grid, fault_log=fault_log, **options)
     players = _players(named, plan, _given(half_life=half_life, age_weight=age_weight), greedy, network, log)
     if csv:

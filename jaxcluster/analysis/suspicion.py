@@ -16,6 +16,7 @@ from jaxcluster.core.settings import Declaration
 from jaxcluster.core.tables import Shown, Table
 from jaxcluster.workloads.traces.node_jobs import NodeJobs, load_node_jobs
 from jaxcluster.workloads.traces.source import excerpt
+from jaxcluster.workloads.traces.types import by_reason
 
 FALSE_DISCOVERY = Declaration(0.1, "the expected share of the suspects that may be sound", 0, 0.5, static=True)
 _RETRIES = 600  # seconds, within which one user's failures on the same nodes are taken for one
@@ -86,7 +87,7 @@ class Suspects(Shown):
             for node, jobs, seen, due, chance, lost, suspect in self.nodes[: named + _ROWS]
         ]
         header = ["node", "jobs", "failures", "expected", "probability", "GPU-hours lost", ""]
-        skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        skipped = by_reason(self.skipped)
         more = len(self.nodes) - len(rows)
         remarks = [
             *[f"The CSV and the JSON also have the other {more:,} nodes."] * (more > 0),

@@ -22,8 +22,8 @@ from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio, reduce_any, reduce_sum
 from jaxcluster.envs.health import baselines, dynamics, generator, hidden, observe, sizes
 from jaxcluster.envs.health.types import MOST_NODES, HealthParams, Observation, Order, State, Tally
-from jaxcluster.workloads.traces.loading import load_trace
-from jaxcluster.workloads.traces.types import Trace
+from jaxcluster.workloads.traces.loading import as_trace
+from jaxcluster.workloads.traces.types import Trace, by_reason
 
 _USUAL_GPUS = 8
 _READING = ("format", "unit", "columns")
@@ -68,9 +68,9 @@ class HealthEnv(Environment[State, Observation, ArrayLike, HealthParams]):
         elif self.gangs is not None:
             raise UsageError(f"the trace, which may be a run's own, gives the gangs, so leave {argument('gangs')} out")
         else:
-            trace = self.trace if isinstance(self.trace, Trace) else load_trace(self.trace, **reading)
+            trace = as_trace(self.trace, **reading)
             own, notes = sizes.of_trace(trace, self.num_nodes, self.gpus_per_node)
-            skipped = ", ".join(f"{count:,} {reason}" for reason, count in trace.skipped.items())
+            skipped = by_reason(trace.skipped)
             notes = [*trace.notes, *[f"Rows of the trace that gave no job: {skipped}."] * bool(skipped), *notes]
         if sum(own) > self.num_nodes:
             notes.append(f"The gangs need {sum(own):,} nodes and there are {self.num_nodes:,}, so some cannot run.")

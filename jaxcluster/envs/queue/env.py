@@ -26,6 +26,7 @@ from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observ
 from jaxcluster.envs.queue.setup import JobSource, Setup
 from jaxcluster.envs.queue.types import PARTS, AnyParams, Jobs, Layout, Observation, Pick, State, Traced
 from jaxcluster.workloads import FaultLog, Trace
+from jaxcluster.workloads.traces.loading import as_trace
 
 _HARSH = 10.0  # a fault multiplier
 _BEARABLE = 10  # a slowdown
@@ -92,7 +93,7 @@ class QueueEnv(Environment[State, Observation, ArrayLike | Pick, AnyParams]):
         if self.trace is None:
             trace, source = None, JobSource.generated(self.gpus, self.num_jobs)
         else:
-            trace = workload.read(self.trace, **{name: getattr(self, name) for name in READING})
+            trace = as_trace(self.trace, **{name: getattr(self, name) for name in READING})
             queued = workload.Workload.of(trace, self.oracle)
             source = JobSource.traced(queued, self.gpus, self.num_jobs, self.partition, self.holdout)
         nodes, node_size = -(-source.gpus // self.gpus_per_node), self.gpus_per_node * PARTS

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -11,24 +11,14 @@ from jaxcluster.core.errors import UsageError, unknown
 from jaxcluster.core.files import Location
 from jaxcluster.dynamics.outages import NEVER, Log
 from jaxcluster.envs.queue.types import HORIZON, LONGEST, MOST_GPUS, PARTS, Jobs
-from jaxcluster.workloads import FaultLog, Trace, load_faults, load_trace
-from jaxcluster.workloads.traces.types import DATED
+from jaxcluster.workloads import FaultLog, Trace, load_faults
+from jaxcluster.workloads.traces.types import DATED, by_reason
 
 T = TypeVar("T")
 
 
-def read(trace: Location | Trace, **reading: Any) -> Trace:
-    """`reading` are the options of `load_trace`, or None."""
-    reading = {name: value for name, value in reading.items() if value is not None}
-    if not isinstance(trace, Trace):
-        return load_trace(trace, **reading)
-    if reading:
-        raise UsageError(f"{min(reading)} is for reading a file, and this trace has been read")
-    return trace
-
-
 def accounting(trace: Trace) -> str:
-    reasons = ", ".join(f"{number:,} {reason}" for reason, number in trace.skipped.items())
+    reasons = by_reason(trace.skipped)
     cut = f" ({trace.cut:,} of them unfinished, and cut at the export's end)" if trace.cut else ""
     return f"{trace.rows:,} {trace.format} rows: {len(trace):,} jobs{cut}; skipped: {reasons or 'none'}"
 
@@ -163,7 +153,7 @@ class Outages:
         if covered < nodes:
             notes.append(f"The fault log covers {covered:,} nodes; the cluster's other {nodes - covered:,} never fail.")
         if log.skipped:
-            notes.append(f"Skipped in the fault log: {', '.join(f'{n:,} {why}' for why, n in log.skipped.items())}.")
+            notes.append(f"Skipped in the fault log: {by_reason(log.skipped)}.")
 
         zero, first = passed, log.start.min(initial=np.inf)
         if len(log) and first >= DATED:

@@ -14,7 +14,7 @@ from jaxcluster.workloads.traces.records import find_json, read_records, text_of
 from jaxcluster.workloads.traces.rows import Rows
 from jaxcluster.workloads.traces.source import Source, excerpt, read_source
 from jaxcluster.workloads.traces.table import Table
-from jaxcluster.workloads.traces.types import FaultLog
+from jaxcluster.workloads.traces.types import FaultLog, by_reason
 
 _LAYOUT = Layout("fault log", {"start": "start start_time", "end": "end end_time", "node": "node node_id"}, {})
 _EVENT_KEYS = {"node": "node_id", "time": "event_time", "event": "event_type"}
@@ -45,7 +45,7 @@ def load_faults(path: Location) -> FaultLog:
     skipped = {"malformed": table.broken + int(table.malformed.sum())} | skipped
     skipped = {reason: count for reason, count in skipped.items() if count}
     if skipped and not faults:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
+        counts = by_reason(skipped)
         example = f". The first malformed one is at {table.example()}" if "malformed" in skipped else ""
         raise table.source.error(f"has no usable fault. Its rows: {counts}{example}")
     if not faults:

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from jaxcluster.core.errors import UsageError, argument, look_up
 from jaxcluster.core.files import Location
@@ -86,6 +87,16 @@ def load_trace(
     else:
         jobs = swf.read(source) if format == "swf" else philly.read(source, unit)
     return assemble(jobs, format, unit, keep_unfinished)
+
+
+def as_trace(trace: Location | Trace, **reading: Any) -> Trace:
+    """`reading` are the options of `load_trace`, or None."""
+    reading = {name: value for name, value in reading.items() if value is not None}
+    if not isinstance(trace, Trace):
+        return load_trace(trace, **reading)
+    if reading:
+        raise UsageError(f"{min(reading)} is for reading a file, and this trace has been read")
+    return trace
 
 
 def _choice(kind: str, given: object, choices: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from jaxcluster.workloads.traces.hostlists import MOST_NODES, NodeNames
 from jaxcluster.workloads.traces.loading import column_names
 from jaxcluster.workloads.traces.source import Source, excerpt, read_source
 from jaxcluster.workloads.traces.table import Table
+from jaxcluster.workloads.traces.types import by_reason
 
 MOST_PLACES = 50_000_000  # pairs of a job and one of its nodes
 EXPORT = sacct.EXPORT + ",NodeList"
@@ -98,7 +99,7 @@ def load_node_jobs(path: Location, columns: str | Sequence[str] | None = None) -
         skipped[reason], usable = int((usable & rows).sum()) + table.broken * (reason == "malformed"), usable & ~rows
     skipped = {reason: count for reason, count in skipped.items() if count}
     if not usable.any():
-        rows_in_words = ", ".join(f"{count:,} {reason}" for reason, count in skipped.items()) or "none"
+        rows_in_words = by_reason(skipped) or "none"
         raise source.error(" ".join([f"has no job that ran on a node. Its rows: {rows_in_words}.", *table.remarks()]))
     notes = table.remarks()
     if "user" not in table:

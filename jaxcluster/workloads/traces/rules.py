@@ -13,7 +13,7 @@ from jaxcluster.workloads.traces import doubts
 from jaxcluster.workloads.traces.cells import clean, is_total
 from jaxcluster.workloads.traces.doubts import Doubt
 from jaxcluster.workloads.traces.table import Table
-from jaxcluster.workloads.traces.types import Trace
+from jaxcluster.workloads.traces.types import Trace, by_reason
 
 _STATES = {
     "completed": "COMPLETED PASS SUCCEEDED TERMINATED",
@@ -181,7 +181,7 @@ def _reject_totals(table: Table) -> None:
 def _why_no_job(jobs: Jobs, skipped: Mapping[str, int], keep_unfinished: bool, causes: Sequence[str]) -> str:
     if not skipped:
         return "has no jobs: there are no rows under its header"
-    problem = f"has no usable job. Its rows: {', '.join(f'{count:,} {reason}' for reason, count in skipped.items())}"
+    problem = f"has no usable job. Its rows: {by_reason(skipped)}"
     if "malformed" in skipped:
         problem += f". The first malformed one is at {jobs.table.example()}"
     if "unfinished" in skipped and not keep_unfinished:

@@ -164,6 +164,11 @@ class FaultLog:
         return len(self.node)
 
 
+def by_reason(skipped: Mapping[str, int]) -> str:
+    """The counts of skipped rows, in words."""
+    return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
+
+
 def _numbers(name: str, given: Any) -> np.ndarray:
     try:
         values = np.asarray(given)
