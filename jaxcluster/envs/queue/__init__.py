@@ -1,6 +1,6 @@
 """`Queue-v0`: a batch queue, on synthetic jobs or a real trace, with node faults. docs/queue.md has the rules."""
 
-from jaxcluster.envs.queue.baselines import F1, Easy, FairShare, Fcfs, Sjf
+from jaxcluster.envs.queue.baselines import F1, Easy, FairShare, Fcfs, Reserve, Sjf
 from jaxcluster.envs.queue.types import (
     Backlog,
     Cluster,
@@ -24,6 +24,7 @@ __all__ = [
     "GeneratedParams",
     "Observation",
     "QueueParams",
+    "Reserve",
     "Sjf",
     "TraceLogParams",
     "TraceParams",

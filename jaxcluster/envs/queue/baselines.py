@@ -15,7 +15,7 @@ from jaxcluster.core.settings import Params, option, param
 from jaxcluster.dynamics.arrays import masked_argmin, one_hot, reduce_min, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import dynamics, runs
-from jaxcluster.envs.queue.types import PARTS, Pick, State
+from jaxcluster.envs.queue.types import LONGEST, PARTS, Pick, State
 
 _MAGNITUDE = np.int32(0x7FFFFFFF)
 _Usage = tuple[jax.Array, jax.Array, jax.Array]  # each user's decayed usage and present GPUs, and the time of both
@@ -104,6 +104,24 @@ class Sjf(Estimating):
         return _lowest(state.jobs.estimate, state)
 
 
+class Reserve(Estimating):
+    """The shortest job that fits. A long one must leave some GPUs free for short ones, unless nothing runs.
+
+    Attributes:
+        kept_share: The share of the cluster that a long job must leave free.
+        short_seconds: The longest estimate of a job that may use those GPUs.
+        oracle: Whether the estimates are the true run times. It only changes how tables label the policy.
+    """
+
+    kept_share: float = param(0.0625, "share of the cluster that a long job must leave free", low=0, high=1)
+    short_seconds: float = param(7200.0, "longest estimate of a job that may use those GPUs", low=1, high=LONGEST)
+
+    def pick(self, key: jax.Array, state: State) -> jax.Array:
+        jobs, kept = state.jobs, (state.total.astype(jnp.float32) * self.kept_share).astype(jnp.int32)
+        kept = jnp.where((jobs.estimate <= self.short_seconds) | (state.busy == 0), 0, kept)
+        return _lowest(jnp.where(jobs.size <= state.free - kept, jobs.estimate, NEVER), state)
+
+
 class F1(Estimating):
     """The job with the lowest log10(estimate) x size + `age_weight` x log10(submit time).
 
@@ -153,4 +171,5 @@ def by_name(commit: bool, oracle: bool) -> dict[str, Policy]:
     """Under `commit` the chosen job blocks all others, which leaves nothing to backfill."""
     backfill = {} if commit else {"easy": Easy(oracle=oracle)}
     ranked = {"fairshare": FairShare(), "sjf": Sjf(oracle=oracle), "f1": F1(oracle=oracle)}
-    return {"random": Random(), "fcfs": Fcfs(), **backfill, **ranked}
+    keeping = {} if commit else {"reserve": Reserve(oracle=oracle)}
+    return {"random": Random(), "fcfs": Fcfs(), **backfill, **ranked, **keeping}

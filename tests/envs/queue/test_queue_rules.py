@@ -127,6 +127,18 @@ def test_the_window_holds_the_oldest_job_and_the_shortest_that_do_and_do_not_fit
     assert crowded > 20
 
 
+def test_reserve_starts_the_shortest_job_that_leaves_room_for_short_ones():
+    states, policy = visited()[0], ENV.baselines["reserve"].replace(kept_share=0.25, short_seconds=30.0)
+    picks, held_back = jax.jit(jax.vmap(policy.pick, (None, 0)))(jax.random.key(0), states), 0
+    for index, pick in enumerate(picks.tolist()):
+        size, estimate, free = states.jobs.size[index], states.jobs.estimate[index], states.free[index]
+        fit = [row for row in range(states.arrived[index]) if states.started[index, row] < 0 and size[row] <= free]
+        may = [row for row in fit if estimate[row] <= 30 or size[row] <= free - 2000 or free == 8000]
+        assert pick == min(may, key=estimate.__getitem__, default=-1)
+        held_back += not may
+    assert 20 < held_back < len(picks) - 20
+
+
 def test_true_run_times_are_hidden_where_the_trace_has_limits():
     from jaxcluster.envs.queue import observe
 
@@ -137,7 +149,12 @@ def test_true_run_times_are_hidden_where_the_trace_has_limits():
     jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-5), again, seen)
     assert "oracle" not in ENV.baselines["sjf"].advantage
     told = jaxcluster.make("Queue-v0", trace=TRACE, oracle=True)
-    assert [name for name, policy in told.baselines.items() if "oracle" in policy.advantage] == ["easy", "sjf", "f1"]
+    assert [name for name, policy in told.baselines.items() if "oracle" in policy.advantage] == [
+        "easy",
+        "sjf",
+        "f1",
+        "reserve",
+    ]
     np.testing.assert_array_equal(told.default_params.trace.estimate, TRACE.duration)
 
 
