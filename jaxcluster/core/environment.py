@@ -1,7 +1,7 @@
 """The environment contract."""
 
 import abc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
@@ -171,6 +171,14 @@ class Environment(abc.ABC, Generic[StateT, ObservationT, ActionT, ParamsT]):
         """Where an action is many choices side by side, what each of them earned in a step; None if that is unknown.
 
         A network that values each part is trained on these. `critic_features` is then [features, parts].
+        """
+        return None
+
+    def _playout(self, policy: Policy) -> Callable[..., tuple[StateT, TimeStep[None], jax.Array]] | None:
+        """A quicker way for `evaluate` to play `policy` on a CPU, if there is one, with the same outcome as `step`.
+
+        It takes the policy, the parameters, the step to stop at, and a batch of episodes' keys and states. It gives
+        the states, their flags with the whole return as the reward, and their lengths.
         """
         return None
 

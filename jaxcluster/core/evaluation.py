@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import operator
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ SEED = Declaration(0, "random seed", low=0, high=2**32 - 1, static=True)
 
 _LONG = 2**14  # steps, beyond which an episode is played in stretches
 _STRETCH_SECONDS = 0.5
+# By program. Reading XLA's plan can take longer than playing the episodes.
+_PLANNED_BYTES: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,6 +239,10 @@ def _play_until(
     env: Environment, policy: Any, params: Any, seed: jax.Array, indices: jax.Array, tile: _Tile, end: Any
 ) -> _Tile:
     policy, keys = unbox(policy), _keys(seed, indices)
+    if playout := env._playout(policy):
+        states, last, lengths = playout(policy, params, end, keys, tile.players.state)
+        flags = tile.players.timestep.replace(terminated=last.terminated, truncated=last.truncated)
+        return _Tile(lengths.max(), tile.players.replace(state=states, timestep=flags), last.reward, lengths)
 
     def unfinished(tile: _Tile) -> jax.Array:
         return (tile.step < end) & ~tile.players.timestep.done.all()
@@ -289,7 +296,10 @@ def _compile(function: Any, *arguments: Any, sharing: int = 1) -> None:
     """Refuses a program whose plan exceeds the memory, if `sharing` devices draw on that. JAX keeps it for the call."""
     progress = _progress()
     progress.compiling = True
-    _require_memory(sharing * compiled_bytes(function.lower(*arguments).compile()))
+    traced = function.trace(*arguments)
+    if traced.jaxpr not in _PLANNED_BYTES:
+        _PLANNED_BYTES[traced.jaxpr] = compiled_bytes(traced.lower().compile())
+    _require_memory(sharing * _PLANNED_BYTES[traced.jaxpr])
     progress.compiling = False
 
 

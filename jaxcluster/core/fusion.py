@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -80,3 +81,24 @@ def with_fusion_barrier(function: Callable[P, T]) -> Callable[P, T]:
         return fusion_barrier(function(*arguments, **named))
 
     return fenced
+
+
+def makes_one_kernel() -> bool:
+    """Whether `as_one_kernel` may be used: on a CPU, and in the versions of JAX on which it has been tried."""
+    return jax.default_backend() == "cpu" and jax.__version_info__ < (0, 13) and not as_on_accelerator.value
+
+
+def as_one_kernel(function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)` as one piece of machine code, in which a small operation costs only its arithmetic.
+
+    XLA aborts the process if that holds a sort, a scatter, a matrix product or a callback, so it is for our own loops.
+    They must close over no traced value. Under `vmap`, the members of the batch take turns.
+    """
+
+    @jax.custom_batching.sequential_vmap
+    def call(*arguments: Any) -> T:
+        # It also aborts on an argument that is not used, so all of them are handed back.
+        results = jax.jit(lambda *arguments: (function(*arguments), arguments))(*arguments)
+        return jax.lax.optimization_barrier(set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"))[0]
+
+    return call(*arguments)

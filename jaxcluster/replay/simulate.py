@@ -97,7 +97,7 @@ class _Simulation:
             running=jax.tree.map(lambda column, filler: _filled(column, layout.runners, filler), running, _NO_RUN),
             arrived=np.int32(len(kept)),
             chosen=np.int32(np.searchsorted(kept, state.chosen) if state.chosen >= 0 else -1),
-        )
+        ).with_waitlist()
         return self.state
 
     def record(self, state: State, outcome: scores.Outcome) -> None:

@@ -2,27 +2,27 @@
 
 import abc
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import Params, option, param
-from jaxcluster.dynamics.arrays import masked_argmin, one_hot, reduce_min, take
+from jaxcluster.dynamics.arrays import one_hot, take
 from jaxcluster.dynamics.outages import NEVER
-from jaxcluster.envs.queue import dynamics, runs
-from jaxcluster.envs.queue.types import LONGEST, PARTS, Pick, State
+from jaxcluster.envs.queue import dynamics, runs, waitlist
+from jaxcluster.envs.queue.types import LONGEST, PARTS, Pick, Queued, State
 
 _MAGNITUDE = np.int32(0x7FFFFFFF)
 _Usage = tuple[jax.Array, jax.Array, jax.Array]  # each user's decayed usage and present GPUs, and the time of both
 
 
-def _candidates(state: State) -> jax.Array:
-    return state.waiting & (state.jobs.size <= state.up)
+def _oldest(state: State) -> jax.Array:
+    return waitlist.oldest(state, lambda jobs: jobs.size <= state.up)
 
 
 def _ordered_integers(floats: jax.Array) -> jax.Array:
@@ -31,11 +31,14 @@ def _ordered_integers(floats: jax.Array) -> jax.Array:
     return jnp.where(bits < 0, -(bits & _MAGNITUDE), bits)
 
 
-def _lowest(keys: jax.Array, state: State) -> jax.Array:
-    """The oldest candidate among those with the lowest key, or -1. Two plain minima are quicker than `argmin`."""
-    keys = _ordered_integers(keys) if keys.dtype == jnp.float32 else keys
-    keys = fusion_barrier(jnp.where(_candidates(state), keys, NEVER))
-    return masked_argmin(0, keys == jnp.minimum(reduce_min(keys), NEVER - 1))
+def _lowest(key: Callable[[Queued], jax.Array], state: State) -> jax.Array:
+    """The oldest job among those with the lowest key, or -1."""
+
+    def as_integers(jobs: Queued) -> jax.Array:
+        keys = key(jobs)
+        return jnp.where(jobs.size <= state.up, _ordered_integers(keys) if keys.dtype == jnp.float32 else keys, NEVER)
+
+    return waitlist.lowest(state, as_integers)
 
 
 class Baseline(Params, Policy[State, Pick]):
@@ -68,15 +71,19 @@ class Random(Rule):
     """Any waiting job, drawn afresh at each decision."""
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        words = jax.vmap(lambda number: jax.random.key_data(fold_in(key, number))[0])(state.jobs.number)
-        return _lowest((words >> 2).astype(jnp.int32), state)
+        def luck(jobs: Queued) -> jax.Array:
+            numbers = take(state.jobs.number, jobs.row)
+            words = jax.vmap(lambda number: jax.random.key_data(fold_in(key, number))[0])(numbers)
+            return (words >> 2).astype(jnp.int32)
+
+        return _lowest(luck, state)
 
 
 class Fcfs(Rule):
     """The oldest job."""
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        return masked_argmin(0, _candidates(state))
+        return _oldest(state)
 
 
 class Easy(Estimating):
@@ -87,10 +94,13 @@ class Easy(Estimating):
     """
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        jobs, head = state.jobs, masked_argmin(0, _candidates(state))
-        ready_in, spare = runs.forecast(state, take(jobs.size, head))
-        harmless = (jobs.estimate <= ready_in) | (jobs.size <= spare) | (state.rows == head)
-        return masked_argmin(0, state.waiting & (jobs.size <= state.free) & harmless)
+        head = _oldest(state)
+        ready_in, spare = runs.forecast(state, take(state.jobs.size, head))
+
+        def may_start(jobs: Queued) -> jax.Array:
+            return (jobs.size <= state.free) & ((jobs.estimate <= ready_in) | (jobs.size <= spare) | (jobs.row == head))
+
+        return waitlist.oldest(state, may_start)
 
 
 class Sjf(Estimating):
@@ -101,7 +111,7 @@ class Sjf(Estimating):
     """
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        return _lowest(state.jobs.estimate, state)
+        return _lowest(lambda jobs: jobs.estimate, state)
 
 
 class Reserve(Estimating):
@@ -117,9 +127,14 @@ class Reserve(Estimating):
     short_seconds: float = param(7200.0, "longest estimate of a job that may use those GPUs", low=1, high=LONGEST)
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        jobs, kept = state.jobs, (state.total.astype(jnp.float32) * self.kept_share).astype(jnp.int32)
-        kept = jnp.where((jobs.estimate <= self.short_seconds) | (state.busy == 0), 0, kept)
-        return _lowest(jnp.where(jobs.size <= state.free - kept, jobs.estimate, NEVER), state)
+        kept = (state.total.astype(jnp.float32) * self.kept_share).astype(jnp.int32)
+        for_long = state.free - jnp.where(state.busy > 0, kept, 0)
+
+        def length(jobs: Queued) -> jax.Array:
+            room = jnp.where(jobs.estimate <= self.short_seconds, state.free, for_long)
+            return jnp.where(jobs.size <= room, jobs.estimate, NEVER)
+
+        return waitlist.lowest(state, length)
 
 
 class F1(Estimating):
@@ -133,13 +148,16 @@ class F1(Estimating):
     age_weight: float = param(870.0, "weight of the submit time's logarithm", low=0, high=10**9)
 
     def pick(self, key: jax.Array, state: State) -> jax.Array:
-        jobs = state.jobs
         # Less the logarithm of the present, which all share. That keeps the digits that tell neighbours apart.
         present = jnp.maximum(state.origin + state.now, 1)
-        age = jnp.clip((state.now - jobs.submit).astype(jnp.float32), 0, present - 1)
-        earliness = jnp.log1p(-jnp.minimum(age / present, 1 - 2.0**-24))
-        area = jnp.log(jobs.estimate.astype(jnp.float32)) * (jobs.size.astype(jnp.float32) / PARTS)
-        return _lowest(area + self.age_weight * earliness, state)
+
+        def score(jobs: Queued) -> jax.Array:
+            age = jnp.clip((state.now - jobs.submit).astype(jnp.float32), 0, present - 1)
+            earliness = jnp.log1p(-jnp.minimum(age / present, 1 - 2.0**-24))
+            area = jnp.log(jobs.estimate.astype(jnp.float32)) * (jobs.size.astype(jnp.float32) / PARTS)
+            return area + self.age_weight * earliness
+
+        return _lowest(score, state)
 
 
 class FairShare(Baseline):
@@ -159,12 +177,15 @@ class FairShare(Baseline):
         usage, held, before = memory
         jobs, running, users = state.jobs, state.running, state.layout.users
         usage -= (held - usage) * jnp.expm1((before - state.now).astype(jnp.float32) * math.log(2) / self.half_life)
-        pick = _lowest(take(usage, jobs.user), state)
+        pick = _lowest(lambda queued: take(usage, take(jobs.user, queued.row)), state)
         # What each user holds until the next call: jobs start at the beginning of a step and stop at its end.
         chosen, starts = dynamics.choice(state, pick)
         new = jnp.where(one_hot(take(jobs.user, chosen), users) & starts, take(jobs.size, chosen), 0)
         held = new.at[take(jobs.user, running.row)].add(running.size, mode="promise_in_bounds")
         return (usage, held.astype(jnp.float32), state.now), Pick(pick)
+
+
+RULES = (Random, Fcfs, Easy, Sjf, Reserve, F1)
 
 
 def by_name(commit: bool, oracle: bool) -> dict[str, Policy]:

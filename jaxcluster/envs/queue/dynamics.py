@@ -1,15 +1,17 @@
 """One step: at most one start, then arrivals, then at most one end or fault, unless a choice comes first."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, reduce_min, row, take
+from jaxcluster.dynamics.arrays import row, take
 from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
-from jaxcluster.envs.queue import faults, runs, scores
-from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, QueueParams, Setbacks, State
+from jaxcluster.envs.queue import blocks, faults, runs, scores, waitlist
+from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, Queued, QueueParams, Setbacks, State
 
 
 def begin(
@@ -29,6 +31,7 @@ def begin(
         jobs=jobs,
         started=zeros - 1,
         setbacks=Setbacks(zeros, zeros, zeros, zeros),
+        queued=Queued.of(jobs, jnp.arange(len(zeros), dtype=jnp.int32)),
         running=runs.nothing(layout.runners),
         checkpoints=Checkpoints(
             *map(jnp.int32, (params.checkpoint_interval, params.checkpoint_cost, params.restart_cost))
@@ -39,6 +42,7 @@ def begin(
         now=zero,
         origin=jnp.float32(origin),
         arrived=zero,
+        front=zero,
         next_submit=jobs.submit[0],
         next_end=jnp.int32(NEVER),
         smallest=jnp.int32(NEVER),
@@ -60,54 +64,58 @@ def choice(state: State, pick: jax.Array) -> tuple[jax.Array, jax.Array]:
     return chosen, (chosen >= 0) & (take(state.jobs.size, chosen) <= state.free)
 
 
-def _with_smallest(state: State) -> State:
-    return state.replace(smallest=reduce_min(jnp.where(state.waiting, state.jobs.size, NEVER)))
-
-
 def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.Array]:
     """Also the row that started, or -1."""
     chosen, starts = choice(state, jnp.where(live, pick, -1))
     starts &= live
     job, setbacks = row((state.jobs, state.setbacks), chosen)
     end = state.now + runs.seconds_needed(job.duration - setbacks.saved, setbacks.count > 0, state.checkpoints)
-    slot = masked_argmin(0, state.running.size == 0)
-    run = select(starts, (chosen, slot, job.size, end), (-1, -1, 0, NEVER))
-    at, slot, size, end, due = fusion_barrier((*run, state.now + job.estimate))
+    run = select(starts, (chosen, job.size, end), (-1, 0, NEVER))
+    at, size, end, due = fusion_barrier((*run, state.now + job.estimate))
     state = state.replace(
-        started=jnp.where(one_hot(at, len(state.started)), state.now, state.started),
-        running=runs.add(state.running, slot, at, size, end, due),
+        started=blocks.write(state.started, at, state.now),
+        running=runs.add(state.running, at, size, end, due),
         next_end=jnp.minimum(state.next_end, end),
         free=state.free - size,
         busy=state.busy + (at >= 0),
-        chosen=jnp.where(starts, -1, chosen) if state.layout.commit else state.chosen,
+        chosen=jnp.where(at >= 0, -1, chosen) if state.layout.commit else state.chosen,
     )
-    return _with_smallest(state), at
+    return waitlist.remove(state, at), at
 
 
 def _arrive(state: State, until: jax.Array, rows: int) -> State:
     """The arrivals up to a time, among the first `rows`, or up to the first after which there is a choice to make."""
-    jobs = state.jobs
-    room = jnp.where(state.chosen < 0, state.up, 0) if state.layout.commit else state.free
-    opens = masked_argmin(0, (state.rows >= state.arrived) & (jobs.size <= room))
-    last = jnp.where(state.smallest <= room, state.arrived, jnp.where(opens < 0, rows, opens))
-    due = count(jobs.submit <= fusion_barrier(jnp.minimum(until, take(jobs.submit, last))))
-    arrived = fusion_barrier(jnp.clip(jnp.minimum(due, last + 1) if state.layout.commit else due, state.arrived, rows))
-    state = state.replace(
-        now=jnp.where(arrived > state.arrived, take(jobs.submit, arrived - 1), state.now),
+    submit, commit = state.queued.submit, state.layout.commit
+    room = jnp.where(state.chosen < 0, state.up, 0) if commit else state.free
+
+    def admit(so_far: Any, jobs: Queued, places: jax.Array) -> tuple[Any, jax.Array]:
+        last, smallest, arrived = so_far
+        last = jnp.minimum(last, *blocks.reduce(jobs.size <= room, [places]))
+        last, until_then = fusion_barrier((last, jnp.minimum(until, take(state.jobs.submit, last))))
+        comes = (jobs.submit <= until_then) & (places < rows) & (places <= last if commit else True)
+        least, minus_end = blocks.reduce(comes, [jobs.size, -1 - places])
+        arrived = jnp.maximum(arrived, -minus_end)
+        return (last, jnp.minimum(smallest, least), arrived), arrived + 1
+
+    start = jnp.where(state.smallest <= room, state.arrived, NEVER), state.smallest, state.arrived
+    _, smallest, arrived = blocks.fold(state.queued, state.arrived, admit, start, state.next_submit <= until)
+    return state.replace(
+        now=jnp.where(arrived > state.arrived, take(submit, arrived - 1), state.now),
         arrived=arrived,
-        next_submit=jnp.where(arrived < len(state.started), take(jobs.submit, arrived), NEVER),
+        next_submit=jnp.where(arrived < len(submit), take(submit, arrived), NEVER),
+        smallest=smallest,
     )
-    return _with_smallest(state)
 
 
 def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
     """Also the row that finished, or -1."""
-    slot = masked_argmin(0, state.running.end == state.next_end)
+    slot, next_end = runs.first_to_end(state.running, state.next_end)
     run = row(state.running, slot)
-    slot, at, size, due = fusion_barrier((*select(ends, (slot, run.row, run.size), (-1, -1, 0)), run.due))
+    ended = select(ends, (slot, run.row, run.size, next_end), (-1, -1, 0, state.next_end))
+    slot, at, size, next_end, due = fusion_barrier((*ended, run.due))
     running = runs.remove(state.running, slot, size, due)
     counts = {"unfinished": state.unfinished - (slot >= 0), "busy": state.busy - (slot >= 0)}
-    return state.replace(running=running, next_end=reduce_min(running.end), free=state.free + size, **counts), at
+    return state.replace(running=running, next_end=next_end, free=state.free + size, **counts), at
 
 
 def _next_change(state: State) -> jax.Array:
@@ -133,14 +141,10 @@ def _advance_clock(state: State, change: jax.Array, goes_on: jax.Array) -> tuple
     return state.replace(now=now, arrived=arrived), ends, strikes
 
 
-def transition(
-    state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int
-) -> tuple[State, dict[str, jax.Array]]:
-    """The next state, and the step's costs summed over jobs. Nothing changes unless it is `live`.
-
-    Events at one instant come in the order: arrivals, ends, faults and repairs. Only the first `rows` jobs can arrive.
-    """
-    before = state.now
+def until_outage(
+    state: State, pick: jax.Array, live: jax.Array, rows: int
+) -> tuple[State, jax.Array, jax.Array, jax.Array]:
+    """A step, but for its fault or repair. Also the rows that started and finished, and whether one of those is due."""
     state, started = _start(state, pick, live)
     goes_on, change = live & ~((started >= 0) & _asks(state)), _next_change(state)
 
@@ -150,11 +154,27 @@ def transition(
 
     state, ends, strikes = _advance_clock(state, change, goes_on)
     state, finished = _finish(state.replace(t=state.t + live), ends)
+    return state, started, finished, strikes
+
+
+def with_decision(state: State, live: ArrayLike) -> State:
+    return state.replace(decision=jnp.where(live, _asks(state) & ~state.out_of_time, state.decision))
+
+
+def transition(
+    state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int
+) -> tuple[State, dict[str, jax.Array]]:
+    """The next state, and the step's costs summed over jobs. Nothing changes unless it is `live`.
+
+    Events at one instant come in the order: arrivals, ends, faults and repairs. Only the first `rows` jobs can arrive.
+    """
+    before = state.now
+    state, started, finished, strikes = until_outage(state, pick, live, rows)
     wait, slowdown = scores.accrued(state, before, finished)
     if state.outages is not None:
         state, setback = faults.happen(state, strikes, params)
         slowdown += setback
 
-    state = state.replace(decision=jnp.where(live, _asks(state) & ~state.out_of_time, state.decision))
     started, finished = (jnp.where(at >= 0, take(state.jobs.number, at), -1) for at in (started, finished))
-    return state, {"wait_cost": wait, "slowdown_cost": slowdown, "started": started, "finished": finished}
+    info = {"wait_cost": wait, "slowdown_cost": slowdown, "started": started, "finished": finished}
+    return with_decision(state, live), info

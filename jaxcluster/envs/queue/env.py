@@ -1,7 +1,7 @@
 """`Queue-v0` as an environment."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import chex
@@ -14,7 +14,7 @@ from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError, checking_shapes
 from jaxcluster.core.files import Location
 from jaxcluster.core.frozen import normalize_fields
-from jaxcluster.core.fusion import by_platform
+from jaxcluster.core.fusion import by_platform, makes_one_kernel
 from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
@@ -22,7 +22,7 @@ from jaxcluster.core.spaces import Discrete, Tree
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, foldable, take
 from jaxcluster.dynamics.loops import if_any, only_if
-from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, scores, types, workload
+from jaxcluster.envs.queue import baselines, dynamics, faults, generator, observe, playout, scores, types, workload
 from jaxcluster.envs.queue.setup import JobSource, Setup
 from jaxcluster.envs.queue.types import PARTS, AnyParams, Jobs, Layout, Observation, Pick, State, Traced
 from jaxcluster.workloads import FaultLog, Trace
@@ -166,7 +166,8 @@ class QueueEnv(Environment[State, Observation, ArrayLike | Pick, AnyParams]):
         integer, live, before = self.action_space.coerce(number), ~self._over(state), state.now
         pick, illegal = (integer, integer != number) if isinstance(action, Pick) else observe.decode(state, integer)
         state, info = dynamics.transition(state, pick, live, params, self.num_jobs)
-        state, cut_off = observe.fill_window(state), self._cut_off(state)
+        state = observe.fill_window(state)
+        cut_off = self._cut_off(state)
         due, nothing = live & cut_off, (jnp.float32(0), jnp.float32(0))
         wait, slowdown = if_any(due, lambda old: select(due, scores.charge(state), old), nothing)
         info |= {"wait_cost": info["wait_cost"] + wait, "slowdown_cost": info["slowdown_cost"] + slowdown}
@@ -174,6 +175,19 @@ class QueueEnv(Environment[State, Observation, ArrayLike | Pick, AnyParams]):
         elapsed = (state.now - before).astype(jnp.float32) * params.load / self._setup.source.mean_gap
         ended, reward = state.terminated, -info[_COSTS[self.objective]]
         return state, TimeStep(observe.observe(state), reward, ended, cut_off, info, elapsed, state.decision)
+
+    def _playout(self, policy: Policy) -> Callable[..., tuple[State, TimeStep[None], jax.Array]] | None:
+        def result(state: State) -> TimeStep[None]:
+            metrics, cut_off = self.metrics(state), self._cut_off(state)
+            cost = metrics["wait"] / scores.HOUR if self.objective == "wait" else metrics["bounded_slowdown"]
+            return TimeStep(None, -cost, state.terminated, cut_off)
+
+        def play(*arguments: Any) -> tuple[State, TimeStep[None], jax.Array]:
+            states = playout.play(self._over, *arguments)
+            return states, jax.vmap(result)(states), states.t
+
+        ours = type(self) is QueueEnv and type(policy) in baselines.RULES  # a subclass may do what one kernel cannot
+        return play if ours and makes_one_kernel() else None
 
     def _over(self, state: State) -> jax.Array:
         return state.terminated | state.out_of_time | (state.t >= self.max_steps)

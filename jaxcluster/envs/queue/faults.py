@@ -5,16 +5,27 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxcluster.core.fusion import by_platform
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.keys import Stream, between, fold_in
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import count, masked_argmin, one_hot, put, reduce_min, reduce_sum, row, set_at
+from jaxcluster.dynamics.arrays import (
+    count,
+    masked_argmin,
+    one_hot,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    row,
+    running_count,
+    set_at,
+)
 from jaxcluster.dynamics.loops import repeat
-from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
-from jaxcluster.envs.queue import runs, scores
+from jaxcluster.dynamics.outages import Logged, Modelled
+from jaxcluster.envs.queue import blocks, runs, scores, waitlist
 from jaxcluster.envs.queue.types import Jobs, LoggedFaults, ModelledFaults, QueueParams, Setbacks, State
 
-_CHANGING = ("started", "setbacks", "running", "outages", "up", "free", "busy", "next_end", "smallest", "faults")
+_TABLES = ("started", "setbacks", "queued", "running", "outages")
+_CHANGING = (*_TABLES, "front", "up", "free", "busy", "next_end", "smallest", "faults")
 _Carry = tuple[jax.Array, dict[str, Any], jax.Array]  # what is still to do, those fields, and the slowdown so far
 
 
@@ -29,10 +40,24 @@ def begin(
     return Modelled.begin(key, sizes, params.fault_multiplier), jnp.int32(0)
 
 
+def _packed_by_size(sizes: jax.Array) -> jax.Array:
+    """Where each job ends if they are laid out from the largest down, without a sort. There are few distinct sizes."""
+
+    def lay_out(so_far: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        left, ends = so_far
+        size = reduce_max(left)
+        these = (left == size) & (size > 0)
+        return jnp.where(these, 0, left), jnp.where(these, reduce_max(ends) + size * running_count(these), ends)
+
+    return repeat(lambda so_far: reduce_max(so_far[0]) > 0, lay_out, (sizes, jnp.zeros_like(sizes)))[1]
+
+
 def _victims(state: State, lost: jax.Array, uniform: jax.Array) -> jax.Array:
     """bool[runners]: the jobs on a random working node, if all were packed onto the nodes from the largest down."""
     sizes, node = state.running.size, state.layout.node_size
-    ends = runs.sums_in_order(sizes, jnp.argsort(-sizes))
+    ends = by_platform(
+        sizes, cpu=_packed_by_size, accelerator=lambda sizes: runs.sums_in_order(sizes, jnp.argsort(-sizes))
+    )
     first = jnp.minimum(node * between(0, (state.up - 1) // node, uniform), state.up - lost)
     return (lost > 0) & (sizes > 0) & (ends > first) & (ends - sizes < first + lost)
 
@@ -51,23 +76,23 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
     run = row(state.running, slot)
     size, at = jnp.where(slot >= 0, run.size, 0), jnp.where(slot >= 0, run.row, -1)
     after, added = _interrupted(state, *row((state.jobs, state.setbacks, state.started), at))
-    running = runs.remove(state.running, slot, size, run.due)
+    at, size, due, after, added = fusion_barrier((at, size, run.due, after, added))
+    running = runs.remove(state.running, slot, size, due)
     state = state.replace(
-        started=put(state.started, at, jnp.int32(-1)),
-        setbacks=put(state.setbacks, at, after),
+        started=blocks.write(state.started, at, jnp.int32(-1)),
+        setbacks=blocks.write(state.setbacks, at, after),
         running=running,
         next_end=reduce_min(running.end),
         free=state.free + size,
         busy=state.busy - (slot >= 0),
-        smallest=jnp.where(slot >= 0, jnp.minimum(state.smallest, size), state.smallest),
     )
-    return state, jnp.where(slot >= 0, added, 0)
+    return waitlist.give_back(state, at[None]), jnp.where(slot >= 0, added, 0)
 
 
 def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
     """`_requeue` for every slot that is `hit`, at once."""
-    sizes = state.running.size
-    lost = set_at(jnp.zeros(len(state.started), bool), jnp.where(hit, state.running.row, -1), True)
+    sizes, rows = state.running.size, jnp.where(hit, state.running.row, -1)
+    lost = set_at(jnp.zeros(len(state.started), bool), rows, True)
     after, added = _interrupted(state, state.jobs, state.setbacks, state.started)
     running = runs.remove_all(state.running, hit)
     state = state.replace(
@@ -77,9 +102,8 @@ def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
         next_end=reduce_min(running.end),
         free=state.free + reduce_sum(jnp.where(hit, sizes, 0)),
         busy=state.busy - count(hit),
-        smallest=jnp.minimum(state.smallest, reduce_min(jnp.where(hit, sizes, NEVER))),
     )
-    return state, reduce_sum(jnp.where(lost, added, 0))
+    return waitlist.give_back(state, rows), reduce_sum(jnp.where(lost, added, 0))
 
 
 def _strike(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.core.fusion import by_platform
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.keys import Stream
 from jaxcluster.dynamics.arrays import count, take
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs
@@ -56,7 +56,7 @@ def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
 
     # Batches are a Poisson process on a clock, counted in weeks, that runs quickly in busy hours.
     leads = (stream.uniform(jobs) < 1 / _BATCH) & (number > 0)
-    gaps = jnp.where(leads, -jnp.log1p(-stream.uniform(jobs)), 0) * (_BATCH * mean_gap(total) / _WEEK) / load
+    gaps = jnp.where(leads, -jnp.log1p(-stream.uniform(jobs)), 0) * (_BATCH * mean_gap(total) / _WEEK / load)
     weeks, within = jnp.divmod(stream.uniform() + jnp.cumsum(gaps), 1)
     seconds = by_platform(within, cpu=lambda due: jnp.interp(due, _DUE_BY_HOUR, _HOURS), accelerator=_time_of_week)
     submit = jnp.minimum(weeks, HORIZON // _WEEK + 2).astype(jnp.int32) * _WEEK + seconds.astype(jnp.int32)
@@ -64,6 +64,7 @@ def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
     submit = jax.lax.cummax(take(submit, leader))  # rounding in the sum must not split a batch, or turn time back
 
     user = take((USERS * stream.uniform(jobs) ** 2).astype(jnp.int32), leader)
+    submit, duration = fusion_barrier((submit, duration))  # a state's two copies of them must round alike
     return Jobs(number, submit - submit[0], duration, duration, take(_sizes(total), kind), user)
 
 

@@ -6,11 +6,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
-from jaxcluster.dynamics.arrays import count, masked_argmin, reduce_min, reduce_sum, row, take
+from jaxcluster.dynamics.arrays import (
+    as_sortable,
+    count,
+    masked_argmin,
+    padded,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    row,
+    take,
+)
 from jaxcluster.dynamics.outages import NEVER
-from jaxcluster.envs.queue import runs
+from jaxcluster.envs.queue import blocks, runs, waitlist
 from jaxcluster.envs.queue.types import (
     HORIZON,
     LONGEST,
@@ -21,25 +31,62 @@ from jaxcluster.envs.queue.types import (
     Backlog,
     Cluster,
     Observation,
+    Queued,
     State,
     Window,
 )
 
+_WIDEST_MERGED = 64  # of a window. A merge compares all pairs
+_BITS_OF_ONE, _BLOCKED = 0x3F800000, 2**28  # less the first, the bits of any estimate as a float32 are below the second
 
-def fill_window(state: State) -> State:
-    """The oldest job, then the shortest that fit, then the shortest that do not. Each kind has half the places at
-    least, and takes those that the other leaves."""
+
+def _fitting_shown(fitting: jax.Array, blocked: jax.Array, places: int) -> jax.Array:
+    """Each kind has half the places at least, and takes those that the other leaves."""
+    return jnp.minimum(fitting, places - jnp.minimum(blocked, places // 2))
+
+
+def _shortest_of_all_rows(state: State, oldest: jax.Array) -> jax.Array:
     jobs, places = state.jobs, state.layout.window - 1
-    oldest = masked_argmin(0, state.waiting & (jobs.size <= state.up))
     rest, fits = state.waiting & (state.rows != oldest), jobs.size <= state.free
     kinds, brevity = (rest & fits, rest & ~fits), -jobs.estimate.astype(jnp.float32)
     # One call for each kind: with a third axis, a CPU would sort the whole table.
     shortest = [jax.lax.top_k(jnp.where(kind, brevity, -jnp.inf), min(places, len(fits)))[1] for kind in kinds]
     fitting, blocked = map(count, kinds)
-    fitting = jnp.minimum(fitting, places - jnp.minimum(blocked, places // 2))
-    place = jnp.arange(places, dtype=jnp.int32)
+    fitting, place = _fitting_shown(fitting, blocked, places), jnp.arange(places, dtype=jnp.int32)
     rows = jnp.where(place < fitting, take(shortest[0], place), take(shortest[1], place - fitting))
-    return state.replace(window=fusion_barrier(jnp.append(oldest, jnp.where(place < fitting + blocked, rows, -1))))
+    return jnp.where(place < fitting + blocked, rows, -1)
+
+
+def _shortest_by_blocks(state: State, oldest: jax.Array) -> jax.Array:
+    """The same, by merging each block into the window. A job that has lost its place could never regain one."""
+    places = state.layout.window - 1
+
+    def merge(shown: Any, jobs: Queued, waiting: jax.Array) -> tuple[jax.Array, jax.Array]:
+        keys = as_sortable(jobs.estimate.astype(jnp.float32)) - _BITS_OF_ONE + _BLOCKED * (jobs.size > state.free)
+        keys = jnp.where(waiting & (jobs.row != oldest), keys, 2 * _BLOCKED)
+        spare = padded(places) - places
+        keys, rows = fusion_barrier(
+            (
+                jnp.concatenate([keys, shown[0], jnp.full(spare, 2 * _BLOCKED, jnp.int32)]),
+                jnp.concatenate([jobs.row, shown[1], jnp.zeros(spare, jnp.int32)]),
+            )
+        )
+        fitting, blocked = blocks.reduce(True, sums=[(keys // _BLOCKED == kind).astype(jnp.int32) for kind in (0, 1)])
+        rank, first = count(keys < keys[:, None] + (rows < rows[:, None])), _fitting_shown(fitting, blocked, places)
+        place = jnp.where(keys < _BLOCKED, jnp.where(rank < first, rank, -1), rank - fitting + first)
+        here = fusion_barrier(jnp.where(keys < 2 * _BLOCKED, place, -1)) == jnp.arange(places, dtype=jnp.int32)[:, None]
+        return reduce_min(jnp.where(here, keys, 2 * _BLOCKED)), reduce_max(jnp.where(here, rows, -1))
+
+    empty = jnp.full(places, 2 * _BLOCKED, jnp.int32), jnp.full(places, -1, jnp.int32)
+    return waitlist.fold(state, merge, empty)[1]
+
+
+def fill_window(state: State) -> State:
+    """The oldest job, then the shortest that fit, then the shortest that do not."""
+    oldest = waitlist.oldest(state, lambda jobs: jobs.size <= state.up)
+    on_cpu = _shortest_by_blocks if state.layout.window <= _WIDEST_MERGED else _shortest_of_all_rows
+    others = by_platform(state, oldest, cpu=on_cpu, accelerator=_shortest_of_all_rows)
+    return state.replace(window=fusion_barrier(jnp.append(oldest, others)))
 
 
 def legal(state: State) -> jax.Array:
@@ -61,6 +108,11 @@ def _gpus(parts: jax.Array) -> jax.Array:
     return parts.astype(jnp.float32) / PARTS
 
 
+def _backlog_terms(jobs: Queued) -> tuple[list[jax.Array], list[jax.Array]]:
+    sizes, estimates = _gpus(jobs.size), jobs.estimate.astype(jnp.float32)
+    return [], [sizes, sizes * estimates, 1 / jnp.maximum(estimates, SHORT)]
+
+
 def observe(state: State) -> Observation:
     present, job, running = state.window >= 0, row(state.jobs, state.window), state.running
     places, probes = len(present), jnp.maximum(state.total // np.array(SHARES, np.int32), 1)
@@ -78,13 +130,7 @@ def observe(state: State) -> Observation:
         ready_in=ready_in[places:],
         spare=spare[places:],
     )
-    sizes, estimates = jnp.where(state.waiting, _gpus(state.jobs.size), 0), state.jobs.estimate.astype(jnp.float32)
-    queue = Backlog(
-        jobs=count(state.waiting),
-        size=reduce_sum(sizes),
-        work=reduce_sum(sizes * estimates),
-        urgency=reduce_sum(jnp.where(state.waiting, 1 / jnp.maximum(estimates, SHORT), 0)),
-    )
+    queue = Backlog(state.arrived - state.front, *waitlist.survey(state, _backlog_terms))
     window = jax.tree.map(lambda column: jnp.where(present, column, jnp.zeros_like(column)), window)
     upcoming = state.unfinished - queue.jobs - cluster.running
     return Observation(window, cluster, queue, state.now, upcoming, legal(state))

@@ -2,10 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import one_hot, reduce_min, reduce_sum
+from jaxcluster.dynamics.arrays import put, reduce_min, reduce_sum
 from jaxcluster.dynamics.outages import NEVER
+from jaxcluster.envs.queue import blocks
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
 
 
@@ -33,23 +35,32 @@ def latest(state: State) -> jax.Array:
     return jnp.where(state.started >= 0, jnp.minimum(needed, state.now - state.started), 0)
 
 
-def add(running: Running, slot: jax.Array, row: jax.Array, size: jax.Array, end: jax.Array, due: jax.Array) -> Running:
-    """With a slot of -1, `size` must be 0, and nothing changes."""
-    freed = size + reduce_sum(jnp.where(running.due <= due, running.size, 0))
+def _slots(running: Running) -> jax.Array:
+    return jnp.arange(len(running.row), dtype=jnp.int32)
+
+
+def add(running: Running, row: jax.Array, size: jax.Array, end: jax.Array, due: jax.Array) -> Running:
+    """Into the first free slot. With a row of -1, `size` must be 0, and nothing changes."""
+    empty, earlier = (
+        jnp.where(running.size == 0, _slots(running), NEVER),
+        jnp.where(running.due <= due, running.size, 0),
+    )
+    slot, freed = blocks.reduce(True, [empty], [earlier])
     others = running.replace(freed=running.freed + jnp.where(running.due >= due, size, 0))
-    here = one_hot(slot, len(running.row))
-    return jax.tree.map(lambda new, old: jnp.where(here, new, old), Running(row, size, end, due, freed), others)
+    return put(others, jnp.where(row >= 0, slot, -1), Running(row, size, end, due, size + freed))
+
+
+def first_to_end(running: Running, end: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The first slot with the earliest `end`, and the earliest end of the others."""
+    (slot,) = blocks.reduce(running.end == end, [_slots(running)])
+    return slot, *blocks.reduce(_slots(running) != slot, [running.end])
 
 
 def remove(running: Running, slot: jax.Array, size: jax.Array, due: jax.Array) -> Running:
     """`size` and `due` are the slot's. With a slot of -1, `size` must be 0, and nothing changes."""
-    here = one_hot(slot, len(running.row))
-    return running.replace(
-        size=jnp.where(here, 0, running.size),
-        end=jnp.where(here, NEVER, running.end),
-        due=jnp.where(here, NEVER, running.due),
-        freed=running.freed - jnp.where(running.due >= due, size, 0),
-    )
+    freed = running.freed - jnp.where(running.due >= due, size, 0)
+    sizes, ends, dues = put((running.size, running.end, running.due), slot, (np.int32(0), NEVER, NEVER))
+    return Running(running.row, sizes, ends, dues, freed)
 
 
 def sums_in_order(values: jax.Array, order: jax.Array) -> jax.Array:

@@ -9,8 +9,8 @@ from jaxtyping import Array, Int32
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio, reduce_max, reduce_sum, row, take
 from jaxcluster.dynamics.loops import if_any
-from jaxcluster.envs.queue import runs
-from jaxcluster.envs.queue.types import SHORT, State
+from jaxcluster.envs.queue import runs, waitlist
+from jaxcluster.envs.queue.types import SHORT, Queued, State
 
 HOUR = 3600
 _LATEST = 2**31 - 128  # both int32 and float32 hold it
@@ -36,15 +36,17 @@ def added_slowdown(duration: jax.Array, delay: jax.Array, more: jax.Array) -> ja
 
 def accrued(state: State, before: jax.Array, ended: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The hours waited since `before` and the slowdown added, with that of the row that has just `ended`, if any."""
-    jobs = state.jobs
-    since = jnp.maximum(jobs.submit, before)
-    waited = jnp.where(state.waiting, state.now - since, 0)
-    slowdown = reduce_sum(added_slowdown(jobs.duration, since - jobs.submit, waited))
 
-    job, setbacks, started = row((jobs, state.setbacks, state.started), ended)
+    def terms(jobs: Queued) -> tuple[list[jax.Array], list[jax.Array]]:
+        since = jnp.maximum(jobs.submit, before)
+        waited = state.now - since
+        return [], [waited.astype(jnp.float32), added_slowdown(jobs.duration, since - jobs.submit, waited)]
+
+    wait, slowdown = waitlist.survey(state, terms)
+    job, setbacks, started = row((state.jobs, state.setbacks, state.started), ended)
     overhead = state.now - started - (job.duration - setbacks.saved)
     closing = 1 + added_slowdown(job.duration, started - job.submit - setbacks.saved, overhead)
-    return reduce_sum(waited.astype(jnp.float32)) / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
+    return wait / HOUR, slowdown + jnp.where(ended >= 0, closing, 0)
 
 
 def by_job(state: State) -> Outcome:

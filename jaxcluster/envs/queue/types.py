@@ -5,7 +5,9 @@ Times are whole seconds and sizes are thousandths of a GPU, both in int32, so th
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float32, Int32
 
@@ -39,6 +41,23 @@ class Jobs(struct.PyTreeNode):
     estimate: Int32[AnyArray, " rows"]  # what a scheduler is told of the duration
     size: Int32[AnyArray, " rows"]
     user: Int32[AnyArray, " rows"]
+
+
+class Queued(struct.PyTreeNode):
+    """A job in each place: first those that have started, which are never read, then those that wait, in any order.
+
+    The later jobs are in the places of their own rows. So an arrival moves no job, and a start moves one.
+    """
+
+    row: Int32[AnyArray, " places"]
+    submit: Int32[AnyArray, " places"]
+    duration: Int32[AnyArray, " places"]
+    estimate: Int32[AnyArray, " places"]
+    size: Int32[AnyArray, " places"]
+
+    @classmethod
+    def of(cls, jobs: Jobs, rows: AnyArray) -> "Queued":
+        return cls(rows, jobs.submit, jobs.duration, jobs.estimate, jobs.size)
 
 
 class QueueParams(Params):
@@ -148,6 +167,7 @@ class State(struct.PyTreeNode):
     jobs: Jobs
     started: Int32[AnyArray, " rows"]  # when a job's latest run began; -1 until then, and again after a fault
     setbacks: Setbacks
+    queued: Queued
     running: Running
     checkpoints: Checkpoints
     outages: Modelled | Logged | None
@@ -157,6 +177,7 @@ class State(struct.PyTreeNode):
     now: Int32[Array, ""]  # seconds
     origin: Float32[Array, ""]  # the trace's own time at which our clock shows 0
     arrived: Int32[Array, ""]  # the number of rows whose jobs have arrived
+    front: Int32[Array, ""]  # the waiting jobs have the places of `queued` from here up to `arrived`
     next_submit: Int32[Array, ""]
     next_end: Int32[Array, ""]
     smallest: Int32[Array, ""]  # size of a waiting job, or NEVER
@@ -176,6 +197,12 @@ class State(struct.PyTreeNode):
     @property
     def waiting(self) -> Bool[Array, " rows"]:
         return (self.rows < self.arrived) & (self.started < 0)
+
+    def with_waitlist(self) -> "State":
+        """On the host, with `queued` and `front` worked out from the other fields. It takes a batch too."""
+        order = np.argsort(self.started < 0, -1, stable=True).astype(np.int32)
+        jobs = jax.tree.map(lambda column: np.take_along_axis(column, order, -1), self.jobs)
+        return self.replace(queued=Queued.of(jobs, order), front=np.sum(self.started >= 0, -1, np.int32))
 
     @property
     def terminated(self) -> Bool[Array, ""]:

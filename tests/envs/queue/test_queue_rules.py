@@ -8,6 +8,7 @@ import pytest
 
 import jaxcluster
 from jaxcluster.core.errors import UsageError
+from jaxcluster.core.fusion import makes_one_kernel
 from jaxcluster.core.settings import Params, param
 from jaxcluster.envs.queue import generator
 from jaxcluster.workloads import Trace
@@ -93,6 +94,19 @@ def test_with_faults_the_rewards_add_up_to_the_metrics_and_no_gpu_is_used_twice(
     np.testing.assert_array_equal(states.running.size.sum(2) + states.free, states.up)
     assert states.free.min() >= 0 and states.up.min() < 8000 == states.up.max()
     assert (metrics["goodput"] < 500 / 530 + 0.02).all()
+
+
+def test_evaluate_plays_a_rule_as_the_steps_do():
+    """On a CPU it has a loop of its own. Some of these episodes are cut off, and most lose runs to faults."""
+    env = dataclasses.replace(ENV, max_steps=150)
+    long = env.default_params.trace.replace(duration=env.default_params.trace.duration * 40)
+    params = env.default_params.replace(trace=long, fault_multiplier=150, restart_cost=70)
+    rule, wrapped = env.baselines["random"], jaxcluster.wrappers.Wrapper(env)
+    assert bool(env._playout(rule)) == makes_one_kernel() and not wrapped._playout(rule)
+    quick, stepped = (jaxcluster.evaluate(one, rule, 16, 0, params).columns() for one in (env, wrapped))
+    assert 0 < np.count_nonzero(quick["unfinished_jobs"]) < 16 and quick["restarts"].sum() > 16
+    for name in quick:
+        np.testing.assert_allclose(quick[name], stepped[name], rtol=1e-5, err_msg=name)
 
 
 def test_the_mask_is_true_exactly_where_the_step_accepts():
