@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 EVALUATION_SEED = 31337  # no default was tuned on it
+TUNING_SEED = 777
 RELEASE = "695a805"  # the commit of release 0.1
 
 
