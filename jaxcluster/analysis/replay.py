@@ -18,10 +18,10 @@ from jaxcluster.core.settings import declarations
 from jaxcluster.envs.queue import baselines
 from jaxcluster.envs.queue.types import QueueParams
 from jaxcluster.replay import folder, planning, result, series, summary
+from jaxcluster.replay.engines import simulate
 from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.planning import Cluster
 from jaxcluster.replay.result import ReplayResult
-from jaxcluster.replay.simulate import simulate
 from jaxcluster.replay.window import Moment
 from jaxcluster.workloads import FaultLog, Trace
 from jaxcluster.workloads.traces.loading import as_trace

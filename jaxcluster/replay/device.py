@@ -11,6 +11,7 @@ from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import select, unbox
 from jaxcluster.envs.queue import dynamics, faults, observe, scores
 from jaxcluster.envs.queue.types import Jobs, Layout, Pick, State
+from jaxcluster.replay.draws import CHOICES, FAULTS, key_of
 
 
 def _view(policy: Policy, state: State) -> tuple[State, Any]:
@@ -20,10 +21,6 @@ def _view(policy: Policy, state: State) -> tuple[State, Any]:
     return state, observe.observe(state)
 
 
-def _key(seed: jax.Array, pool: jax.Array, purpose: int) -> jax.Array:
-    return fold_in(fold_in(jax.random.key(seed), pool), purpose)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def begin(layout: Layout, nodes: int, policies: Any, seed: jax.Array, *pools: Any) -> tuple[State, Any]:
     """Each pool's first state, and each policy's memory of them. With no `nodes` there are no faults."""
@@ -31,7 +28,9 @@ def begin(layout: Layout, nodes: int, policies: Any, seed: jax.Array, *pools: An
     def one(jobs: Jobs, count: Any, total: Any, origin: Any, params: Any, number: Any) -> Any:
         outages, down = None, jnp.int32(0)
         if nodes:
-            outages, down = faults.begin(_key(seed, number, 0), total, nodes, layout.node_size, jnp.int32(0), params)
+            outages, down = faults.begin(
+                key_of(seed, number, FAULTS), total, nodes, layout.node_size, jnp.int32(0), params
+            )
         state = dynamics.begin(jobs, count, total, outages, down, origin, params, layout)
         return state, [policy.init(_view(policy, state)[1]) for policy in map(unbox, policies)]
 
@@ -59,7 +58,7 @@ def run(
 
     def decide(policy: Policy, memory: Any, state: State, number: jax.Array) -> tuple[Any, jax.Array]:
         state, view = _view(policy, state)
-        after, action = policy.act(fold_in(_key(seed, number, 1), state.t), memory, view)
+        after, action = policy.act(fold_in(key_of(seed, number, CHOICES), state.t), memory, view)
         pick = action.row if isinstance(action, Pick) else None
         if pick is None:
             pick = observe.decode(observe.fill_window(state) if policy.privileged else state, jnp.int32(action))[0]

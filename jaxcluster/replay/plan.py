@@ -9,6 +9,11 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import plain_values
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs, LoggedFaults, ModelledFaults, QueueParams
+from jaxcluster.workloads.traces.sacctmgr import Qos
+from jaxcluster.workloads.traces.sinfo import Node
+
+DEFAULT_QOS = "normal"
+_NO_LIMITS = Qos()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +21,9 @@ class Setting:
     gpus: Mapping[str | None, int]  # by partition; the one key None takes all jobs
     load: float = 1.0
     fault_multiplier: float = 0.0
+    user_cap: int | None = None
+    max_time: int | None = None
+    nodes: tuple[Node, ...] = ()  # if a list of nodes was given
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +49,24 @@ class Plan:
     window: int = 16
     commit: bool = False
     seed: int = 0
+    qos: Mapping[str, Qos] = dataclasses.field(default_factory=dict)
+    trained_on: np.ndarray | None = None  # the jobs that are left out of the waits, since an agent has seen them
+
+    @property
+    def scored(self) -> np.ndarray:
+        return np.ones(len(self.source.trace), bool) if self.trained_on is None else ~self.trained_on
+
+    def qos_of(self, name: str) -> tuple[str, Qos]:
+        name = name.lower() or (next(iter(self.qos)) if len(self.qos) == 1 else DEFAULT_QOS)
+        return name, self.qos.get(name, _NO_LIMITS)
+
+    def nodes_of(self, setting: Setting) -> tuple[Node, ...]:
+        """With no list of them, all are of one size, but for a smaller last one in each partition."""
+        return setting.nodes or tuple(
+            Node(min(self.gpus_per_node, gpus - first), frozenset([] if name is None else [name]))
+            for name, gpus in setting.gpus.items()
+            for first in range(0, gpus, self.gpus_per_node)
+        )
 
     def submit(self, setting: Setting) -> np.ndarray:
         """Each job's time of arrival."""

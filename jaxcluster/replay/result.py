@@ -12,7 +12,7 @@ from jaxtyping import Float, Int, Shaped
 from jaxcluster.core.tables import Shown, Table
 from jaxcluster.replay import summary, tables
 from jaxcluster.replay.plan import Plan, Setting
-from jaxcluster.replay.simulate import Schedule
+from jaxcluster.replay.schedule import Schedule
 
 __all__ = ["Demand", "Group", "PolicyResult", "Recorded", "ReplayedJobs", "SettingResult", "Spread"]
 

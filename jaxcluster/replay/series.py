@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxcluster.envs.queue.types import PARTS
 from jaxcluster.replay.plan import Plan
-from jaxcluster.replay.simulate import UNFINISHED, Schedule
+from jaxcluster.replay.schedule import UNFINISHED, Schedule
 
 QUANTILES, PERIODS = 201, 100
 

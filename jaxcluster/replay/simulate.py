@@ -7,13 +7,12 @@ to the backlog, and not to the trace's length.
 import dataclasses
 import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxcluster.core import machine
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.trees import box
 from jaxcluster.dynamics.arrays import foldable
@@ -22,31 +21,13 @@ from jaxcluster.envs.queue import scores, workload
 from jaxcluster.envs.queue.types import PARTS, Jobs, Layout, Running, State
 from jaxcluster.replay import device
 from jaxcluster.replay.plan import Plan, Pool, nodes
-
-STATUSES = ("finished", "unfinished", "too_large", "other_partition")
-FINISHED, UNFINISHED, TOO_LARGE, OTHER_PARTITION = range(4)
+from jaxcluster.replay.schedule import FINISHED, TOO_LARGE, UNFINISHED, Progress, Schedule, quietly
 
 # A table has a row for each slot of a running job, and a queue. Each size is compiled for, so sizes are far apart.
 _SHORTEST_QUEUE, _GROWTH = 512, 4
 _VISIT_SECONDS, _FIRST_STEPS, _MOST_STEPS = 0.5, 256, 2**24  # of one call to the device
 _NO_JOB = Jobs(number=-1, submit=NEVER, duration=1, estimate=1, size=1, user=0)
 _NO_RUN = Running(row=0, size=0, end=NEVER, due=NEVER, freed=0)
-
-
-@dataclasses.dataclass
-class Schedule:
-    """What became of each job of the trace, under one policy and setting. Times are in seconds."""
-
-    status: np.ndarray  # an index into STATUSES
-    start: np.ndarray  # the first one, or -1
-    wait: np.ndarray  # in the queue, before all its runs
-    held: np.ndarray  # on GPUs, in all its runs
-    restarts: np.ndarray
-    faults: int = 0
-
-    @classmethod
-    def blank(cls, jobs: int) -> "Schedule":
-        return cls(np.full(jobs, OTHER_PARTITION, np.int8), np.full(jobs, -1, np.int32), *np.zeros((3, jobs), np.int32))
 
 
 def _filled(column: np.ndarray, length: int, filler: Any) -> np.ndarray:
@@ -127,12 +108,9 @@ def _likely_running(pool: Pool) -> int:
     return 1 + min(unqueued * 5 // 4 + 32, workload.most_running(jobs.size, pool.total, len(jobs.size)))
 
 
-def simulate(
-    plan: Plan, policies: Sequence[Policy], progress: Callable[[float, int], None] = lambda share, backlog: None
-) -> list[list[Schedule]]:
+def simulate(plan: Plan, policies: Sequence[Policy], progress: Progress = quietly) -> list[list[Schedule]]:
     """A schedule for each policy and setting. `progress` gets the finished share, and the largest backlog."""
-    count, played = len(plan.source.trace), len(policies) * len(plan.settings)
-    machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
+    count = len(plan.source.trace)
     pools, boxed, seed = plan.pools(), jax.device_put([box(policy) for policy in policies]), np.uint32(plan.seed)
     schedules = [[Schedule.blank(count) for _ in plan.settings] for _ in policies]
     runners = foldable(max(map(_likely_running, pools)))

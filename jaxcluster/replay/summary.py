@@ -10,7 +10,7 @@ from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import PARTS, SHORT
 from jaxcluster.replay import window
 from jaxcluster.replay.plan import Plan, Pool, Setting, gpus_text
-from jaxcluster.replay.simulate import FINISHED, OTHER_PARTITION, STATUSES, TOO_LARGE, UNFINISHED, Schedule
+from jaxcluster.replay.schedule import FINISHED, OTHER_PARTITION, STATUSES, TOO_LARGE, UNFINISHED, Schedule
 
 JOB_COLUMNS = (
     *("gpus", "load", "fault_multiplier", "policy", "id", "user", "partition", "size", "duration", "recorded_wait"),

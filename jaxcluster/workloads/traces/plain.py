@@ -22,6 +22,8 @@ LAYOUT = Layout(
         "state": "state outcome",
         "eligible": "eligible",
         "cpus": "cpus",
+        "qos": "qos",
+        "nodes": "num_nodes",
     },
     synonyms={
         "submit": "submit_time submitted submitted_time submitted_at submission_time arrival arrival_time arrive_time",
@@ -61,5 +63,8 @@ def read(source: Source, header: Header, unit: str) -> Jobs:
     limit = limits(table, table.seconds)
     advice = {"never_started": _NO_STARTS} if unset.any() else {}
     return Jobs(
-        table, submit, start, duration, size, state, reasons, limit, advice=advice, eligible=times.get("eligible")
+        *(table, submit, start, duration, size, state, reasons, limit),
+        advice=advice,
+        eligible=times.get("eligible"),
+        nodes=table.numbers("nodes", needed=False) if "nodes" in table else None,
     )

@@ -13,6 +13,7 @@ from jaxcluster.workloads.traces.table import Table
 
 _AMOUNT = re.compile(r"\d{1,9}(\.\d+)?")
 _GRES = re.compile(r"(?:gres[:/])?(?:gpu|7696487)(?::(?!\d+$)[\w.-]+)?(?:[:=](\d{1,9}))?")  # the number is gpu's id
+_NODES = re.compile(r"(?:^|,)\s*node=(\d{1,9})\s*(?:,|$)", re.IGNORECASE)
 _SHARED = re.compile(r"(?:^|,|gres/)(?:shard|mps)[:=]", re.IGNORECASE)
 _MIG = re.compile(r"gpu:[^=,]*(?:\dg[._]\d+gb|(?<![a-z])mig)", re.IGNORECASE)
 NO_GPUS = "Slurm records GPUs only if AccountingStorageTRES has gres/gpu; to count processors, choose the unit cpu"
@@ -26,9 +27,25 @@ def sizes(table: Table, unit: str) -> np.ndarray:
     if _kind(table) != "allocgres":
         size = table.values("tres", functools.partial(_in_tres, unit=unit), "a list such as cpu=4,gres/gpu=1")
     if unit == "gpu" and "gres" in table:
-        allocated = table.values("gres", _in_gres, "a list such as gpu:2", needed=_kind(table) == "allocgres")
+        allocated = table.values("gres", gpus_in_gres, "a list such as gpu:2", needed=_kind(table) == "allocgres")
         size = np.fmax(size, allocated) if _kind(table) == "reqtres" else np.where(np.isnan(size), allocated, size)
     return size
+
+
+def node_counts(table: Table) -> np.ndarray:
+    """From the list of resources, or else from NNodes, which sacct shortens to forms such as 1.50K."""
+
+    def listed(cell: str) -> float:
+        return float(found[1]) if (found := _NODES.search(clean(cell))) else math.nan
+
+    def counted(cell: str) -> float:
+        text = clean(cell).upper()
+        return table.number(text.removesuffix("K")) * (1024 if text.endswith("K") else 1)
+
+    nodes = table.values("tres", listed, "a list")
+    if "nodes" in table and np.isnan(nodes).any():
+        return np.where(np.isnan(nodes), table.values("nodes", counted, "a number", needed=False), nodes)
+    return nodes
 
 
 def unallocated(table: Table) -> np.ndarray:
@@ -78,7 +95,7 @@ def _in_tres(cell: str, unit: str) -> float:
     return sum(map(float, counts)) if counts else math.nan
 
 
-def _in_gres(cell: str) -> float:
+def gpus_in_gres(cell: str) -> float:
     """Such as gpu:2, gpu:v100:2(IDX:0-1) or just gpu."""
     entries = [entry.strip() for entry in re.sub(r"\([^()]*\)", "", clean(cell).lower()).split(",")]
     found = [_GRES.fullmatch(entry) for entry in entries if _GRES.match(entry) and not re.match(r"gpu\w", entry)]

@@ -47,6 +47,7 @@ class Jobs:
     under_way: np.ndarray | None = None  # when the trace began, so that they have no submit time
     doubts: Sequence[Doubt] = ()
     lists_every_size: bool = True  # so that a missing one is unknown, and not 0
+    nodes: np.ndarray | None = None
 
 
 def states(table: Table) -> np.ndarray:
@@ -115,7 +116,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         notes.append(f"No job is submitted for {gap:,.0f} years: look for a stray time, such as 0 or 1970-01-01.")
     wait = (start - submit)[usable]
     held = None if jobs.eligible is None else np.fmax(np.minimum(jobs.eligible, np.fmin(start, np.inf)) - submit, 0)
-    in_table = [role for role in ("id", "user", "partition") if role in table and role not in jobs.names]
+    in_table = [role for role in ("id", "user", "partition", "qos") if role in table and role not in jobs.names]
     names: dict[str, Any] = {role: table.text(role) for role in in_table} | dict(jobs.names)
     return Trace(
         submit[usable],
@@ -133,6 +134,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         cut=int((usable & unfinished).sum()),
         notes=tuple(notes),
         deferral=held[usable] if held is not None and held[usable].any() else None,
+        nodes=None if jobs.nodes is None else np.where(jobs.nodes >= 1, jobs.nodes, np.nan)[usable],
     )
 
 

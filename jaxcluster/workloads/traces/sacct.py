@@ -18,6 +18,7 @@ from jaxcluster.workloads.traces.surplus import Surplus
 from jaxcluster.workloads.traces.table import Table
 
 _EXTRAS = {"eligible": "Eligible", "gres": "AllocGRES", "cpus": "AllocCPUS NCPUS", "clock": "Elapsed"}
+_EXTRAS |= {"qos": "QOS", "nodes": "NNodes AllocNodes"}
 LAYOUT = Layout(
     "sacct",
     needed={
@@ -29,12 +30,12 @@ LAYOUT = Layout(
         "elapsed": "ElapsedRaw Elapsed End",
     },
     optional={"end": "End", "user": "User", "partition": "Partition", "limit": "TimelimitRaw Timelimit"} | _EXTRAS,
-    hints="JobName Account ExitCode NNodes NodeList QOS",
+    hints="JobName Account ExitCode NodeList",
     synonyms={"tres": "AllocGRES"},
 )
 EXPORT = (
     "SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S 2025-01-01 -E now"
-    " -o JobID,User,Account,Partition,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,State,AllocTRES"
+    " -o JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,State,NNodes,AllocTRES"
 )
 _ENTRY = re.compile(r"[\w/:.+-]+=\S*")
 _COMMA_STEP = re.compile(r"[\d_+]+,\d{1,2}")  # 123.0, given a decimal comma
@@ -75,6 +76,7 @@ def read(source: Source, header: Header, unit: str, layout: Layout = LAYOUT) -> 
         eligible=eligible[0] if eligible else None,
         doubts=doubts,
         lists_every_size=False,
+        nodes=resources.node_counts(table),
     )
 
 

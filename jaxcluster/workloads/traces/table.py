@@ -14,7 +14,7 @@ from jaxcluster.workloads.traces import bulk, cells, dates
 from jaxcluster.workloads.traces.cells import BAD, Ambiguous
 from jaxcluster.workloads.traces.source import Source, excerpt
 
-_NAMES = ("id", "user", "partition", "node")  # columns in which 1.5 is no sign of a decimal point
+_NAMES = ("id", "user", "partition", "node", "qos", "name")  # columns in which 1.5 is no sign of a decimal point
 _EARLIEST, _LATEST = 1e8, 1e11  # Unix seconds of 1973 and 5138
 _SPREADSHEET_DAYS = (36526, 55153)  # 2000 to 2050
 _ZONES = 14 * 3600  # the furthest that a local time is from UTC

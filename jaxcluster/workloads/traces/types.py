@@ -42,6 +42,8 @@ class Trace:
         cut: The number of unfinished jobs that were kept, and that end with the export.
         notes: What the user should be warned of.
         deferral: The seconds after `submit` until the job could join the queue; None if no job was held.
+        qos: Its quality of service in Slurm, or "".
+        nodes: The number of nodes that it ran on; NaN if that is unknown.
     """
 
     submit: Float64[np.ndarray, " jobs"]
@@ -63,20 +65,22 @@ class Trace:
     cut: int = 0
     notes: tuple[str, ...] = ()
     deferral: Float64[np.ndarray, " jobs"] | None = None
+    qos: Shaped[np.ndarray, " jobs"] = _DERIVED
+    nodes: Float64[np.ndarray, " jobs"] = _DERIVED
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
             raise unknown("unit", self.unit, UNITS)
         columns = {name: _numbers(name, getattr(self, name)) for name in ("submit", "duration", "size")}
         count = len(columns["submit"])
-        for name in ("limit", "wait"):
+        for name in ("limit", "wait", "nodes"):
             given = getattr(self, name)
             columns[name] = np.full(count, np.nan) if given is None else _numbers(name, given)
         if self.deferral is not None:
             columns["deferral"] = deferral = _numbers("deferral", self.deferral)
             _require("deferral", deferral, np.isfinite(deferral) & (deferral >= 0), "finite and 0 or more")
         columns["id"] = _strings("id", range(1, count + 1) if self.id is None else self.id)
-        for name, default in (("outcome", "unknown"), ("user", ""), ("partition", "")):
+        for name, default in (("outcome", "unknown"), ("user", ""), ("partition", ""), ("qos", "")):
             given = getattr(self, name)
             columns[name] = _strings(name, [default] * count if given is None else given)
         _require_one_length(columns)
@@ -89,6 +93,7 @@ class Trace:
             _require(name, columns[name], np.isfinite(columns[name]) & (columns[name] > 0), "finite and above 0")
         _require("limit", limit, ~(limit <= 0), "above 0, or NaN")
         _require("wait", wait, ~((wait < 0) | np.isinf(wait)), "finite and 0 or more, or NaN")
+        _require("nodes", columns["nodes"], ~(columns["nodes"] < 1), "1 or more, or NaN")
 
         first, order = float(submit.min()), np.argsort(self._sort_key(columns), kind="stable")
         columns |= {"submit": submit - first, "limit": np.where(np.isinf(limit), np.nan, limit)}
