@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from pathlib import Path
@@ -16,9 +17,11 @@ from jaxcluster.core.errors import UsageError, with_flags
 from jaxcluster.core.settings import declarations
 from jaxcluster.envs.queue.env import READING, QueueEnv
 from jaxcluster.envs.queue.types import QueueParams
-from jaxcluster.replay import folder
-from jaxcluster.replay.planning import Cluster
+from jaxcluster.replay import chance, findings, folder
+from jaxcluster.replay.arguments import Cluster
 from jaxcluster.replay.result import ReplayResult
+from jaxcluster.replay.slurm.policy import Slurm
+from jaxcluster.workloads.traces import sacctmgr, sinfo
 
 _OPTIONS = ("discipline", "fault_log", "fault_log_nodes", "gpus_per_node", *READING)
 _PASSED_ON = (
@@ -32,7 +35,9 @@ _PASSED_ON = (
     "network",
     "csv",
     "out",
+    *("nodes", "qos", "backfill_depth", "fair_share", "seeds", "target_wait", "target_of"),
 )
+_SEVERAL = ("gpus", "load", "fault_multiplier", "user_cap", "max_time")
 _THOUSANDS = re.compile(r"\d,\d{3}|[\d,]+,0\d\d")  # 64,128 is a list
 
 
@@ -40,8 +45,9 @@ def configure(parser: Parser) -> None:
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
     parser.usage = "%(prog)s TRACE [--gpus N ...] [--policy NAME_OR_RUN] [options]"
     parser.epilog = (
-        "Several values of --gpus, --load and --fault-multiplier give all their combinations. "
-        "--half-life and --age-weight set the constants of fairshare and f1."
+        "Several values of --gpus, --load, --fault-multiplier, --user-cap and --max-time give all their combinations. "
+        "A LENGTH is seconds, or 10m, 4h, 2d or 1-12:00:00. "
+        "--half-life sets the constant of fairshare and of --fair-share, and --age-weight that of f1."
     )
     parser.add_argument("trace", nargs="?", metavar="TRACE", help="a job trace, such as an export from sacct")
     parser.add_argument(
@@ -51,8 +57,10 @@ def configure(parser: Parser) -> None:
         "--policy",
         action="append",
         metavar="NAME_OR_RUN",
-        help="a baseline, pretrained, a run folder or module:object; repeat it for more (default: all baselines)",
+        help="slurm, a baseline, pretrained, a run folder or module:object; repeat it for more "
+        "(default: all baselines, and slurm if one of its flags is given)",
     )
+    _add_what_ifs(parser, several)
     parser.add_argument("--load", metavar="X", help="jobs arrive this many times as fast (default 1)", **several)
     parser.add_argument(
         "--fault-multiplier", metavar="X", help="the rate of node faults, over a real cluster's (default 0)", **several
@@ -69,6 +77,22 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--seed", type=number, default=0, help="of the faults and of random choices (default 0)")
     parser.add_argument("--greedy", action="store_true", help="trained agents make each choice by its likeliest option")
     parser.add_argument("--network", metavar="MODULE:OBJECT", help="for a run with a network of its own")
+
+
+def _add_what_ifs(parser: Parser, several: dict[str, Any]) -> None:
+    def add(name: str, metavar: str, help: str, **details: Any) -> None:
+        parser.add_argument(name, metavar=metavar, help=help.replace("%", "%%"), **details)
+
+    add("--nodes", "FILE", f"the real cluster, from: {sinfo.EXPORT}")
+    add("--qos", "FILE", f"priorities and limits for slurm, from: {sacctmgr.EXPORT}")
+    add("--real-gpus", "N", "the real cluster's size, in place of --nodes (default: what the trace says or needs)")
+    add("--user-cap", "N", "the most GPUs that a user may hold under slurm; none leaves it as it is", **several)
+    add("--max-time", "LENGTH", "the longest time limit under slurm, or none; longer jobs run in pieces", **several)
+    add("--target-wait", "LENGTH", "search for the fewest GPUs with which the wait is at most this")
+    add("--target-of", "FIGURE", "mean or p95: the figure that is to meet --target-wait (default mean)")
+    add("--backfill-depth", "N", f"blocked jobs for which slurm reserves (default {Slurm.backfill_depth})", type=number)
+    parser.add_argument("--fair-share", action="store_true", help="slurm takes first the user who has used least")
+    add("--seeds", "N", f"seeds of the fault model, which give an interval (default {chance.SEEDS})", type=number)
 
 
 def _number(name: str, text: str) -> Any:
@@ -89,7 +113,7 @@ def _clusters(texts: list[str]) -> list[Cluster]:
 
 def _find_trace(arguments: argparse.Namespace) -> str:
     """A flag with several values also takes in a trace that is typed after it."""
-    for values in (arguments.gpus, arguments.load, arguments.fault_multiplier):
+    for values in (getattr(arguments, name) for name in _SEVERAL):
         for value in (values or [])[1:]:
             if arguments.trace is None and os.path.exists(value):
                 values.remove(value)
@@ -107,6 +131,11 @@ def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     for name in ("load", "fault_multiplier"):
         texts = getattr(arguments, name)
         given[name] = texts and [_number(name, part) for text in texts for part in text.split(",")]
+    if (real := arguments.real_gpus) is not None:
+        given["real_gpus"] = real if "=" in real else _number("real_gpus", real)
+    for name, read in ("user_cap", functools.partial(_number, "user_cap")), ("max_time", str):
+        texts = getattr(arguments, name)
+        given[name] = texts and [None if text.lower() == "none" else read(text) for text in texts]
     for name in ("gpus_per_node", "fault_log_nodes"):
         given[name] = _number(name, given[name]) if given[name] else None
     given["discipline"] = given["discipline"] or None
@@ -117,7 +146,7 @@ def _print(result: ReplayResult, as_json: bool) -> None:
     if as_json:
         notes = [with_flags(note) for note in result.notes]
         output.print_json(result.as_dict() | {"notes": notes})
-        output.note("\n".join(notes))
+        output.note("\n".join([*map(with_flags, findings.verdict_lines(result.as_dict())), *notes]))
         return
     output.print_tables(dataclasses.replace(table, title=with_flags(table.title)) for table in result.tables())
 

@@ -1,7 +1,7 @@
 """Each policy on the simulator that suits it: `slurm` and the baselines on the host, and any other on the device."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxcluster.core import machine
 from jaxcluster.core.policy import Policy
@@ -14,6 +14,7 @@ from jaxcluster.replay.slurm.cluster import ClusterSimulation
 from jaxcluster.replay.slurm.policy import Slurm
 
 Player = Policy | Slurm
+Play = Callable[[Plan, Mapping[str, Player], str], Mapping[str, Sequence[Schedule]]]  # the text names the stage
 
 
 def is_built_in(player: Player) -> bool:

@@ -8,15 +8,34 @@ from typing import Any
 from jaxcluster.core import files
 from jaxcluster.core.errors import UsageError, argument, with_flags
 from jaxcluster.core.shapes import Each, Maybe, require_shape
+from jaxcluster.replay import chance, findings
+from jaxcluster.replay.schedule import CAUSES
 
 FILE, FORMAT = "replay.json", 1
 MOST_USERS = 50
 
-_SPREADS = {"wait": dict.fromkeys(("mean", "median", "p95"), float), "bounded_slowdown": {"mean": float}}
-_SCORES = _SPREADS | {name: {"mean": float} for name in ("utilization_rate", "goodput", "restarts", "unfinished_jobs")}
-_GROUPS = [{"name": str, "jobs": float, "recorded_wait": Maybe(float), "wait": Each(float)}]
+_SPREADS = {"wait": dict.fromkeys(("mean", "median", "p95", "max"), float), "bounded_slowdown": {"mean": float}}
+_INTERVAL = {"mean": float, "low": float, "high": float, "by_seed": [float]}
+_SCORES = {
+    **_SPREADS,
+    **{name: {"mean": float} for name in ("utilization_rate", "goodput", "faults", "restarts", "unfinished_jobs")},
+    "wait_by_cause": Maybe(dict.fromkeys(CAUSES, float)),
+    "left_out": Maybe({"jobs": Each(float), "share": float}),
+    "over_seeds": Maybe(dict.fromkeys(chance.FIGURES, _INTERVAL)),
+}
+_CONDITIONS = {"load": float, "fault_multiplier": float, "user_cap": Maybe(float), "max_time": Maybe(float)}
+_AGREEMENT = {
+    **dict.fromkeys(("mean", "p95", "recorded_mean", "recorded_p95"), float),
+    **dict.fromkeys(("mean_error", "p95_error", "correlation"), Maybe(float)),
+}
+_TRIAL = dict.fromkeys(("gpus", "nodes", "mean", "p95", "left_out"), float)
+_SEARCH = {"policy": str, **_CONDITIONS, "gpus": Maybe(float), "tried": [_TRIAL]}
+_GROUPS = [{"name": str, "jobs": float, "recorded_wait": Maybe(float), "wait": Each(Maybe(float))}]
 _SETTING = {
-    **dict.fromkeys(("gpus", "load", "fault_multiplier", "jobs", "too_large", "other_partition", "users"), float),
+    **dict.fromkeys(("gpus", "jobs", "too_large", "other_partition", "users"), float),
+    **_CONDITIONS,
+    "real": Maybe(bool),
+    "scored_jobs": Maybe(float),
     "offered_load": Maybe(float),
     "left_out_share": Maybe(float),
     "never_queues": bool,
@@ -37,6 +56,8 @@ _RECORD = {
     "faults": bool,
     "notes": [str],
     "oracles": [str],
+    "verdict": Maybe({"gpus": float, "known_from": str, "nearest": str, "grade": str, "policies": Each(_AGREEMENT)}),
+    "target": Maybe({"wait": float, "of": str, "searches": [_SEARCH]}),
     "settings": [_SETTING],
 }
 
@@ -78,6 +99,11 @@ def read(folder: Path) -> dict[str, Any]:
     require_shape(record, _RECORD, path)
     if not record["settings"] or not all(_is_whole(one, record["settings"][0]) for one in record["settings"]):
         raise UsageError(f"{path} is damaged (a setting, a policy or a series is missing)")
+    verdict, target = record.get("verdict"), record.get("target")
+    if verdict and not (verdict["nearest"] in verdict["policies"] and verdict["grade"] in findings.GRADES):
+        raise UsageError(f"{path} is damaged (its verdict names an unknown policy or grade)")
+    if target and target["of"] not in findings.FIGURES:
+        raise UsageError(f"{path} is damaged (its target names an unknown figure)")
     return record
 
 

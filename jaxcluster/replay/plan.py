@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,17 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.settings import plain_values
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs, LoggedFaults, ModelledFaults, QueueParams
+from jaxcluster.replay.schedule import Schedule
 from jaxcluster.workloads.traces.sacctmgr import Qos
 from jaxcluster.workloads.traces.sinfo import Node
 
 DEFAULT_QOS = "normal"
+MOST_NODES_FOR_SLURM = 20_000
 _NO_LIMITS = Qos()
+
+
+class NothingRuns(UsageError):
+    """A setting leaves no job to take figures from."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +31,11 @@ class Setting:
     user_cap: int | None = None
     max_time: int | None = None
     nodes: tuple[Node, ...] = ()  # if a list of nodes was given
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """All but the cluster."""
+        return {name: getattr(self, name) for name in ("load", "fault_multiplier", "user_cap", "max_time")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +67,16 @@ class Plan:
     @property
     def scored(self) -> np.ndarray:
         return np.ones(len(self.source.trace), bool) if self.trained_on is None else ~self.trained_on
+
+    def counted(self, schedule: Schedule) -> np.ndarray:
+        """The jobs whose waits are in the figures."""
+        counted = schedule.simulated & self.scored
+        if not counted.any():
+            raise NothingRuns("the only jobs that can run on this cluster are those that an agent trained on")
+        return counted
+
+    def node_count(self, setting: Setting) -> int:
+        return len(setting.nodes) or sum(nodes(gpus, self.gpus_per_node) for gpus in setting.gpus.values())
 
     def qos_of(self, name: str) -> tuple[str, Qos]:
         name = name.lower() or (next(iter(self.qos)) if len(self.qos) == 1 else DEFAULT_QOS)
@@ -91,7 +113,7 @@ class Plan:
                 first_node += nodes(gpus, self.gpus_per_node)
             if not any(len(pool.jobs.size) for pool in pools if pool.setting == index):
                 smallest = jobs.size.min() / PARTS
-                raise UsageError(f"no job fits in {gpus_text(setting)} GPUs; the trace's smallest needs {smallest:g}")
+                raise NothingRuns(f"no job fits in {gpus_text(setting)} GPUs; the trace's smallest needs {smallest:g}")
         return pools
 
     def _params(self, setting: Setting, total: int, first_node: int) -> QueueParams:

@@ -1,90 +1,22 @@
-"""From a caller's arguments to a plan, with the notes that the caller should be told of it."""
+"""From a caller's arguments and files to a plan, with the notes that the caller should be told of it."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Mapping
+import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxcluster.core.errors import UsageError, argument
-from jaxcluster.core.settings import declarations
+from jaxcluster.core.files import Location
 from jaxcluster.envs.queue import workload
-from jaxcluster.envs.queue.env import QueueEnv
-from jaxcluster.envs.queue.types import TraceParams
 from jaxcluster.replay import window
-from jaxcluster.replay.plan import Plan, Setting, nodes
+from jaxcluster.replay.arguments import EXAMPLE, Grid
+from jaxcluster.replay.plan import Plan, Setting
+from jaxcluster.replay.site import Capacities, Site, used_nodes
 from jaxcluster.workloads import Trace
-
-Cluster = int | str | Mapping[str, int]
-
-_MOST_SETTINGS = 256
-_EXAMPLE = "a=160,b=16"
-_DECLARED = declarations(QueueEnv) | declarations(TraceParams)
-
-
-def checked(name: str, value: Any) -> Any:
-    """An option of `Queue-v0`, within the limits that it has there."""
-    return _DECLARED[name].cast(name, value)
-
-
-def count(name: str, value: Any) -> int:
-    return int(dataclasses.replace(_DECLARED[name], default=1).cast(argument(name), value))
-
-
-def _several(name: str, given: Any) -> list[Any]:
-    values = list(given) if np.iterable(given) and not isinstance(given, str | Mapping) else [given]
-    if not values:
-        raise UsageError(f"{argument(name)} needs at least one value")
-    return values
-
-
-def _rates(name: str, given: Any) -> list[float]:
-    values = _several(name, given)
-    for value in values:
-        if np.iterable(value):
-            raise UsageError(f"{argument(name)} must be a number, not {value!r}")
-        _DECLARED[name].cast(argument(name), value)
-    return list(dict.fromkeys(map(float, values)))
-
-
-def _cluster(given: Any) -> dict[str | None, int]:
-    if isinstance(given, Mapping):
-        pairs = list(given.items())
-    elif isinstance(given, str) and "=" in given:
-        parts = (part.strip().rpartition("=") for part in given.split(","))
-        pairs = [(name, _as_number(gpus)) for name, _, gpus in parts]
-    else:
-        return {None: count("gpus", given)}
-    names = {name for name, _ in pairs if isinstance(name, str) and name}
-    if not pairs or len(names) < len(pairs):
-        raise UsageError(f"{argument('gpus')} by partition names each one once, as in {_EXAMPLE}; not {given!r}")
-    return {name: count("gpus", gpus) for name, gpus in pairs}
-
-
-def _as_number(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-@dataclasses.dataclass(frozen=True)
-class Grid:
-    """The values whose combinations are replayed. With no `clusters`, the size is taken from the trace."""
-
-    clusters: list[dict[str | None, int]]
-    loads: list[float]
-    fault_multipliers: list[float]
-
-    @classmethod
-    def of(cls, gpus: Cluster | Iterable[Cluster] | None, load: Any, fault_multiplier: Any) -> "Grid":
-        clusters = [] if gpus is None else [_cluster(one) for one in _several("gpus", gpus)]
-        loads = _rates("load", load)
-        multipliers = _rates("fault_multiplier", 0 if fault_multiplier is None else fault_multiplier)
-        if (settings := max(len(clusters), 1) * len(loads) * len(multipliers)) > _MOST_SETTINGS:
-            raise UsageError(f"these values give {settings:,} settings, and the limit is {_MOST_SETTINGS}")
-        return cls(clusters, loads, multipliers)
+from jaxcluster.workloads.traces.sacctmgr import load_qos
+from jaxcluster.workloads.traces.sinfo import load_nodes
 
 
 def make_plan(
@@ -96,27 +28,61 @@ def make_plan(
     oracle: bool,
     fault_log: Any,
     fault_log_nodes: int | None,
+    nodes: Location | None,
+    qos: Location | None,
+    real_gpus: Capacities | None,
+    gpus_per_node: int | None,
     **options: Any,
-) -> tuple[Plan, list[str]]:
-    """The plan and its notes. `options` are further fields of `Plan`, with `gpus_per_node` among them."""
-    whole_origin, clusters = trace.origin, grid.clusters
+) -> tuple[Plan, Site, list[str]]:
+    """The plan, the real cluster and notes. `options` are further fields of `Plan`."""
+    whole_origin = trace.origin
     trace, of_window = window.restrict(trace, since, until)
     source = workload.Workload.of(trace, oracle)
-    notes = [workload.accounting(trace), *of_window, *source.notes]
-    if not clusters:
-        gpus, note = source.guess_gpus(np.ones(len(trace), bool))
-        clusters, notes = [{None: gpus}], [*notes, note.replace("set gpus", f"use {argument('gpus')}")]
+    site, of_site = _site(source, grid, nodes, real_gpus, gpus_per_node)
+    rules, of_qos = ({}, []) if qos is None else load_qos(qos, trace.unit)
+    notes = [workload.accounting(trace), *of_window, *source.notes, *of_site, *of_qos]
+
+    clusters = [site.sized(gpus) for gpus in grid.clusters] or [site.real]
+    settings = tuple(dataclasses.replace(one, **others) for one in clusters for others in grid.conditions())
+    plan = Plan(source, settings, gpus_per_node=site.gpus_per_node, qos=rules, **options)
+    if fault_log is None:
+        return plan, site, notes
+    most = max(map(plan.node_count, clusters))
+    outages = workload.Outages.of(fault_log, fault_log_nodes, most, trace, trace.origin - whole_origin)
+    return dataclasses.replace(plan, outages=outages), site, [*notes, *outages.notes]
+
+
+def _site(
+    source: workload.Workload, grid: Grid, nodes: Location | None, real_gpus: Capacities | None, per_node: int | None
+) -> tuple[Site, list[str]]:
+    if nodes is not None:
+        if source.trace.unit != "gpu":
+            raise UsageError(
+                f"{argument('nodes')} lists GPUs, and this trace counts CPUs; use {argument('gpus_per_node')}"
+            )
+        listed, notes = load_nodes(nodes)
+        used, more = used_nodes(listed, source.trace)
+        return Site.of_nodes(used, per_node or statistics.mode(node.gpus for node in used)), notes + more
+    per_node = per_node or Plan.gpus_per_node
+    if real_gpus is not None:
+        return Site(Setting(real_gpus), "real_gpus", per_node), []
+    site = Site.of_trace(source, grid.clusters, per_node)
+    if grid.clusters:
+        return site, []
+    note = source.guess_gpus(np.ones(len(source.trace), bool))[1]
+    return site, [note.replace("set gpus", f"use {argument('gpus')}")]
+
+
+def pooling_notes(plan: Plan, on_nodes: Sequence[bool]) -> list[str]:
+    """What is assumed where GPUs are pooled. `on_nodes` says for each policy whether it is `slurm`."""
+    trace, notes = plan.source.trace, []
     partitions = set(trace.partition) - {""}
-    if len(partitions) > 1 and any(None in cluster for cluster in clusters):
+    if len(partitions) > 1 and any(None in setting.gpus and not setting.nodes for setting in plan.settings):
         notes.append(
             f"The trace's {len(partitions):,} partitions share one pool here. If they have GPUs of their own, "
-            f"give each its capacity, as in {argument('gpus', _EXAMPLE)}."
+            f"give each its capacity, as in {argument('gpus', EXAMPLE)}."
         )
-    outages = None
-    if fault_log is not None:
-        most = max(sum(nodes(gpus, options["gpus_per_node"]) for gpus in cluster.values()) for cluster in clusters)
-        outages = workload.Outages.of(fault_log, fault_log_nodes, most, trace, trace.origin - whole_origin)
-        notes += outages.notes
-    notes.append(f"Node placement is ignored: a job starts whenever enough {trace.unit.upper()}s are free in all.")
-    settings = tuple(Setting(*values) for values in itertools.product(clusters, grid.loads, grid.fault_multipliers))
-    return Plan(source, settings, outages=outages, **options), notes
+    if all(on_nodes):
+        return notes
+    ignored = "Node placement is ignored" + ", except by slurm" * any(on_nodes)
+    return [*notes, f"{ignored}: a job starts whenever enough {trace.unit.upper()}s are free in all."]

@@ -14,7 +14,19 @@ from jaxcluster.replay import summary, tables
 from jaxcluster.replay.plan import Plan, Setting
 from jaxcluster.replay.schedule import Schedule
 
-__all__ = ["Demand", "Group", "PolicyResult", "Recorded", "ReplayedJobs", "SettingResult", "Spread"]
+__all__ = [
+    "Agreement",
+    "Demand",
+    "Group",
+    "Interval",
+    "PolicyResult",
+    "Recorded",
+    "ReplayedJobs",
+    "Search",
+    "SettingResult",
+    "Spread",
+    "Verdict",
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +50,7 @@ class ReplayedJobs:
         size: The GPUs that it asks for.
         duration: Its run time.
         recorded_wait: How long it waited on the real cluster.
-        status: "finished", "unfinished", "too_large" or "other_partition".
+        status: "finished", "unfinished", "too_large", "other_partition" or "over_limit".
         submit: When it was submitted, counted from the first job's submission.
         start: When it first started.
         end: When it finished.
@@ -46,6 +58,7 @@ class ReplayedJobs:
         bounded_slowdown: Its time in the system over its run time, which counts as at least 10 seconds.
         restarts: How often a fault stopped it.
         eligible: When it joined the queue.
+        scored: 1 if its wait is in the figures, or 0 if it was not simulated or an agent trained on it.
     """
 
     id: Shaped[np.ndarray, " jobs"]
@@ -62,6 +75,17 @@ class ReplayedJobs:
     bounded_slowdown: Float[np.ndarray, " jobs"]
     restarts: Float[np.ndarray, " jobs"]
     eligible: Int[np.ndarray, " jobs"]
+    scored: Int[np.ndarray, " jobs"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    """A figure `by_seed`, and its `mean` over the seeds with a 95% interval from `low` to `high`."""
+
+    mean: float
+    low: float
+    high: float
+    by_seed: Sequence[float]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,6 +101,11 @@ class PolicyResult:
         faults: The number of node faults.
         restarts: The number of times that a fault stopped a job.
         unfinished_jobs: The number of jobs that had not finished after 34 years.
+        wait_by_cause: The mean wait, split into "no_free_gpus", "scattered", "limit" and "reservation". It is
+            None for an agent that met faults.
+        over_seeds: With modelled faults, the "mean" and the "p95" of the wait, and the "faults", over several seeds;
+            or else None. The other attributes are of the first seed.
+        left_out: The number of jobs that fit in the cluster, but that this policy can never start, by their status.
     """
 
     wait: Spread
@@ -87,6 +116,9 @@ class PolicyResult:
     faults: int
     restarts: int
     unfinished_jobs: int
+    wait_by_cause: Mapping[str, float] | None
+    over_seeds: Mapping[str, Interval] | None
+    left_out: Mapping[str, int]
     _jobs: Callable[[], ReplayedJobs] = dataclasses.field(repr=False)
 
     @functools.cached_property
@@ -112,7 +144,7 @@ class Group:
     jobs: int
     gpu_hours: float
     recorded_wait: float | None
-    wait: Mapping[str, float]
+    wait: Mapping[str, float | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,7 +168,7 @@ class Demand:
 
 @dataclasses.dataclass(frozen=True)
 class SettingResult(Demand):
-    """One combination of a cluster, a load and a fault rate. It has the attributes of `Demand` too.
+    """One combination of a cluster, a load, a fault rate and limits. It has the attributes of `Demand` too.
 
     Attributes:
         load: How many times as fast as in the trace the jobs arrived.
@@ -146,9 +178,14 @@ class SettingResult(Demand):
         left_out_share: The share of the GPU-time that those two kinds of job hold.
         partitions: The demand on each partition that has a capacity of its own.
         policies: Each policy's figures and jobs, by its name.
-        recorded: The real cluster's figures, or None if the trace records no waits.
+        recorded: The real cluster's figures, or None if the trace records no waits. They are a fair
+            comparison only if the setting is `real`.
         by_size: Mean waits by the size of the job.
         by_user: Mean waits by user, the largest user first.
+        user_cap: The most GPUs that a user could hold, or None if that was not changed.
+        max_time: The longest time limit, or None likewise.
+        real: Whether this is the real cluster, with nothing changed.
+        scored_jobs: The number of jobs that the waits are over. Those that an agent trained on are not.
     """
 
     load: float
@@ -161,6 +198,66 @@ class SettingResult(Demand):
     recorded: Recorded | None
     by_size: tuple[Group, ...]
     by_user: tuple[Group, ...]
+    user_cap: int | None
+    max_time: int | None
+    real: bool
+    scored_jobs: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Agreement:
+    """One policy's waits on the real cluster beside the recorded ones, over the `jobs` that have both.
+
+    An error is the simulated figure over the recorded one, less 1. The `correlation` is Pearson's, by job. Each is
+    None where it is undefined.
+    """
+
+    jobs: int
+    mean: float
+    p95: float
+    recorded_mean: float
+    recorded_p95: float
+    mean_error: float | None
+    p95_error: float | None
+    correlation: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """How far to trust the replay.
+
+    Attributes:
+        gpus: The real cluster's size.
+        known_from: "nodes", "real_gpus", the trace's "header", or the "peak" of what its jobs held.
+        nearest: The name of the policy that comes nearest to the recorded waits.
+        grade: "close", "rough" or "far" for that policy, or "untested" if jobs hardly waited.
+        policies: Each policy's agreement with the log.
+    """
+
+    gpus: int
+    known_from: str
+    nearest: str
+    grade: str
+    policies: Mapping[str, Agreement]
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """The search for `target_wait` under one policy, with the `load`, faults and limits of a setting.
+
+    Attributes:
+        gpus: The fewest GPUs that meet the target, or None if no number does.
+        tried: For each size that was simulated, its "gpus" and "nodes", the "mean" and "p95" of the wait, and the
+            number of jobs that were "left_out".
+    """
+
+    policy: str
+    load: float
+    fault_multiplier: float
+    user_cap: int | None
+    max_time: int | None
+    gpus: int | None
+    tried: Sequence[Mapping[str, float]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -168,16 +265,21 @@ class ReplayResult(Shown):
     """A replay's figures. It prints as the tables of `jaxcluster replay`, in a notebook too.
 
     Attributes:
-        settings: A result for each combination. The fault rate varies fastest, then the load, then the cluster.
+        settings: A result for each combination. The time limit varies fastest, then the cap, the fault rate, the
+            load and the cluster.
         notes: How the trace was read, and what was assumed.
         skipped: The number of the trace's rows that are no job of the window, by reason.
         oracles: The names of the policies that read true run times.
+        verdict: How near the replay comes to the recorded waits, or None if the trace has none.
+        searches: With `target_wait`, what was found for each policy.
     """
 
     settings: tuple[SettingResult, ...]
     notes: tuple[str, ...]
     skipped: Mapping[str, int]
     oracles: tuple[str, ...]
+    verdict: Verdict | None
+    searches: tuple[Search, ...]
     _report: Mapping[str, Any]
 
     @property
@@ -198,7 +300,11 @@ def of(report: Mapping[str, Any], plan: Plan, schedules: Mapping[str, Sequence[S
         _setting(entry, plan, setting, {name: own[index] for name, own in schedules.items()})
         for index, (entry, setting) in enumerate(zip(report["settings"], plan.settings, strict=True))
     )
-    return ReplayResult(settings, tuple(report["notes"]), report["trace"]["skipped"], tuple(report["oracles"]), report)
+    if verdict := report["verdict"]:
+        verdict = Verdict(**verdict | {"policies": {name: Agreement(**x) for name, x in verdict["policies"].items()}})
+    searches = tuple(Search(**search) for search in report["target"]["searches"]) if report["target"] else ()
+    notes, oracles = tuple(report["notes"]), tuple(report["oracles"])
+    return ReplayResult(settings, notes, report["trace"]["skipped"], oracles, verdict, searches, report)
 
 
 def _setting(entry: Mapping[str, Any], plan: Plan, setting: Setting, played: Mapping[str, Schedule]) -> SettingResult:
@@ -210,6 +316,9 @@ def _setting(entry: Mapping[str, Any], plan: Plan, setting: Setting, played: Map
             **spreads(scores),
             **{name: scores[name]["mean"] for name in ("utilization_rate", "goodput")},
             **{name: round(scores[name]["mean"]) for name in ("makespan", "faults", "restarts", "unfinished_jobs")},
+            wait_by_cause=scores["wait_by_cause"],
+            over_seeds=scores["over_seeds"] and {name: Interval(**x) for name, x in scores["over_seeds"].items()},
+            left_out=scores["left_out"]["jobs"] if scores["left_out"] else {},
             _jobs=functools.partial(_jobs, plan, setting, schedule),
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxcluster.envs.queue.types import PARTS
 from jaxcluster.replay.plan import Plan
-from jaxcluster.replay.schedule import UNFINISHED, Schedule
+from jaxcluster.replay.schedule import Schedule
 
 QUANTILES, PERIODS = 201, 100
 
@@ -36,18 +36,18 @@ def of(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[dict[str
     entries, recorded = [], plan.source.trace.wait
     for index, setting in enumerate(plan.settings):
         played = {name: own[index] for name, own in schedules.items()}
-        simulated, submit = next(iter(played.values())).status <= UNFINISHED, plan.submit(setting).astype(np.int64)
+        simulated, submit = np.any([one.simulated for one in played.values()], 0), plan.submit(setting).astype(np.int64)
         ends = {name: submit + one.wait + one.held for name, one in played.items()}
         span = max(1, *(int(end[simulated].max()) for end in ends.values()))
         edges, share = np.linspace(0, span, PERIODS + 1), plan.source.jobs.size / (sum(setting.gpus.values()) * PARTS)
         curves = {
             name: {
-                "wait": _quantiles(one.wait[simulated]),
+                "wait": _quantiles(one.wait[plan.counted(one)]),
                 "utilization": _utilization(edges, one.start[ran], ends[name][ran], (share * one.held)[ran]),
             }
             for name, one in played.items()
             for ran in [one.start >= 0]
         }
-        known = _quantiles(recorded[simulated & ~np.isnan(recorded)])
+        known = _quantiles(recorded[simulated & plan.scored & ~np.isnan(recorded)])
         entries.append({"span": span, "policies": curves, "recorded_wait": known})
     return entries

@@ -8,14 +8,15 @@ import numpy as np
 from jaxcluster.core.settings import plain_values
 from jaxcluster.envs.queue import workload
 from jaxcluster.envs.queue.types import PARTS, SHORT
-from jaxcluster.replay import window
+from jaxcluster.replay import causes, chance, window
 from jaxcluster.replay.plan import Plan, Pool, Setting, gpus_text
-from jaxcluster.replay.schedule import FINISHED, OTHER_PARTITION, STATUSES, TOO_LARGE, UNFINISHED, Schedule
+from jaxcluster.replay.schedule import CAUSES, FINISHED, STATUSES, Schedule
 
 JOB_COLUMNS = (
     *("gpus", "load", "fault_multiplier", "policy", "id", "user", "partition", "size", "duration", "recorded_wait"),
-    *("status", "submit", "start", "end", "wait", "bounded_slowdown", "restarts", "eligible"),
+    *("status", "submit", "start", "end", "wait", "bounded_slowdown", "restarts", "eligible", "scored"),
 )
+LIMITS = ("user_cap", "max_time")  # further columns, if some setting has one
 _BLOCK = 2**14  # rows of the table that are made at a time
 
 
@@ -32,8 +33,8 @@ def _ends(submit: np.ndarray, schedule: Schedule) -> np.ndarray:
     return submit.astype(np.int64) + schedule.wait + schedule.held
 
 
-def _scores(plan: Plan, setting: Setting, schedule: Schedule) -> dict[str, dict[str, float]]:
-    jobs, simulated = plan.source.jobs, schedule.status <= UNFINISHED
+def _scores(plan: Plan, setting: Setting, pools: Sequence[Pool], schedule: Schedule) -> dict[str, Any]:
+    jobs, simulated, counted = plan.source.jobs, schedule.simulated, plan.counted(schedule)
     submit = plan.submit(setting)
     submit, end, size, duration = (x[simulated] for x in (submit, _ends(submit, schedule), jobs.size, jobs.duration))
     held, makespan = size * schedule.held[simulated].astype(float), int(end.max() - submit.min())
@@ -46,11 +47,29 @@ def _scores(plan: Plan, setting: Setting, schedule: Schedule) -> dict[str, dict[
         "restarts": schedule.restarts.sum(),
         "unfinished_jobs": np.count_nonzero(~finished),
     }
+    by_cause = causes.seconds(plan, pools, schedule)
     return {
-        "wait": _spread(schedule.wait[simulated]),
-        "bounded_slowdown": _spread(_slowdown(end - submit, duration)),
+        "wait": _spread(schedule.wait[counted]),
+        "bounded_slowdown": _spread(_slowdown(end - submit, duration)[counted[simulated]]),
         **{name: {"mean": float(value)} for name, value in single.items()},
+        "wait_by_cause": by_cause and dict(zip(CAUSES, (np.array(by_cause) / counted.sum()).tolist(), strict=True)),
+        "left_out": _left_out(plan, pools, schedule),
     }
+
+
+def _left_out(plan: Plan, pools: Sequence[Pool], schedule: Schedule) -> dict[str, Any] | None:
+    """The jobs that fit in a pool, and that this policy can never start."""
+    jobs, seconds = in_pools(plan, pools) & ~schedule.simulated, plan.source.trace.size * plan.source.trace.duration
+    statuses, counts = np.unique(schedule.status[jobs], return_counts=True)
+    by_status = {STATUSES[status]: int(count) for status, count in zip(statuses, counts, strict=True)}
+    return {"jobs": by_status, "share": float(seconds[jobs].sum() / seconds.sum())} if by_status else None
+
+
+def in_pools(plan: Plan, pools: Sequence[Pool]) -> np.ndarray:
+    inside = np.zeros(len(plan.source.trace), bool)
+    for pool in pools:
+        inside[pool.jobs.number] = True
+    return inside
 
 
 def _recorded(source: workload.Workload, simulated: np.ndarray) -> dict[str, Any] | None:
@@ -62,35 +81,37 @@ def _recorded(source: workload.Workload, simulated: np.ndarray) -> dict[str, Any
 
 
 def _groups(
-    source: workload.Workload, group: np.ndarray, labels: Sequence[str], schedules: Mapping[str, Schedule]
+    source: workload.Workload,
+    counted: np.ndarray,
+    group: np.ndarray,
+    labels: Sequence[str],
+    schedules: Mapping[str, Schedule],
 ) -> list[dict[str, Any]]:
     """For each group that has jobs: their number, their GPU-hours and their mean waits."""
-    simulated = next(iter(schedules.values())).status <= UNFINISHED
 
     def sums(values: np.ndarray) -> np.ndarray:
-        return np.bincount(group[simulated], values[simulated], len(labels))
+        return np.bincount(group[counted], values[counted], len(labels))
 
-    jobs, hours = sums(simulated), sums(source.trace.size * source.trace.duration) / 3600
+    jobs, hours = sums(counted), sums(source.trace.size * source.trace.duration) / 3600
     known, recorded = sums(~np.isnan(source.trace.wait)), sums(np.nan_to_num(source.trace.wait))
-    waits = {name: sums(schedule.wait) for name, schedule in schedules.items()}
+    waits = {name: (sums(schedule.wait), sums(schedule.simulated)) for name, schedule in schedules.items()}
     return [
         {
             "name": labels[i],
             "jobs": int(jobs[i]),
             "gpu_hours": float(hours[i]),
             "recorded_wait": float(recorded[i] / known[i]) if known[i] else None,
-            "wait": {name: float(total[i] / jobs[i]) for name, total in waits.items()},
+            "wait": {name: float(total[i] / own[i]) if own[i] else None for name, (total, own) in waits.items()},
         }
         for i in np.flatnonzero(jobs).tolist()
     ]
 
 
-def _by_size(source: workload.Workload, schedules: Mapping[str, Schedule]) -> list[dict[str, Any]]:
+def _by_size(source: workload.Workload, counted: np.ndarray, schedules: Mapping[str, Schedule]) -> list[dict[str, Any]]:
     tops = 2 ** np.arange(22)
     labels = ["under 1", "1", *(f"over {top // 2:,}, up to {top:,}" for top in tops[1:])]
-    return _groups(
-        source, np.searchsorted(np.append(PARTS - 1, tops * PARTS), np.asarray(source.jobs.size)), labels, schedules
-    )
+    group = np.searchsorted(np.append(PARTS - 1, tops * PARTS), np.asarray(source.jobs.size))
+    return _groups(source, counted, group, labels, schedules)
 
 
 def _demand(pools: Sequence[Pool], span: int) -> dict[str, Any]:
@@ -112,22 +133,23 @@ def summarize(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[d
     for index, setting in enumerate(plan.settings):
         ours, span = [pool for pool in pools if pool.setting == index], int(np.ptp(plan.submit(setting)))
         played = {name: own[index] for name, own in schedules.items()}
-        status = next(iter(played.values())).status
-        users = _groups(source, source.jobs.user, source.users.tolist(), played)
+        inside, too_large = in_pools(plan, ours), sum(len(pool.too_large) for pool in ours)
+        counted = inside & plan.scored
+        users = _groups(source, counted, source.jobs.user, source.users.tolist(), played)
         named = [(name, gpus, pool) for (name, gpus), pool in zip(setting.gpus.items(), ours, strict=True) if name]
         entries.append(
             {
                 "gpus": sum(setting.gpus.values()),
-                "load": setting.load,
-                "fault_multiplier": setting.fault_multiplier,
+                **setting.conditions,
                 **_demand(ours, span),
-                "too_large": int(np.count_nonzero(status == TOO_LARGE)),
-                "other_partition": int(np.count_nonzero(status == OTHER_PARTITION)),
-                "left_out_share": float(seconds[status > UNFINISHED].sum() / seconds.sum()),
+                "too_large": too_large,
+                "other_partition": int(np.count_nonzero(~inside)) - too_large,
+                "scored_jobs": int(counted.sum()),
+                "left_out_share": float(seconds[~inside].sum() / seconds.sum()),
                 "partitions": {name: {"gpus": gpus, **_demand([pool], span)} for name, gpus, pool in named},
-                "policies": {name: _scores(plan, setting, schedule) for name, schedule in played.items()},
-                "recorded": _recorded(source, status <= UNFINISHED),
-                "by_size": _by_size(source, played),
+                "policies": {name: _scores(plan, setting, ours, schedule) for name, schedule in played.items()},
+                "recorded": _recorded(source, counted),
+                "by_size": _by_size(source, counted, played),
                 "by_user": sorted(users, key=lambda user: -user["gpu_hours"]) if any(source.users) else [],
             }
         )
@@ -135,10 +157,19 @@ def summarize(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> list[d
 
 
 def report(
-    path: str, plan: Plan, schedules: Mapping[str, Sequence[Schedule]], notes: list[str], oracles: list[str]
+    path: str,
+    plan: Plan,
+    real: Setting,
+    schedules: Mapping[str, Sequence[Schedule]],
+    by_seed: Mapping[str, Sequence[np.ndarray]],
+    **findings: Any,
 ) -> dict[str, Any]:
     """Everything but the jobs, as `--json` prints it."""
     trace, entries = plan.source.trace, summarize(plan, schedules)
+    for index, (entry, setting) in enumerate(zip(entries, plan.settings, strict=True)):
+        entry["real"] = setting == real
+        for name, scores in entry["policies"].items():
+            scores["over_seeds"] = chance.intervals(by_seed[name][index])
     return {
         "trace": {"path": path, "format": trace.format, "unit": trace.unit, "rows": trace.rows}
         | {"jobs": len(trace), "skipped": dict(trace.skipped), "cut": trace.cut},
@@ -147,8 +178,7 @@ def report(
         "params": plain_values(plan.params),
         "faults": plan.faulty,
         "seed": plan.seed,
-        "notes": notes,
-        "oracles": oracles,
+        **findings,
         "policies": entries[0]["policies"],
         "settings": entries,
     }
@@ -157,7 +187,7 @@ def report(
 def job_columns(plan: Plan, setting: Setting, schedule: Schedule) -> dict[str, np.ndarray]:
     """The jobs' own JOB_COLUMNS, in order of arrival. What a job does not have is masked."""
     trace, duration, submit = plan.source.trace, plan.source.jobs.duration, plan.submit(setting)
-    end, simulated, finished = _ends(submit, schedule), schedule.status <= UNFINISHED, schedule.status == FINISHED
+    end, simulated, finished = _ends(submit, schedule), schedule.simulated, schedule.status == FINISHED
     return {
         "id": trace.id,
         "user": trace.user,
@@ -173,17 +203,26 @@ def job_columns(plan: Plan, setting: Setting, schedule: Schedule) -> dict[str, n
         "bounded_slowdown": np.ma.masked_where(~finished, _slowdown(end - submit, duration)),
         "restarts": np.ma.masked_where(~simulated, schedule.restarts),
         "eligible": submit,
+        "scored": (simulated & plan.scored).astype(np.int8),
     }
 
 
+def _limits(plan: Plan) -> list[str]:
+    return [name for name in LIMITS if any(getattr(setting, name) for setting in plan.settings)]
+
+
+def job_header(plan: Plan) -> list[str]:
+    return [*JOB_COLUMNS, *_limits(plan)]
+
+
 def job_rows(plan: Plan, schedules: Mapping[str, Sequence[Schedule]]) -> Iterator[tuple[Any, ...]]:
-    """The JOB_COLUMNS of each setting, policy and job. What a job does not have is None."""
+    """The columns of `job_header` for each setting, policy and job. What a job does not have is None."""
     for index, setting in enumerate(plan.settings):
         for name, own in schedules.items():
             heading = gpus_text(setting), setting.load, setting.fault_multiplier, name
-            columns = job_columns(plan, setting, own[index])
+            columns, limits = job_columns(plan, setting, own[index]), [getattr(setting, x) for x in _limits(plan)]
             columns["bounded_slowdown"] = columns["bounded_slowdown"].round(4)
             for first in range(0, len(plan.source.trace), _BLOCK):
                 rows = plan.source.by_submit[first : first + _BLOCK]
                 block = [column[rows].tolist() for column in columns.values()]
-                yield from ((*heading, *row) for row in zip(*block, strict=True))
+                yield from ((*heading, *row, *limits) for row in zip(*block, strict=True))

@@ -18,9 +18,14 @@ def plain(name: str) -> str:
     return (name if name.isprintable() else ascii(name))[:40] or "(none)"
 
 
+def conditions(entry: Mapping[str, Any]) -> list[str]:
+    """How a setting differs from the trace, but for its size."""
+    words = [f"arrivals x{entry['load']:g}"] * (entry["load"] != 1)
+    words += [f"faults x{entry['fault_multiplier']:g}"] * (entry["fault_multiplier"] != 0)
+    words += [f"at most {cap:,g} a user"] if (cap := entry.get("user_cap")) else []
+    return words + ([f"time limit {duration(time)}"] if (time := entry.get("max_time")) else [])
+
+
 def title(entry: Mapping[str, Any], unit: str) -> str:
     pools = ", ".join(f"{plain(name)} {pool['gpus']:,}" for name, pool in entry["partitions"].items())
-    words = [f"{entry['gpus']:,} {unit}s" + (f" ({pools})" if pools else "")]
-    words += [f"arrivals x{entry['load']:g}"] * (entry["load"] != 1)
-    words += [f"faults x{entry['fault_multiplier']:g}"] * (entry["fault_multiplier"] != 0)
-    return ", ".join(words)
+    return ", ".join([f"{entry['gpus']:,} {unit}s" + (f" ({pools})" if pools else ""), *conditions(entry)])

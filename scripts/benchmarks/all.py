@@ -27,6 +27,9 @@ TABLES = {
     "rejax": "rejax-ppo",
     "vector": "vector-env",
     "cores": "cores",
+    "recordings": "slurm recordings {slurm_recordings}",
+    "slurm": "slurm scale",
+    "growth": "slurm growth",
 }
 
 
@@ -36,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", default=sys.executable, help="the interpreter for Gavel and Decima")
     for data in ("gavel-trace", "gavel-throughputs", "tpch"):
         parser.add_argument(f"--{data}", metavar="FILE")
+    parser.add_argument("--slurm-recordings", metavar="DIR")
     options.add_subset(parser, "--only", TABLES)
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
 

@@ -1,4 +1,4 @@
-"""The whole `replay` command on generated traces: starting, reading, compiling, simulating and summing up."""
+"""The whole `replay` command on generated traces: starting, reading, simulating and summing up."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ import jax
 
 from jaxcluster.core import files, machine
 from jaxcluster.envs.queue import generator
-from jaxcluster.envs.queue.types import PARTS
+from jaxcluster.envs.queue.types import PARTS, Jobs
 from scripts.benchmarks.shared import options
 from scripts.benchmarks.shared.processes import run_command
 from scripts.benchmarks.shared.tables import Table, print_machine
@@ -17,8 +17,12 @@ from scripts.benchmarks.shared.tables import Table, print_machine
 GPUS = 1024
 
 
+def draw(jobs: int, load: float) -> Jobs:
+    return jax.jit(generator.generate, static_argnums=(1, 2))(jax.random.key(0), jobs, GPUS * PARTS, load)
+
+
 def write_trace(path: Path, jobs: int, load: float) -> None:
-    drawn = jax.jit(generator.generate, static_argnums=(1, 2))(jax.random.key(0), jobs, GPUS * PARTS, load)
+    drawn = draw(jobs, load)
     columns = drawn.submit, drawn.duration, drawn.size // PARTS, drawn.user
     files.write_csv(path, ["submit", "duration", "size", "user"], zip(*(one.tolist() for one in columns), strict=True))
 

@@ -206,6 +206,7 @@ def test_an_agent_trains_on_a_trace_and_replays_it(command, tmp_path):
     report = command("replay jobs.csv --gpus 8 --policy run --fault-log faults.csv --json")
     scores = report["policies"]["run"]
     assert scores["unfinished_jobs"]["mean"] == 0 and scores["faults"]["mean"] == 1 <= scores["restarts"]["mean"]
+    assert report["settings"][0]["scored_jobs"] == 48 and "run trained on 72 of these jobs" in report["notes"][-1]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from jaxcluster.replay.draws import NO_OUTAGE, Outage
 from jaxcluster.replay.host.queues import QUEUES, Capacity
 from jaxcluster.replay.ledger import Ledger
 from jaxcluster.replay.plan import Plan, Pool
-from jaxcluster.replay.schedule import Progress, Schedule
+from jaxcluster.replay.schedule import CAUSES, NO_FREE_GPUS, RESERVATION, Progress, Schedule
 
 _REPORTED = 2**13  # ends between two reports of progress
 
@@ -41,6 +41,9 @@ class PoolSimulation:
         self.ends: list[tuple[int, int, int]] = []  # a heap of the running jobs' ends, slots and rows
         self.free_slots: list[int] = []  # a heap. As in the table of running jobs, slots settle ties
         self.chosen, self.faults = -1, 0
+        self.scored: list[bool] = plan.scored[pool.jobs.number].tolist()
+        self.waiting_scored: dict[int, int] = collections.defaultdict(int)
+        self.counts_causes = plan.faulty  # otherwise they follow from the schedule, which is quicker
 
     def run(self, schedule: Schedule, progress: Progress) -> None:
         """Events at one instant come in the order: arrivals, ends, faults and repairs."""
@@ -50,6 +53,8 @@ class PoolSimulation:
             later = min(submit[arrived], ends[0][0] if ends else HORIZON, outage.time)
             if (self.commit or later > now) and self._starts_one(now):
                 continue
+            if self.counts_causes:
+                self._elapse(schedule, min(later, HORIZON) - now)
             if (now := later) >= HORIZON:
                 break
             if submit[arrived] == now:
@@ -67,11 +72,17 @@ class PoolSimulation:
         ledger.write(schedule, self.pool.jobs.number)
         schedule.faults += self.faults
 
+    def _elapse(self, schedule: Schedule, seconds: int) -> None:
+        schedule.causes = causes = schedule.causes or [0] * len(CAUSES)
+        for size in self.sizes:
+            causes[NO_FREE_GPUS if size > self.capacity.free else RESERVATION] += seconds * self.waiting_scored[size]
+
     def _join(self, row: int) -> None:
         size = self.size[row]
         if not self.waiting[size]:
             bisect.insort(self.sizes, size)
         self.waiting[size] += 1
+        self.waiting_scored[size] += self.scored[row]
         self.queue.add(row)
 
     def _starts_one(self, now: int) -> bool:
@@ -89,6 +100,7 @@ class PoolSimulation:
             return False
         self.chosen = -1
         self.waiting[size] -= 1
+        self.waiting_scored[size] -= self.scored[row]
         if not self.waiting[size]:
             self.sizes.remove(size)
         capacity.free -= size

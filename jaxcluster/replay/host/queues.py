@@ -172,9 +172,8 @@ class Reserve(Queue):
     def pick(self, now: int) -> int:
         free = self.capacity.free
         for_long = free if free == self.capacity.up else free - self.kept
-        heads = (
-            heap[0] for size, heap in self.heaps.items() if size <= (free if heap[0][0] <= self.short else for_long)
-        )
+        heaps, short = self.heaps.items(), self.short
+        heads = (heap[0] for size, heap in heaps if size <= (free if heap[0][0] <= short else for_long))
         return min(heads, default=(0, -1))[1]
 
     def take(self, row: int) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcluster.envs.queue.types import PARTS
-from jaxcluster.replay.plan import Plan, Setting
+from jaxcluster.replay.plan import NothingRuns, Plan, Setting, gpus_text
 from jaxcluster.replay.schedule import OTHER_PARTITION, OVER_LIMIT, TOO_LARGE, UNFINISHED
 from jaxcluster.workloads.traces.sacctmgr import Qos
 from jaxcluster.workloads.traces.sinfo import Node
@@ -65,6 +65,9 @@ class Jobs:
         columns = (jobs.size // PARTS).tolist(), recorded, trace.partition, trace.qos, jobs.user.tolist()
         status, kind = np.array(list(map(functools.cache(sorter.sort), *columns))).T
         numbers = np.flatnonzero(status == UNFINISHED)
+        if not len(numbers):
+            reasons = "is too large for its partition's nodes, or over a limit"
+            raise NothingRuns(f"under slurm no job can run on {gpus_text(setting)} GPUs: each {reasons}")
 
         longest = np.array([plan.qos_of(name)[1].time for name in trace.qos[numbers]])
         limit, pieces = np.minimum(jobs.estimate[numbers], longest), np.ones(len(numbers))
@@ -75,8 +78,8 @@ class Jobs:
         kinds = [
             one._replace(request=one.request._replace(amount=amounts.index(one.request.amount))) for one in sorter.kinds
         ]
-        by_job = (column.astype(int).tolist() for column in (kind[numbers], limit, pieces, _ages(plan)[numbers]))
-        return cls(status, numbers, *by_job, kinds, amounts, list(sorter.partitions))  # type: ignore[call-arg, arg-type]
+        kind, limit, pieces, age = np.array([kind[numbers], limit, pieces, _ages(plan)[numbers]], int).tolist()
+        return cls(status, numbers, kind, limit, pieces, age, kinds, amounts, list(sorter.partitions))
 
 
 def _ages(plan: Plan) -> np.ndarray:

@@ -116,6 +116,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         notes.append(f"No job is submitted for {gap:,.0f} years: look for a stray time, such as 0 or 1970-01-01.")
     wait = (start - submit)[usable]
     held = None if jobs.eligible is None else np.fmax(np.minimum(jobs.eligible, np.fmin(start, np.inf)) - submit, 0)
+    nodes = np.full(len(table), np.nan) if jobs.nodes is None else jobs.nodes
     in_table = [role for role in ("id", "user", "partition", "qos") if role in table and role not in jobs.names]
     names: dict[str, Any] = {role: table.text(role) for role in in_table} | dict(jobs.names)
     return Trace(
@@ -134,7 +135,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         cut=int((usable & unfinished).sum()),
         notes=tuple(notes),
         deferral=held[usable] if held is not None and held[usable].any() else None,
-        nodes=None if jobs.nodes is None else np.where(jobs.nodes >= 1, jobs.nodes, np.nan)[usable],
+        nodes=np.where(nodes >= 1, nodes, np.nan)[usable],
     )
 
 

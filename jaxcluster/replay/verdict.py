@@ -1,0 +1,81 @@
+"""How near the simulated waits come to the recorded ones, on the real cluster."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxcluster.envs.queue import baselines
+from jaxcluster.envs.queue.types import PARTS, QueueParams
+from jaxcluster.replay.engines import Play, Player, is_built_in
+from jaxcluster.replay.plan import Plan
+from jaxcluster.replay.schedule import Schedule
+from jaxcluster.replay.site import Site
+
+# The largest error of the mean and of the 95th percentile, and the least correlation.
+_GRADES = {"close": (0.2, 0.3, 0.8), "rough": (0.5, 0.6, 0.5)}
+_HARDLY = 10  # seconds of mean wait, below which a log shows the scheduler's lag and not its queue
+
+
+def _waits(wait: np.ndarray) -> dict[str, float]:
+    return {"mean": float(wait.mean(dtype=np.float64)), "p95": float(np.percentile(wait, 95))}
+
+
+def _compared(wait: np.ndarray, recorded: np.ndarray) -> dict[str, Any]:
+    ours, theirs = _waits(wait), _waits(recorded)
+    errors = {f"{name}_error": ours[name] / theirs[name] - 1 if theirs[name] else None for name in ours}
+    varies = np.ptp(wait) > 0 and np.ptp(recorded) > 0
+    correlation = float(np.corrcoef(wait, recorded)[0, 1]) if varies else None
+    return {
+        "jobs": len(wait),
+        **ours,
+        **{f"recorded_{name}": value for name, value in theirs.items()},
+        **errors,
+        "correlation": correlation,
+    }
+
+
+def _misses(one: Mapping[str, Any]) -> tuple[float, float, float]:
+    """The relative errors, against a second if the recorded wait is less, and the correlation's shortfall."""
+    mean, p95 = (abs(one[x] - one[f"recorded_{x}"]) / max(one[f"recorded_{x}"], 1) for x in ("mean", "p95"))
+    return mean, p95, 1 - (one["correlation"] or 0)
+
+
+def _grade(one: Mapping[str, Any]) -> str:
+    if max(one["mean"], one["recorded_mean"]) < _HARDLY:
+        return "untested"
+    mean, p95, shortfall = _misses(one)
+    met = (name for name, most in _GRADES.items() if mean <= most[0] and p95 <= most[1] and 1 - shortfall >= most[2])
+    return next(met, "far")
+
+
+def of(
+    plan: Plan, site: Site, players: Mapping[str, Player], schedules: Mapping[str, Sequence[Schedule]], play: Play
+) -> dict[str, Any] | None:
+    """Over the policies that a real scheduler might follow; `easy` stands in if none is played."""
+    source, recorded = plan.source, plan.source.trace.wait
+    fit = [source.in_partition(name) & (source.jobs.size <= gpus * PARTS) for name, gpus in site.real.gpus.items()]
+    if np.isnan(recorded[np.any(fit, 0)]).all():
+        return None
+    rivals = {name: one for name, one in players.items() if is_built_in(one) and type(one) is not baselines.Random}
+    if rivals and site.real in plan.settings and plan.outages is None and not plan.params.checkpoint_cost:
+        played = {name: schedules[name][plan.settings.index(site.real)] for name in rivals}
+    else:
+        changes: dict[str, Any] = {"outages": None, "trained_on": None, "commit": plan.commit and bool(rivals)}
+        as_it_was = dataclasses.replace(plan, settings=(site.real,), params=QueueParams(), **changes)
+        again = play(as_it_was, rivals or {"easy": baselines.Easy()}, "the real cluster")
+        played = {name: own[0] for name, own in again.items()}
+
+    known = {name: schedule.simulated & ~np.isnan(recorded) for name, schedule in played.items()}
+    policies = {name: _compared(played[name].wait[jobs], recorded[jobs]) for name, jobs in known.items() if jobs.any()}
+    if not policies:
+        return None
+    nearest = min(policies, key=lambda name: sum(_misses(policies[name])))
+    return {
+        "gpus": sum(site.real.gpus.values()),
+        "known_from": site.known_from,
+        "nearest": nearest,
+        "grade": _grade(policies[nearest]),
+        "policies": policies,
+    }
