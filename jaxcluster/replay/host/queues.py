@@ -2,7 +2,6 @@
 
 import abc
 import bisect
-import collections
 import dataclasses
 import heapq
 import math
@@ -185,12 +184,7 @@ class Reserve(Queue):
 
 class Easy(Queue):
     def set_up(self, policy: Any, pool: Pool, plan: Plan) -> None:
-        self.rows: dict[int, list[int]] = collections.defaultdict(list)  # by size
-        self.place = []
-        for row, size in enumerate(self.size):
-            self.place.append(len(self.rows[size]))
-            self.rows[size].append(row)
-        self.trees = {size: FirstFit(len(self.rows[size])) for size in sorted(self.rows)}
+        self.trees = {size: FirstFit() for size in sorted(set(self.size))}
         self.oldest: list[int] = []  # a heap, from which a backfilled job goes once it is on top
         self.waits = [False] * len(self.size)
         self.due = [0] * len(self.size)
@@ -199,7 +193,7 @@ class Easy(Queue):
     def add(self, row: int) -> None:
         self.waits[row] = True
         heapq.heappush(self.oldest, row)
-        self.trees[self.size[row]].add(self.place[row], self.estimate[row])
+        self.trees[self.size[row]].add(row, self.estimate[row])
 
     def pick(self, now: int) -> int:
         while not self.waits[head := self.oldest[0]]:
@@ -216,13 +210,13 @@ class Easy(Queue):
         for size, tree in self.trees.items():
             if size > free:
                 break
-            if (place := tree.first(LONGEST if size <= spare else ready - now)) >= 0:
-                harmless.append(self.rows[size][place])
+            if (row := tree.first(LONGEST if size <= spare else ready - now)) >= 0:
+                harmless.append(row)
         return min(harmless, default=-1)
 
     def take(self, row: int) -> None:
         self.waits[row] = False
-        self.trees[self.size[row]].remove(self.place[row])
+        self.trees[self.size[row]].remove(row)
 
     def started(self, row: int, now: int) -> None:
         self.due[row] = now + self.estimate[row]
