@@ -99,8 +99,8 @@ def replay_trace(
         fair_share: Within a QOS priority, "slurm" takes first the user who has used least.
         user_cap: The most GPUs that one user may hold under "slurm", or a list of caps, with None for no change.
         max_time: The longest time limit under "slurm", or such a list. A longer job runs in pieces.
-        target_wait: Searches for the fewest GPUs with which each policy's wait is at most this time.
-        target_of: Which figure of the wait is to meet that target: "mean", which is the default, or "p95".
+        target_wait: Searches for the fewest GPUs with which the 95th percentile of the wait is at most this time.
+        target_of: Which figure of the wait is to meet that target: "p95", which is the default, or "mean".
         gpus_per_node: The GPUs of a node, which one fault takes down. By default it is the commonest in `nodes`, or 8.
         checkpoint_interval: The seconds of work between a job's checkpoints; by default as in `Queue-v0`.
         checkpoint_cost: The seconds that a checkpoint adds to a job; by default as in `Queue-v0`.
@@ -220,7 +220,7 @@ def _require_compatible(given: Mapping[str, Any]) -> None:
 def _target(wait: Seconds | None, figure: str | None) -> target.Target | None:
     if wait is None:
         return None
-    figure = look_up("figure of the wait", str(figure or "mean"), {name: name for name in target.FIGURES})
+    figure = look_up("figure of the wait", str(figure or "p95"), {name: name for name in target.FIGURES})
     return target.Target(arguments.seconds("target_wait", wait, 0), figure)
 
 
