@@ -7,10 +7,8 @@ from typing import Any
 
 import flax.linen as nn
 
-from jaxcluster.agents.config import TrainConfig
+from jaxcluster.agents.config import OF_THE_NETWORK, TrainConfig
 from jaxcluster.agents.families import trust
-from jaxcluster.agents.families.cluster.entity import EntityNetwork
-from jaxcluster.agents.families.cluster.networks import ClusterNetwork
 from jaxcluster.agents.memory import Remembering, memory_of
 from jaxcluster.agents.models import is_recurrent
 from jaxcluster.agents.networks import MlpNetwork, RecurrentMlpNetwork, mlp_for
@@ -18,6 +16,12 @@ from jaxcluster.core import catalogue, families, registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError
 from jaxcluster.dynamics.scheduling import HasEntities
+
+# By the name of a default network, the one that release 0.1 had in its place.
+OLDER_NETWORKS = {
+    "ClusterNetwork": "EntityNetwork",
+    "ForecastNetwork": "PoolNetwork",
+}
 
 
 @functools.cache
@@ -28,6 +32,10 @@ def built_in_networks() -> dict[str, type[nn.Module]]:
     return {network.__name__: network for network in (MlpNetwork, RecurrentMlpNetwork, *own)}
 
 
+def _is_built_in(network: nn.Module) -> bool:
+    return type(network) in built_in_networks().values()
+
+
 def _takes_the_settings(given: Any) -> bool:
     return (
         registry.is_function(given)
@@ -35,8 +43,8 @@ def _takes_the_settings(given: Any) -> bool:
     )
 
 
-def default_network(env: Environment, config: TrainConfig, entity_network: bool = False) -> nn.Module:
-    """`entity_network` is for going on from a run or a sweep that began with that one."""
+def default_network(env: Environment, config: TrainConfig, older: bool = False) -> nn.Module:
+    """With `older` it is the network of release 0.1, for going on from a run or a sweep that began with that one."""
     name, memory = env.id or "this environment", families.part(env, "memory") if config.remember else None
     if config.remember and memory is None:
         raise UsageError(f"remember needs the observation of Trust-v0, or a registered memory, and {name} has neither")
@@ -49,6 +57,7 @@ def default_network(env: Environment, config: TrainConfig, entity_network: bool 
     network = registry.instance(given, f"the network of {name}", nn.Module, *arguments)
     if config.recurrent and not is_recurrent(network):
         raise UsageError(f"{name} has no built-in recurrent network; pass one of your own")
-    if entity_network and type(network) is ClusterNetwork:
-        return EntityNetwork(network.width, network.remember)
+    if older and (former := OLDER_NETWORKS.get(type(network).__name__)) and _is_built_in(network):
+        shape = {name: getattr(network, name) for name in OF_THE_NETWORK if hasattr(built_in_networks()[former], name)}
+        return built_in_networks()[former](**shape)
     return network if memory is None or memory_of(network) else Remembering(network, memory)

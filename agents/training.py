@@ -15,9 +15,8 @@ import numpy as np
 from jaxcluster.agents import checkpoint, curves, logbook, recipe
 from jaxcluster.agents import curriculum as curricula
 from jaxcluster.agents.config import BEFORE_THEY_EXISTED, OF_THE_NETWORK, TrainConfig, has_notes, merged, names_code
-from jaxcluster.agents.defaults import default_network
+from jaxcluster.agents.defaults import OLDER_NETWORKS, default_network
 from jaxcluster.agents.devices import Placement, leads, require_agreement, together
-from jaxcluster.agents.families.cluster.entity import EntityNetwork
 from jaxcluster.agents.learner import Report, TrainState
 from jaxcluster.agents.logbook import Row
 from jaxcluster.agents.models import require_network
@@ -166,7 +165,7 @@ def run_training(
             )
             if network is None:
                 began_with = (stored or parent).get("network", {}).get("kind")
-                network = default_network(env, config, entity_network=began_with == EntityNetwork.__name__)
+                network = default_network(env, config, older=began_with in OLDER_NETWORKS.values())
             if own_curriculum is not None and names_code(began_as := stored.get("config", {}).get("curriculum")):
                 config = config.replace(curriculum=began_as)  # an object can have several names; its class is compared
             learner = learner_for(env, network, config, own_curriculum=own_curriculum)

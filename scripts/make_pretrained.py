@@ -22,7 +22,7 @@ COMMANDS = {
     "queue": "train Queue-v0",
     "dag": "train Dag-v0 --num-jobs 10 --num-executors 25",
     "health": "train Health-v0",
-    "autotune": "train Autotune-v0",
+    "autotune": "train Autotune-v0 --curriculum uniform",
 }
 # The agents that some of those start from.
 FIRST_STAGES = {

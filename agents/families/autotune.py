@@ -1,6 +1,6 @@
 """The agent of `Autotune-v0`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -11,10 +11,11 @@ from jaxcluster.agents.memory import Memory
 from jaxcluster.agents.networks import MlpNetwork, mlp_for
 from jaxcluster.core.environment import Environment
 from jaxcluster.envs.autotune import ACTIONS, features
+from jaxcluster.envs.autotune.forecast import Forecast
 
 
 class PoolNetwork(nn.Module):
-    """An MLP for `Autotune-v0`. Like the `threshold` baseline, it remembers the settings that it has chosen."""
+    """The network of release 0.1, which its runs keep. It remembers only the settings that it has chosen."""
 
     width: int = 8
 
@@ -27,8 +28,21 @@ class PoolNetwork(nn.Module):
         return MlpNetwork((len(ACTIONS),), None, 4 * self.width, name="mlp")(features.of(*seen))
 
 
-NETWORKS = (PoolNetwork,)
+class ForecastNetwork(nn.Module):
+    """An MLP for `Autotune-v0` that also reads running estimates of the load, and of how often trouble comes."""
+
+    width: int = 8
+
+    memory_rules: ClassVar[Memory] = Memory(Forecast.first, Forecast.observing, Forecast.acting)
+
+    @nn.compact
+    def __call__(self, seen: Any) -> tuple[Distribution, jax.Array]:
+        observation, forecast = seen
+        return MlpNetwork((len(ACTIONS),), None, 4 * self.width, name="mlp")(forecast.inputs(observation))
+
+
+NETWORKS = (ForecastNetwork, PoolNetwork)
 
 
 def network(env: Environment, config: TrainConfig) -> nn.Module:
-    return mlp_for(env, config) if config.recurrent else PoolNetwork(config.width)
+    return mlp_for(env, config) if config.recurrent else ForecastNetwork(config.width)

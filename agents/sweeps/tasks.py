@@ -150,8 +150,8 @@ class Builder:
         with self.spec.at("network"):
             name = settings.get("network")
             if name is None:
-                older = "recurrent" not in self.defaults[str(env.id)]  # than `ClusterNetwork`, which came with that
-                network = default_network(env, config, entity_network=older)
+                older = "recurrent" not in self.defaults[str(env.id)]  # release 0.1 had no such setting
+                network = default_network(env, config, older)
             else:
                 network = registry.import_instance(name, nn.Module, env)
         with self.spec.at("reward"):

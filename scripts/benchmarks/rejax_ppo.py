@@ -23,6 +23,8 @@ from scripts.benchmarks.shared import clients, options
 from scripts.benchmarks.shared.tables import Table, by_seed, median, print_machine
 
 ID = "Autotune-v0"
+RATES: dict[str, Any] = {"learning_rate": 4e-3, "entropy_weight": 0.04, "discount": 0.92, "gae_lambda": 0.98}
+ALIKE: dict[str, Any] = {"width": 8, "curriculum": "fixed", "credit": "plain", "final_fraction": 1}  # as rejax has them
 UPDATES = 32  # in one turn of a trainer
 
 
@@ -108,7 +110,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     machine.step_on_one_thread()
     env, seeds = jaxcluster.make(ID, show_settings=arguments.show_settings), arguments.seeds
-    config = TrainConfig().replace(**{**env.training_defaults, "steps": arguments.steps, "final_fraction": 1})
+    config = TrainConfig(steps=arguments.steps, **RATES, **ALIKE)
     trainers = {
         "rejax": rejax_trainer(env, config, seeds, False),
         "rejax, `normalize_rewards`": rejax_trainer(env, config, seeds, True),

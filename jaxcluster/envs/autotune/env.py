@@ -18,7 +18,7 @@ from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import Box, Discrete
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio
-from jaxcluster.envs.autotune import baselines, dynamics, generator, types
+from jaxcluster.envs.autotune import baselines, dynamics, features, generator, types
 from jaxcluster.envs.autotune.encoder import StateEncoder
 from jaxcluster.envs.autotune.observe import SETTINGS, observe
 from jaxcluster.envs.autotune.types import AutotuneParams, Observation, State
@@ -80,6 +80,9 @@ class AutotuneEnv(Environment[State, Observation, ArrayLike, AutotuneParams]):
             "utilization_rate": ratio(tally.utilization, state.t),
         }
 
+    def critic_features(self, state: State, params: AutotuneParams) -> jax.Array:
+        return features.hidden(state, params)
+
     @property
     def observation_space(self) -> Box:
         return Box(0, 1, [len(StateEncoder.names) + len(SETTINGS) * bool(self.show_settings)])
@@ -113,10 +116,10 @@ class AutotuneEnv(Environment[State, Observation, ArrayLike, AutotuneParams]):
     def training_defaults(self) -> Mapping[str, Any]:
         return {
             "steps": 20_000_000,
-            "width": 8,
+            "width": 12,
             "curriculum": "fixed",
             "learning_rate": 4e-3,
             "entropy_weight": 0.04,
-            "discount": 0.92,  # with the next: values mislead where so much is hidden, so advantages lean on rewards
-            "gae_lambda": 0.98,
+            "discount": 0.95,
+            "gae_lambda": 0.9,
         }

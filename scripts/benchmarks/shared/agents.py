@@ -3,6 +3,7 @@
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 from jaxcluster.agents.policy import load_policy
 from jaxcluster.agents.training import train
@@ -13,18 +14,18 @@ from scripts.benchmarks.shared import options
 
 def add_options(parser: argparse.ArgumentParser, episodes: int | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True, help="a folder for the runs; one that is there is used")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1], help="of training")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="of training")
     parser.add_argument("--steps", type=options.count, help="default: as for jaxcluster train")
     options.add_evaluation(parser, episodes)
 
 
-def trained_agents(env: Environment, arguments: argparse.Namespace) -> dict[str, Policy]:
-    """An agent with the default settings for each seed. Prints how long each new one took."""
+def trained_agents(env: Environment, arguments: argparse.Namespace, **settings: Any) -> dict[str, Policy]:
+    """An agent for each seed, with the default settings but for those given. Prints how long each new one took."""
     agents = {}
     for seed in arguments.seeds:
         folder = arguments.out / f"seed-{seed}"
         wall, cpu, resume = time.perf_counter(), time.process_time(), folder.exists()
-        config = {"seed": seed} | ({} if arguments.steps is None else {"steps": arguments.steps})
+        config = {"seed": seed, **settings} | ({} if arguments.steps is None else {"steps": arguments.steps})
         train(env, config, out=folder, resume=resume)
         if not resume:
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

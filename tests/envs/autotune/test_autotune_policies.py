@@ -5,7 +5,7 @@ import pytest
 import jaxcluster
 from jaxcluster.agents import MlpNetwork, TrainConfig
 from jaxcluster.agents.defaults import default_network
-from jaxcluster.agents.families.autotune import PoolNetwork
+from jaxcluster.agents.families.autotune import ForecastNetwork
 from jaxcluster.agents.memory import Memory, WithNotes
 from jaxcluster.core.lineup import lineup
 from jaxcluster.envs.autotune import ACTIONS, Advisor
@@ -64,5 +64,5 @@ def test_a_wrapper_with_other_spaces_gets_the_plain_network():
     class Fewer(Wrapper):
         action_space = jaxcluster.spaces.Discrete(5)
 
-    assert type(default_network(CustomReward(ENV, doubled), TrainConfig())) is PoolNetwork
+    assert type(default_network(CustomReward(ENV, doubled), TrainConfig())) is ForecastNetwork
     assert type(default_network(Fewer(ENV), TrainConfig())) is MlpNetwork
