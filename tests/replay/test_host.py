@@ -8,6 +8,7 @@ from jaxcluster.envs.queue.types import QueueParams
 from jaxcluster.envs.queue.workload import Outages, Workload
 from jaxcluster.replay import causes, engines, simulate
 from jaxcluster.replay.host import queues
+from jaxcluster.replay.host.first_fit import FirstFit
 from jaxcluster.replay.plan import Plan, Setting
 from jaxcluster.workloads import FaultLog, Trace
 from tests.envs.queue.cases import awkward_trace
@@ -61,3 +62,18 @@ def test_a_subclass_of_a_baseline_is_not_taken_for_it():
         pass
 
     assert not engines.is_built_in(Mine())
+
+
+def test_the_backfill_tree_finds_what_a_scan_finds():
+    """The backlog grows and empties twice, and some jobs come back, as they do after a fault."""
+    rng, tree, waiting = np.random.default_rng(0), FirstFit(), {}
+    for row in range(2000):
+        for new in {row, *rng.integers(row + 1, size=int(rng.random() < 0.1)).tolist()} - waiting.keys():
+            waiting[new] = int(rng.integers(1, 100))
+            tree.add(new, waiting[new])
+        for longest in rng.integers(120, size=1 if row % 1000 < 700 else 4).tolist():
+            first = min((row for row, estimate in waiting.items() if estimate <= longest), default=-1)
+            assert tree.first(longest) == first
+            if first >= 0 and rng.random() < 0.8:
+                tree.remove(first)
+                del waiting[first]

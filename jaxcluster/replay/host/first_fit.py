@@ -2,10 +2,12 @@
 
 import bisect
 
+import numpy as np
+
 from jaxcluster.envs.queue.types import LONGEST
 
 _ABSENT = LONGEST + 1
-_FEWEST_LEAVES = 8
+_FEWEST_LEAVES = 16
 
 
 class FirstFit:
@@ -15,21 +17,27 @@ class FirstFit:
     """
 
     def __init__(self) -> None:
-        self._build([])
+        self._build(np.zeros(0, int), np.zeros(0, int))
 
-    def _build(self, jobs: list[tuple[int, int]]) -> None:
-        self._rows, self._leaves = [row for row, _ in jobs], max(2 << len(jobs).bit_length(), _FEWEST_LEAVES)
-        self._least = level = [estimate for _, estimate in jobs] + [_ABSENT] * (self._leaves - len(jobs))
-        while len(level) > 1:
-            level = list(map(min, level[::2], level[1::2]))
-            self._least = level + self._least
-        self._least.insert(0, _ABSENT)  # so that the root is at 1
+    def _build(self, rows: np.ndarray, estimates: np.ndarray) -> None:
+        self._leaves = leaves = max(2 << len(rows).bit_length(), _FEWEST_LEAVES)
+        levels = [np.append(estimates, np.full(leaves - len(rows), _ABSENT))]
+        while len(levels[-1]) > 1:
+            levels.append(np.minimum(levels[-1][::2], levels[-1][1::2]))
+        self._rows: list[int] = rows.tolist()
+        self._least: list[int] = np.concatenate([[_ABSENT], *reversed(levels)]).tolist()  # the root is at 1
+
+    def _build_with(self, row: int, estimate: int) -> None:
+        rows = np.array([*self._rows, row])
+        estimates = np.array([*self._least[self._leaves : self._leaves + len(self._rows)], estimate])
+        order = np.argsort(rows, kind="stable")
+        waiting = order[estimates[order] != _ABSENT]
+        self._build(rows[waiting], estimates[waiting])
 
     def add(self, row: int, estimate: int) -> None:
         rows, least = self._rows, self._least
         if len(rows) == self._leaves or (rows and row <= rows[-1]):
-            waiting = [job for job in zip(rows, least[self._leaves :], strict=False) if job[1] != _ABSENT]
-            self._build(sorted([*waiting, (row, estimate)]))
+            self._build_with(row, estimate)
             return
         at = self._leaves + len(rows)
         rows.append(row)
@@ -46,8 +54,7 @@ class FirstFit:
             at >>= 1
         if least[1] == _ABSENT:
             self._rows.clear()
-            if self._leaves > _FEWEST_LEAVES:
-                self._build([])
+            self._leaves, self._least = _FEWEST_LEAVES, [_ABSENT] * (2 * _FEWEST_LEAVES)
 
     def first(self, longest: int) -> int:
         """The first row whose estimate is at most `longest`, which is LONGEST or less; or -1."""

@@ -185,19 +185,19 @@ class Reserve(Queue):
 class Easy(Queue):
     def set_up(self, policy: Any, pool: Pool, plan: Plan) -> None:
         self.trees = {size: FirstFit() for size in sorted(set(self.size))}
-        self.oldest: list[int] = []  # a heap, from which a backfilled job goes once it is on top
-        self.waits = [False] * len(self.size)
+        self.waits = bytearray(len(self.size))
+        self.head = 0  # no earlier row waits
         self.due = [0] * len(self.size)
         self.dues: list[tuple[int, int]] = []  # of the running jobs, with their sizes, in order
 
     def add(self, row: int) -> None:
         self.waits[row] = True
-        heapq.heappush(self.oldest, row)
+        if row < self.head:
+            self.head = row
         self.trees[self.size[row]].add(row, self.estimate[row])
 
     def pick(self, now: int) -> int:
-        while not self.waits[head := self.oldest[0]]:
-            heapq.heappop(self.oldest)
+        self.head = head = self.waits.index(True, self.head)
         free = self.capacity.free
         if not free < self.size[head] <= self.capacity.up:
             return head
