@@ -190,6 +190,7 @@ def replay_trace(
         findings = {
             "verdict": verdict.of(plan, site, players, schedules, play),
             "target": goal and target.search(plan, site, players, goal, seeds, play),
+            "slurm": dataclasses.asdict(slurm) | {"qos": bool(plan.qos)} if any(on_nodes) else None,
             "notes": notes + of_agents,
             "oracles": [name for name, one in players.items() if replay_players.reads_true_run_times(one, plan)],
         }

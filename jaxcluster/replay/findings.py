@@ -9,7 +9,7 @@ from typing import Any
 from jaxcluster.core.errors import argument
 from jaxcluster.core.tables import Table
 from jaxcluster.replay.schedule import CAUSES
-from jaxcluster.replay.slurm.policy import NAME
+from jaxcluster.replay.verdict import CLOSE
 from jaxcluster.replay.words import conditions, duration, plain, title
 
 Record = Mapping[str, Any]
@@ -55,11 +55,15 @@ def verdict_lines(record: Record) -> list[str]:
         f"Its mean wait is {against('mean')} in the log, and its 95th percentile is {against('p95')}.",
         f"Job by job, its correlation with the recorded waits is {_correlation(one)}, where 1 is a perfect match.",
     ]
-    if verdict["grade"] in ("rough", "far") and record["trace"].get("format") == "sacct":
-        if NAME not in verdict["policies"] or verdict["known_from"] != "nodes":
-            lines.append(f"The policy slurm, with {argument('nodes')} and {argument('qos')}, usually comes nearer.")
-        else:
+    if verdict["grade"] not in ("rough", "far"):
+        return lines
+    if all(abs(one[x] - one[f"recorded_{x}"]) <= CLOSE[x] * one[f"recorded_{x}"] for x in FIGURES):
+        lines.append("The totals agree, but it is other jobs that wait, so they may agree by chance.")
+    if record["trace"].get("format") == "sacct" and record["trace"]["unit"] == "gpu":
+        if verdict["known_from"] == "nodes" and (record.get("slurm") or {}).get("qos"):
             lines.append("Preemption, maintenance, limits on accounts, and CPUs and memory are not simulated.")
+        else:
+            lines.append(f"The policy slurm, with {argument('nodes')} and {argument('qos')}, usually comes nearer.")
     return lines
 
 
@@ -77,17 +81,22 @@ def target_tables(record: Record) -> list[Table]:
     if not (target := record.get("target")):
         return []
     unit, figure, rows = _unit(record), target["of"], []
+
+    def missed(wait: float) -> str:
+        return "just over " * (duration(wait) == duration(target["wait"])) + duration(wait)
+
     for search in target["searches"]:
         label, tried = ", ".join([search["policy"], *conditions(search)]), search["tried"]
         found = next((one for one in tried if one["gpus"] == search.get("gpus")), None)
         if found is None:
             cells = ["none", "", "", ""]
-            remarks = [f"even {one['gpus']:,} {unit}s give {duration(one[figure])}" for one in tried[-1:]]
+            remarks = [f"even {one['gpus']:,} {unit}s give {missed(one[figure])}" for one in tried[-1:]]
+            remarks += ["more GPUs do not help the jobs that a limit holds" for one in tried[-1:] if one.get("limited")]
             remarks = remarks or ["some job can never run"]
         else:
             cells = [f"{found['gpus']:,}", f"{found['nodes']:,}", *(duration(found[x]) for x in FIGURES)]
             fewer = [one for one in tried if one["nodes"] == found["nodes"] - 1]
-            remarks = [f"a node fewer gives {duration(one[figure])}" for one in fewer] or ["the largest job needs them"]
+            remarks = [f"a node fewer gives {missed(one[figure])}" for one in fewer] or ["the largest job needs them"]
         if left_out := max((one["left_out"] for one in tried), default=0):
             remarks.append(f"{left_out:,} jobs are left out")
         rows.append([label, *cells, "; ".join(remarks)])

@@ -28,7 +28,7 @@ _AGREEMENT = {
     **dict.fromkeys(("mean", "p95", "recorded_mean", "recorded_p95"), float),
     **dict.fromkeys(("mean_error", "p95_error", "correlation"), Maybe(float)),
 }
-_TRIAL = dict.fromkeys(("gpus", "nodes", "mean", "p95", "left_out"), float)
+_TRIAL = dict.fromkeys(("gpus", "nodes", "mean", "p95", "left_out", "limited"), float)
 _SEARCH = {"policy": str, **_CONDITIONS, "gpus": Maybe(float), "tried": [_TRIAL]}
 _GROUPS = [{"name": str, "jobs": float, "recorded_wait": Maybe(float), "wait": Each(Maybe(float))}]
 _SETTING = {
@@ -57,6 +57,7 @@ _RECORD = {
     "notes": [str],
     "oracles": [str],
     "verdict": Maybe({"gpus": float, "known_from": str, "nearest": str, "grade": str, "policies": Each(_AGREEMENT)}),
+    "slurm": Maybe({"qos": bool}),
     "target": Maybe({"wait": float, "of": str, "searches": [_SEARCH]}),
     "settings": [_SETTING],
 }

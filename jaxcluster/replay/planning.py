@@ -40,7 +40,7 @@ def make_plan(
     source = workload.Workload.of(trace, oracle)
     site, of_site = _site(source, grid, nodes, real_gpus, gpus_per_node)
     rules, of_qos = ({}, []) if qos is None else load_qos(qos, trace.unit)
-    notes = [workload.accounting(trace), *of_window, *source.notes, *of_site, *of_qos]
+    notes = [workload.accounting(trace), *of_window, *source.notes, *of_site, *site.doubts(source), *of_qos]
 
     clusters = [site.sized(gpus) for gpus in grid.clusters] or [site.real]
     settings = tuple(dataclasses.replace(one, **others) for one in clusters for others in grid.conditions())

@@ -247,8 +247,8 @@ class Search:
 
     Attributes:
         gpus: The fewest GPUs that meet the target, or None if no number does.
-        tried: For each size that was simulated, its "gpus" and "nodes", the "mean" and "p95" of the wait, and the
-            number of jobs that were "left_out".
+        tried: For each size that was simulated, its "gpus" and "nodes", the "mean" and "p95" of the wait, the
+            number of jobs that were "left_out", and the share of the waiting that was "limited" by a cap or a QOS.
     """
 
     policy: str

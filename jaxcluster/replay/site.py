@@ -18,6 +18,8 @@ from jaxcluster.workloads.traces.sinfo import Node
 
 Capacities = Mapping[str | None, int]
 
+_SLACK = 1.05  # times are whole seconds, so a job may seem to overlap the next on its GPUs
+
 
 def used_nodes(listed: Sequence[Node], trace: Trace) -> tuple[tuple[Node, ...], list[str]]:
     """The nodes of the trace's partitions, and notes. Partitions are forgotten where they set no job apart."""
@@ -91,6 +93,18 @@ class Site:
 
         real = min(filter(is_near, typed), key=lambda gpus: sum(gpus.values()), default=peaks)
         return cls(Setting(real), "peak", gpus_per_node)
+
+    def doubts(self, source: workload.Workload) -> list[str]:
+        """A note if the log could not have happened on this cluster."""
+        if self.known_from not in ("nodes", "real_gpus") or np.isnan(source.trace.wait).any():
+            return []
+        unit = source.trace.unit.upper()
+        return [
+            f"The log's jobs held {peak:,} {unit}s at once{'' if name is None else f' in {plain(name)}'}, and "
+            f"{argument(self.known_from)} gives only {gpus:,}. The cluster may have been larger then."
+            for name, gpus in self.real.gpus.items()
+            if (peak := _peak(source, name)) > _SLACK * gpus
+        ]
 
     def sized(self, gpus: Capacities) -> Setting:
         listed = self.real.nodes

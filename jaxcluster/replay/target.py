@@ -13,7 +13,7 @@ from jaxcluster.envs.queue.types import MOST_GPUS, PARTS
 from jaxcluster.replay import chance
 from jaxcluster.replay.engines import Play, Player
 from jaxcluster.replay.plan import MOST_NODES_FOR_SLURM, NothingRuns, Plan, Setting
-from jaxcluster.replay.schedule import TOO_LARGE
+from jaxcluster.replay.schedule import LIMIT, TOO_LARGE
 from jaxcluster.replay.site import Site
 from jaxcluster.replay.slurm.policy import Slurm
 
@@ -75,11 +75,19 @@ def _search(
             first = play(trial, players, f"the search, at {gpus:,} {plan.source.trace.unit.upper()}s")
         except NothingRuns:
             return False
-        if (first[name][0].status == TOO_LARGE).any():
+        (schedule,) = first[name]
+        if (schedule.status == TOO_LARGE).any():
             return False
         mean, p95, _ = chance.by_seed(trial, players, first, seeds, play)[name][0].mean(0).tolist()
-        left_out = int(np.count_nonzero(~first[name][0].simulated))
-        tried[count] = {"gpus": gpus, "nodes": count, "mean": mean, "p95": p95, "left_out": left_out}
+        causes = schedule.causes or []
+        tried[count] = {
+            "gpus": gpus,
+            "nodes": count,
+            "mean": mean,
+            "p95": p95,
+            "left_out": int(np.count_nonzero(~schedule.simulated)),
+            "limited": causes[LIMIT] / sum(causes) if any(causes) else 0.0,
+        }
         return tried[count][target.figure] <= target.wait
 
     most = _ample(plan, site, setting, MOST_NODES_FOR_SLURM if isinstance(player, Slurm) else MOST_GPUS)

@@ -13,8 +13,9 @@ from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.schedule import Schedule
 from jaxcluster.replay.site import Site
 
-# The largest error of the mean and of the 95th percentile, and the least correlation.
-_GRADES = {"close": (0.2, 0.3, 0.8), "rough": (0.5, 0.6, 0.5)}
+# The largest relative errors of a grade, and its least correlation.
+CLOSE = {"mean": 0.2, "p95": 0.3, "correlation": 0.8}
+_GRADES = {"close": CLOSE, "rough": {"mean": 0.5, "p95": 0.6, "correlation": 0.5}}
 _HARDLY = 10  # seconds of mean wait, below which a log shows the scheduler's lag and not its queue
 
 
@@ -46,8 +47,10 @@ def _grade(one: Mapping[str, Any]) -> str:
     if max(one["mean"], one["recorded_mean"]) < _HARDLY:
         return "untested"
     mean, p95, shortfall = _misses(one)
-    met = (name for name, most in _GRADES.items() if mean <= most[0] and p95 <= most[1] and 1 - shortfall >= most[2])
-    return next(met, "far")
+    for grade, bounds in _GRADES.items():
+        if mean <= bounds["mean"] and p95 <= bounds["p95"] and 1 - shortfall >= bounds["correlation"]:
+            return grade
+    return "far"
 
 
 def of(

@@ -60,6 +60,15 @@ def test_the_verdict_comes_first_and_is_of_the_real_size(command, recorded):
     assert command("replay jobs.txt --policy easy --real-gpus 48 --json")["verdict"]["gpus"] == 48
 
 
+def test_the_verdict_says_what_may_be_wrong(command, recorded):
+    text = command("replay jobs.txt --policy slurm --real-gpus 24")
+    assert "held 32 GPUs at once, and --real-gpus gives only 24" in text and "--qos, usually comes nearer" in text
+    assert "by chance" not in text and "GPUs at once" not in command(f"replay {SITE}")
+    export(recorded[::-1])
+    text = command(f"replay {SITE} --policy slurm")
+    assert text.startswith("Verdict: The replay is far") and "agree by chance" in text and "Preemption" in text
+
+
 def test_a_log_without_waits_tests_nothing():
     columns = {"submit": [0, 50], "duration": [9, 9], "size": [1, 1]}
     assert jaxcluster.replay_trace(Trace(**columns)).verdict is None
@@ -94,7 +103,7 @@ def test_the_target_is_met_and_a_node_fewer_misses_it(policy, figure):
 
 
 def test_a_target_is_bounded_by_limits_and_by_the_largest_job(command):
-    assert re.search(r"slurm +none +even", command(f"replay {SITE} --target-wait 0"))
+    assert re.search(r"slurm +none +even .* that a limit holds", command(f"replay {SITE} --target-wait 0"))
     assert re.search(r"slurm +16 +2 .*the largest job needs them", command(f"replay {SITE} --target-wait 1d"))
 
 

@@ -48,8 +48,11 @@ def _require_users(plan: Plan, policy: Slurm) -> None:
 def notes(plan: Plan, policy: Slurm) -> list[str]:
     trace, unit, listed = plan.source.trace, plan.source.trace.unit.upper(), plan.settings[0].nodes
     found = [f"Under slurm, the first {policy.backfill_depth:,} blocked jobs get a reservation."]
+    if policy.fair_share:
+        found.append(f"slurm orders users by their past usage, which halves in {duration(policy.half_life)}.")
     if not listed:
-        found.append(f"Without {argument('nodes')}, slurm takes each node to have {plan.gpus_per_node:,} {unit}s.")
+        remedy = argument("nodes" if trace.unit == "gpu" else "gpus_per_node")
+        found.append(f"slurm takes each node to have {plan.gpus_per_node:,} {unit}s; {remedy} changes that.")
     largest = max((node.gpus for node in listed), default=plan.gpus_per_node)
     if wider := np.count_nonzero(trace.size > trace.nodes * largest):
         found.append(f"{wider:,} jobs held more {unit}s on a node than any node has here, so slurm spreads them out.")
