@@ -33,6 +33,7 @@ nav:
       - extending.md
       - pictures.md
       - traces.md
+      - slurm.md
       - suspects.md
       - libraries.md
       - accelerators.md

@@ -13,6 +13,8 @@ from jaxcluster.replay.schedule import TOO_LARGE, Progress, Schedule, quietly
 from jaxcluster.replay.slurm.cluster import ClusterSimulation
 from jaxcluster.replay.slurm.policy import Slurm
 
+_HOST_BYTES = 400  # for each job, in the lists of the one simulation that runs
+
 Player = Policy | Slurm
 Play = Callable[[Plan, Mapping[str, Player], str], Mapping[str, Sequence[Schedule]]]  # the text names the stage
 
@@ -24,7 +26,8 @@ def is_built_in(player: Player) -> bool:
 def simulate(plan: Plan, players: Sequence[Player], progress: Progress = quietly) -> list[list[Schedule]]:
     """A schedule for each policy and setting."""
     count, played = len(plan.source.trace), len(players) * len(plan.settings)
-    machine.require_memory(count * (17 * played + 24 * len(plan.settings)), "this replay", "use fewer settings")
+    a_job = _HOST_BYTES + 17 * played + 24 * len(plan.settings)
+    machine.require_memory(count * a_job, "this replay", "use fewer settings or jobs")
     pools, others = plan.pools(), [one for one in players if isinstance(one, Policy) and not is_built_in(one)]
 
     def part(first: float, length: float) -> Progress:

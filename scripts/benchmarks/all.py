@@ -30,6 +30,7 @@ TABLES = {
     "recordings": "slurm recordings {slurm_recordings}",
     "slurm": "slurm scale",
     "growth": "slurm growth",
+    "replay": "replay",
 }
 
 

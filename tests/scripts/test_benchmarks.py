@@ -9,7 +9,7 @@ from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.errors import UsageError
 from jaxcluster.testing import speed
 from scripts import benchmarks
-from scripts.benchmarks import scale, sweep
+from scripts.benchmarks import scale, slurm, sweep
 from scripts.benchmarks.all import TABLES
 from scripts.benchmarks.shared import tables, turns
 from tests.probes import TINY_TRAINING, Probe
@@ -118,6 +118,17 @@ def test_sweep_takes_turns_with_a_single_run(monkeypatch, run):
     monkeypatch.setattr(sweep, "SHORT", {"env": "tests.probes:Probe", "steps": 9000, "width": 2})
     monkeypatch.setattr(sweep, "training", lambda env: single)
     assert len(run("sweep rate --members 3")) == 1 and len(taken) == 3
+
+
+def test_slurm_writes_an_export_of_the_load_that_was_asked(tmp_path, run):
+    folder = tmp_path / "made-up"
+    folder.mkdir()
+    slurm.write_export(folder / "jobs.txt", 100, load=3)
+    (folder / "nodes.txt").write_text("NODELIST|GRES\nn[1-128]|gpu:8\n")
+    (folder / "qos.txt").write_text("Name|MaxTRESPU\nnormal|gres/gpu=256\nhigh|\n")
+    setting = jaxcluster.replay_trace(folder / "jobs.txt", 1024, "fcfs", since=0).settings[0]
+    assert setting.jobs == 100 and setting.offered_load == pytest.approx(3, rel=0.01)
+    assert [row[0] for row in run(f"slurm recordings {tmp_path}")] == ["made-up", "mean, without signs"]
 
 
 def test_vector_env_times_both_loops(run):
