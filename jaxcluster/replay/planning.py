@@ -39,7 +39,7 @@ def make_plan(
     trace, of_window = window.restrict(trace, since, until)
     source = workload.Workload.of(trace, oracle)
     site, of_site = _site(source, grid, nodes, real_gpus, gpus_per_node)
-    rules, of_qos = ({}, []) if qos is None else load_qos(qos, trace.unit)
+    rules, of_qos = ({}, []) if qos is None else load_qos(qos, trace.unit, site.gpu_type)
     notes = [workload.accounting(trace), *of_window, *source.notes, *of_site, *site.doubts(source), *of_qos]
 
     clusters = [site.sized(gpus) for gpus in grid.clusters] or [site.real]
@@ -62,7 +62,8 @@ def _site(
             )
         listed, notes = load_nodes(nodes)
         used, more = used_nodes(listed, source.trace)
-        return Site.of_nodes(used, per_node or statistics.mode(node.gpus for node in used)), notes + more
+        per_node, types = per_node or statistics.mode(node.gpus for node in used), {node.gpu_type for node in listed}
+        return Site.of_nodes(used, per_node, types.pop() if len(types) == 1 else ""), notes + more
     per_node = per_node or Plan.gpus_per_node
     if real_gpus is not None:
         return Site(Setting(real_gpus), "real_gpus", per_node), []

@@ -71,12 +71,13 @@ class Site:
     real: Setting
     known_from: str  # "nodes", "real_gpus", "header" or "peak"
     gpus_per_node: int
+    gpu_type: str = ""  # if all listed GPUs are of one
 
     @classmethod
-    def of_nodes(cls, listed: Sequence[Node], gpus_per_node: int) -> "Site":
+    def of_nodes(cls, listed: Sequence[Node], gpus_per_node: int, gpu_type: str) -> "Site":
         if (gpus := sum(node.gpus for node in listed)) > MOST_GPUS:
             raise UsageError(f"{argument('nodes')} has {gpus:,} GPUs, and the limit is {MOST_GPUS:,}")
-        return cls(_of_nodes(listed), "nodes", gpus_per_node)
+        return cls(_of_nodes(listed), "nodes", gpus_per_node, gpu_type)
 
     @classmethod
     def of_trace(cls, source: workload.Workload, typed: Sequence[Capacities], gpus_per_node: int) -> "Site":

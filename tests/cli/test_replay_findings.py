@@ -69,6 +69,14 @@ def test_the_verdict_says_what_may_be_wrong(command, recorded):
     assert text.startswith("Verdict: The replay is far") and "agree by chance" in text and "Preemption" in text
 
 
+@pytest.mark.parametrize(("last", "applies"), [("a100:8", True), ("v100:8", False), ("a100:4,gpu:4", False)])
+def test_a_cap_on_a_type_of_gpu_applies_if_there_is_no_other(recorded, last, applies):
+    Path("nodes.txt").write_text(f"NODELIST|GRES\nn[1-3]|gpu:A100:8(S:0-1)\nn4|gpu:{last}\n")
+    Path("qos.txt").write_text("Name|Priority|MaxTRESPU\nnormal|1|gres/gpu=32,gres/gpu:a100=16\nhigh|9|\n")
+    result = jaxcluster.replay_trace("jobs.txt", policies="slurm", nodes="nodes.txt", qos="qos.txt")
+    assert (result.policies["slurm"].jobs.wait == recorded).all() == applies != ("not applied" in str(result))
+
+
 def test_a_log_without_waits_tests_nothing():
     columns = {"submit": [0, 50], "duration": [9, 9], "size": [1, 1]}
     assert jaxcluster.replay_trace(Trace(**columns)).verdict is None

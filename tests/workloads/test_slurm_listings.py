@@ -26,7 +26,8 @@ def saved(tmp_path):
 @pytest.mark.parametrize("text", [NODES, NODES.replace("|", "   "), "Thu Dec 31\n" + NODES.replace("|", ";").lower()])
 def test_nodes(saved, text):
     nodes, notes = load_nodes(saved(text))
-    assert nodes == (Node(4, frozenset(["gpu"])), Node(4, frozenset(["gpu", "debug"])), Node(8, frozenset(["gpu"])))
+    gpu = frozenset(["gpu"])
+    assert nodes == (Node(4, gpu, "a100"), Node(4, gpu | {"debug"}), Node(8, gpu))
     assert "3 with 16 GPUs in all, and 1 without" in notes[0]
 
 

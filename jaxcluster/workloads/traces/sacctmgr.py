@@ -36,12 +36,16 @@ class Qos(NamedTuple):
     time: float = math.inf  # the longest time limit, in seconds
 
 
-def load_qos(path: Location, unit: str) -> tuple[dict[str, Qos], list[str]]:
-    """Each QOS by its name in lower case, and notes. `unit` says which resource the limits on GPUs stand for."""
+def load_qos(path: Location, unit: str, only_type: str = "") -> tuple[dict[str, Qos], list[str]]:
+    """Each QOS by its name in lower case, and notes. `unit` says which resource the limits on GPUs stand for.
+
+    If all GPUs are of the `only_type`, a limit on that type is one on GPUs.
+    """
     table = read_listing(path, "list of QOS", _LAYOUT, EXPORT, has_empty_cells=True)
     table.whole = True
     resource = "gres/gpu" if unit == "gpu" else "cpu"
-    amount = functools.partial(_amount, resource=resource)
+    names = {resource, f"{resource}:{only_type}"} if only_type else {resource}
+    amount = functools.partial(_amount, names=names)
     columns = {role: table.values(role, amount, f"a list such as {resource}=16") for role in _LISTS}
     columns |= {role: table.numbers(role) for role in (*_COUNTS, "priority")}
     columns["time"] = table.values("time", functools.partial(clock, slurm=True), "[D-]HH:MM:SS")
@@ -56,7 +60,7 @@ def load_qos(path: Location, unit: str) -> tuple[dict[str, Qos], list[str]]:
         elif found.setdefault(name.lower(), qos) != qos:
             table.reject(row, f"{excerpt(name)} has other values in an earlier row")
     require_sound(table)
-    ignored = ", ".join(_not_applied(table, resource))
+    ignored = ", ".join(_not_applied(table, names))
     return found, [f"The list of QOS has settings that are not applied: {ignored}."] * bool(ignored) + table.notes
 
 
@@ -65,18 +69,17 @@ def _entries(cell: str) -> dict[str, str]:
     return {name.strip(): amount.strip() for name, _, amount in parts}
 
 
-def _amount(cell: str, resource: str) -> float:
+def _amount(cell: str, names: set[str]) -> float:
     entries = _entries(cell)
     if not all(entries.values()):
         return BAD
-    if resource not in entries:
-        return math.nan
-    return float(entries[resource]) if entries[resource].isdecimal() else BAD
+    amounts = [entries[name] for name in names & entries.keys()]
+    return min(map(float, amounts), default=math.nan) if all(map(str.isdecimal, amounts)) else BAD
 
 
-def _not_applied(table: Table, resource: str) -> list[str]:
+def _not_applied(table: Table, applied: set[str]) -> list[str]:
     ignored = [title for title in _NOT_APPLIED.split() if any(table.text(title))]
     for role in _LISTS:
-        others = {name for cell in table.text(role) for name in _entries(cell)} - {resource}
+        others = {name for cell in table.text(role) for name in _entries(cell)} - applied
         ignored += [f"{excerpt(name, 40)} in {table.titles[role]}" for name in sorted(others)]
     return ignored

@@ -1,5 +1,6 @@
 """A cluster's nodes, as Slurm's `sinfo` lists them."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ from jaxcluster.workloads.traces.source import excerpt
 
 EXPORT = 'sinfo -N -o "%N|%P|%G"'
 MOST_GPUS_A_NODE = 4096
+_TYPE = re.compile(r"(?:^|,)\s*gpu:(?:([\w.-]+):)?\d")
 _LAYOUT = Layout("sinfo", needed={"node": "NODELIST HOSTNAMES", "gres": "GRES"}, optional={"partition": "PARTITION"})
 
 
 class Node(NamedTuple):
     gpus: int
     partitions: frozenset[str] = frozenset()  # with none, it takes any job
+    gpu_type: str = ""  # if all its GPUs are of one that has a name
 
 
 def load_nodes(path: Location) -> tuple[tuple[Node, ...], list[str]]:
@@ -38,8 +41,10 @@ def load_nodes(path: Location) -> tuple[tuple[Node, ...], list[str]]:
         elif any(nodes[number].gpus != gpus for number in numbers if number in nodes):
             table.reject(row, f"{excerpt(hostlist)} has another number of GPUs in an earlier row")
         named = frozenset(filter(None, (name.strip().rstrip("*") for name in partition.split(","))))
+        types = set(_TYPE.findall(gres.lower()))
+        gpu_type = types.pop() if len(types) == 1 else ""
         for number in sorted(numbers or ()):
-            nodes[number] = Node(gpus, named | nodes.get(number, Node(0)).partitions)
+            nodes[number] = Node(gpus, named | nodes.get(number, Node(0)).partitions, gpu_type)
     require_sound(table)
 
     with_gpus = tuple(node for node in nodes.values() if node.gpus)
