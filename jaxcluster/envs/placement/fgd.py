@@ -1,0 +1,64 @@
+"""Fragmentation gradient descent, with its scores cached."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.policy import Policy
+from jaxcluster.dynamics.arrays import masked_argmin, take
+from jaxcluster.dynamics.loops import skip_unless
+from jaxcluster.envs.placement import fragmentation, nodes
+from jaxcluster.envs.placement.types import WHOLE, Mix, Nodes, Observation, Pod
+
+
+@jax.tree_util.register_static
+class Fgd(Policy[Observation, jax.Array]):
+    """Takes the node and GPU where fragmentation grows least, as in Weng et al. (USENIX ATC 2023).
+
+    Its memory holds a score for every shape of pod on every used node, and each step renews those of one node. So pass
+    the memory on from step to step, or call `init` again.
+    """
+
+    _outlasts_episodes = True  # a new episode has no used node, so no old score is read
+
+    def init(self, observation: Observation) -> jax.Array:
+        cluster, mix = observation.nodes, observation.mix
+
+        def every_node(_: jax.Array) -> jax.Array:
+            numbers = jnp.arange(len(cluster.cpu), dtype=jnp.int32)
+            return jax.lax.map(lambda number: _on_used_node(mix, nodes.at(cluster, number)), numbers).T
+
+        blank = jnp.zeros((len(mix.shapes.cpu), len(cluster.cpu)), jnp.int16)
+        return skip_unless(cluster.used.any(), every_node, blank)
+
+    def act(self, key: jax.Array, memory: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
+        cluster, mix, pod, last = observation.nodes, observation.mix, observation.pod, observation.last_node
+        renewed = _on_used_node(mix, fusion_barrier(nodes.at(cluster, last)))
+        memory = memory.at[:, last].set(renewed, mode="drop", wrap_negative_indices=False)
+
+        kinds = observation.node_kinds
+        unused = nodes.empty(kinds, jnp.arange(len(kinds.cpu), dtype=jnp.int32), len(cluster.gpus))
+        by_kind = fusion_barrier(jax.vmap(_on_unused_node, (None, -1, None))(mix, unused, pod))
+        choices = jnp.where(cluster.used, take(memory, pod.shape), take(by_kind, cluster.kind))
+        node = jnp.maximum(masked_argmin(-(choices >> 4), observation.node_mask), 0)
+        gpu = jnp.where(take(cluster.used, node), 15 - (memory[pod.shape, node] & 15), 0)
+        return memory, jnp.stack([node, gpu.astype(jnp.int32)])
+
+
+def _on_used_node(mix: Mix, node: Nodes) -> jax.Array:
+    """For each shape, 16 times its best score, plus 15 less the lowest GPU that has that score."""
+    free = jnp.where(mix.shapes.shares, node.gpus.astype(jnp.int32)[:, None], WHOLE)
+    choices = _score(mix, fragmentation.relief(mix, node, mix.shapes, free)) << 4 | 15 - nodes.gpu_numbers(len(free), 1)
+    return jnp.where(free >= mix.shapes.share, choices, 0).max(0).astype(jnp.int16)
+
+
+def _on_unused_node(mix: Mix, node: Nodes, pod: Pod) -> jax.Array:
+    after = nodes.placed(pod, node, jnp.int32(0))
+    kept = fragmentation.usable(mix, after) - fragmentation.usable(mix, node)
+    return (_score(mix, mix.weights.sum(dtype=jnp.int32) * pod.demand + kept) << 4).astype(jnp.int16)
+
+
+def _score(mix: Mix, relief: jax.Array) -> jax.Array:
+    """100 times the logistic function of the relief in GPUs, rounded down. Written so, the least loss gives 49."""
+    gpus = relief.astype(jnp.float32) / (WHOLE * mix.weights.sum(dtype=jnp.int32))
+    return jnp.minimum(50 + jnp.floor(50 * jnp.tanh(gpus / 2)).astype(jnp.int32), 99)
