@@ -57,6 +57,7 @@ BUILT_IN = {
     "Fleet-v0": _built_in("fleet", "FleetEnv"),
     "Queue-v0": _built_in("queue", "QueueEnv", flat_action=None),
     "Dag-v0": _built_in("dag", "DagEnv"),
+    "Placement-v0": _built_in("placement", "PlacementEnv"),
     "Health-v0": _built_in("health", "HealthEnv"),
     "Autotune-v0": _built_in("autotune", "AutotuneEnv", flat_action=None, observation=None),
 }

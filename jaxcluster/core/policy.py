@@ -36,6 +36,8 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
     costly = False
     """If true, an action costs far more than a step, so the `regret` curriculum and the robustness map leave it out."""
 
+    _outlasts_episodes = False  # its memory, which is large, serves the next episode as it is
+
     @property
     def advantage(self) -> str:
         """What it knows that an agent does not, in a few words for the tables."""

@@ -72,6 +72,8 @@ def advance(
     The environment's draws depend on the key and the index alone, so two policies meet the same luck.
     """
     player, action = play_step(env, policy, key, index, player, params)
+    if policy._outlasts_episodes:
+        return player, action
     fresh = policy.init(view_of(env, policy, player.state, player.timestep.observation))
     return player.replace(memory=select(player.timestep.done, fresh, player.memory)), action
 

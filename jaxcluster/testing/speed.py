@@ -21,7 +21,7 @@ from jaxcluster.wrappers import AutoReset
 BATCH_SIZES = (64, 256, 1024, 4096, 65536)
 _STEPS_PER_CALL = 250_000  # about; enough to hide the cost of the call
 _LEAST_STEPS = 32
-_USUAL = ("trust", "easy", "shortest_remaining", "fair", "threshold", "diagnose")
+_USUAL = ("trust", "easy", "shortest_remaining", "fair", "threshold", "diagnose", "fgd")
 
 
 @dataclasses.dataclass(frozen=True)

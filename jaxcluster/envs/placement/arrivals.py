@@ -11,7 +11,7 @@ from jaxcluster.envs.placement.types import Arrivals, Workload
 def begin(key: jax.Array, workload: Workload, listed: bool) -> Arrivals:
     """Before the first `draw`. Pods that are `listed` each arrive once before any is repeated."""
     unseen = jnp.asarray(workload.totals if listed else jnp.zeros_like(workload.totals))
-    return Arrivals(seed_of(key), unseen, row(workload.pods, 0), jnp.False_)
+    return Arrivals(seed_of(key), unseen, row(workload.pods, 0), jnp.bool_(False))
 
 
 def draw(arrivals: Arrivals, workload: Workload, number: jax.Array, wanted: jax.Array) -> Arrivals:

@@ -61,7 +61,7 @@ class PlacementEnv(Environment[State, Observation, ArrayLike, PlacementParams]):
         cluster = nodes.empty(params.cluster.kinds, self._node_order(fold_in(key, 1), params), self._setup.width)
         state = dynamics.begin(cluster, own, arrivals.begin(fold_in(key, 2), _workload(own, params), own is None))
         state, seen = self._look(state.replace(arrivals=self._arrival(state, params)), params)
-        info = dynamics.info_of(jnp.int32(0), jnp.int32(0), jnp.int32(-1), jnp.False_)
+        info = dynamics.info_of(jnp.int32(0), jnp.int32(0), jnp.int32(-1), jnp.bool_(False))
         return state, TimeStep(seen, info=info, decision=state.first_fit >= 0)
 
     def step(

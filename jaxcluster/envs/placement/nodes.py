@@ -78,7 +78,7 @@ def placed(pod: Pod, node: Nodes, gpu: jax.Array) -> Nodes:
         free=node.free - pod.demand.astype(jnp.int16),
         room=functools.reduce(jnp.maximum, after, jnp.asarray(idle)).astype(jnp.int16),
         classes=node.classes | class_bit(pod),
-        used=jnp.True_,
+        used=jnp.bool_(True),
     )
 
 
