@@ -21,6 +21,7 @@ COMMANDS = {
     "fleet": "train Fleet-v0",
     "queue": "train Queue-v0",
     "dag": "train Dag-v0 --num-jobs 10 --num-executors 25",
+    "placement": "train Placement-v0",
     "health": "train Health-v0",
     "autotune": "train Autotune-v0 --curriculum uniform",
 }

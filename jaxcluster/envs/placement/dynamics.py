@@ -28,7 +28,9 @@ def transition(state: State, action: jax.Array, live: jax.Array) -> tuple[State,
     gpu = jnp.where(legal, gpu, nodes.tightest_gpu(pod, node)[0])
     node = fusion_barrier(nodes.placed(pod, node, gpu))
     changed = {
-        name: getattr(state.nodes, name).at[..., index].set(getattr(node, name), mode="drop", wrap_negative_indices=False)
+        name: getattr(state.nodes, name)
+        .at[..., index]
+        .set(getattr(node, name), mode="drop", wrap_negative_indices=False)
         for name in ("cpu", "memory", "gpus", "free", "room", "classes", "used")
     }
 

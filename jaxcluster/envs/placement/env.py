@@ -18,9 +18,9 @@ from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import MultiDiscrete, Tree
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import masked_argmin, ratio
+from jaxcluster.dynamics.arrays import masked_argmin, ratio, reduce_sum
 from jaxcluster.dynamics.loops import if_any
-from jaxcluster.envs.placement import arrivals, baselines, dynamics, mixes, nodes, observe
+from jaxcluster.envs.placement import arrivals, baselines, dynamics, least_waste, mixes, nodes, observe
 from jaxcluster.envs.placement.setup import Setup
 from jaxcluster.envs.placement.types import (
     WHOLE,
@@ -99,6 +99,11 @@ class PlacementEnv(Environment[State, Observation, ArrayLike, PlacementParams]):
             "demand_at_first_rejection": ratio(state.arrived_before_rejection, self._setup.capacity),
         }
 
+    def critic_potential(self, state: State, params: PlacementParams) -> jax.Array:
+        """The free GPUs, less those that `least_waste` expects to stay free."""
+        lost = least_waste.waste(least_waste.LeastWaste(), _workload(state.workload, params).mix, state.nodes)
+        return (self._setup.capacity - state.allocated).astype(jnp.float32) / WHOLE - reduce_sum(lost)
+
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
         return self._setup.notes
@@ -139,7 +144,14 @@ class PlacementEnv(Environment[State, Observation, ArrayLike, PlacementParams]):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        return {"steps": 500_000, "num_envs": 64, "rollout_length": 64, "minibatches": 4}
+        return {
+            "steps": 500_000,
+            "num_envs": 64,
+            "rollout_length": 64,
+            "minibatches": 4,
+            "discount": 1.0,
+            "curriculum": "uniform" if self.dials else "fixed",
+        }
 
 
 def _workload(own: Workload | None, params: PlacementParams) -> Workload:

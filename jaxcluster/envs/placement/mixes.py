@@ -74,7 +74,9 @@ def generated(key: jax.Array, params: MixParams) -> Workload:
     )
 
     cpu_only = jnp.minimum(params.cpu_only_share * stray[0], 0.5)
-    sharing, multi = (jnp.minimum(part, 1) for part in (params.sharing_share * stray[1], params.multi_gpu_share * stray[2]))
+    sharing, multi = (
+        jnp.minimum(part, 1) for part in (params.sharing_share * stray[1], params.multi_gpu_share * stray[2])
+    )
     of_gpu_pods = jnp.stack([sharing, (1 - sharing) * (1 - multi), (1 - sharing) * multi])
     by_class = jnp.concatenate([cpu_only[None], (1 - cpu_only) * of_gpu_pods])
     weight = jnp.exp(4 * popularity)

@@ -19,7 +19,9 @@ _WHOLE = 1000
 
 _AMOUNTS = {"cpu": "cpu_milli", "memory": "memory_mib"}
 _NODES = Layout("node list", {**_AMOUNTS, "gpus": "gpu num_gpu"}, {"id": "sn name", "partition": "model"})
-_PODS = Layout("pod list", {**_AMOUNTS, "gpus": "num_gpu", "share": "gpu_milli"}, {"id": "name", "partition": "gpu_spec"})
+_PODS = Layout(
+    "pod list", {**_AMOUNTS, "gpus": "num_gpu", "share": "gpu_milli"}, {"id": "name", "partition": "gpu_spec"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +75,9 @@ class _List:
         if (rows := np.flatnonzero(wrong & self.kept)).size:
             cell = self.table.columns[role][rows[0]].strip()
             self.table.malformed[rows] = True
-            self.table.reject(int(rows[0]), " ".join([self.table.titles[role], *[excerpt(cell, 60)] * bool(cell), problem]))
+            self.table.reject(
+                int(rows[0]), " ".join([self.table.titles[role], *[excerpt(cell, 60)] * bool(cell), problem])
+            )
 
     def refuse_marked(self) -> None:
         if wrong := self.table.broken + int(self.table.malformed.sum()):
@@ -87,7 +91,9 @@ class _List:
 
     def limit_distinct(self, columns: list[np.ndarray], most: int, what: str) -> None:
         if (distinct := len(np.unique(np.stack(columns, axis=1), axis=0))) > most:
-            raise self.table.source.error(f"has {distinct:,} distinct {what}, and the limit is {most:,}; round the amounts")
+            raise self.table.source.error(
+                f"has {distinct:,} distinct {what}, and the limit is {most:,}; round the amounts"
+            )
 
 
 def read_nodes(path: Location) -> NodeList:

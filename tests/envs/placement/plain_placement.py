@@ -42,7 +42,10 @@ class PlainFgd:
         reach = (gpus[:, None] * (gpus[:, None] >= share)).sum(0, dtype=np.int32)
         before = (reach * (reach >= count * share) * (cpu <= self.cpu[node])) @ weights
         free = np.where(self.sharing[:, None], gpus, np.int32(1000))[..., None]
-        taken, left = shapes.gpus[:, None, None] * free, (free - shapes.share[:, None, None]) * self.sharing[:, None, None]
+        taken, left = (
+            shapes.gpus[:, None, None] * free,
+            (free - shapes.share[:, None, None]) * self.sharing[:, None, None],
+        )
         reach = reach - taken * (free >= share) + left * (left >= share)
         served = weights * (cpu <= self.cpu[node] - shapes.cpu[:, None])
         after = np.einsum("sgt,st->sg", reach * (reach >= count * share), served)

@@ -1,7 +1,7 @@
 """The baselines against the published runs of Weng et al., pod for pod in their order."""
 
-import functools
 import dataclasses
+import functools
 import gzip
 import json
 
@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from tests.envs.placement.plain_placement import by_demand
 
 import jaxcluster
 from jaxcluster.core.lineup import lineup
@@ -20,6 +19,7 @@ from jaxcluster.envs.placement import fragmentation, nodes
 from jaxcluster.envs.placement.env import PlacementEnv
 from jaxcluster.envs.placement.types import ListedParams, Pod
 from jaxcluster.workloads.placement.lists import read_nodes, read_pods
+from tests.envs.placement.plain_placement import by_demand
 
 pytestmark = pytest.mark.reference
 
