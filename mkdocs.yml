@@ -46,6 +46,7 @@ nav:
       - fleet.md
       - queue.md
       - dag.md
+      - placement.md
       - health.md
       - autotune.md
   - Reference:

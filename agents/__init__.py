@@ -8,6 +8,7 @@ from jaxcluster.agents.families.cluster.networks import ClusterNetwork, Recurren
 from jaxcluster.agents.families.dag import GraphNetwork, StageAndLimit
 from jaxcluster.agents.families.fleet import Ranking, RankingNetwork
 from jaxcluster.agents.families.health import NodeNetwork
+from jaxcluster.agents.families.placement import ShortlistNetwork
 from jaxcluster.agents.loading import Run, load_run
 from jaxcluster.agents.loggers import TensorBoard
 from jaxcluster.agents.memory import Memory
@@ -34,6 +35,7 @@ __all__ = [
     "RecurrentClusterNetwork",
     "RecurrentMlpNetwork",
     "Run",
+    "ShortlistNetwork",
     "StageAndLimit",
     "TensorBoard",
     "TrainConfig",

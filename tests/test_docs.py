@@ -39,6 +39,7 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
         ("Fleet-v0", "fleet.md"),
         ("Queue-v0", "queue.md"),
         ("Dag-v0", "dag.md"),
+        ("Placement-v0", "placement.md"),
         ("Health-v0", "health.md"),
     ],
 )

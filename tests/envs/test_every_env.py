@@ -16,10 +16,13 @@ SHORTER["Queue-v0"] = {"gpus": 16, "num_jobs": 24, "window": 4}
 SHORTER["Dag-v0"] = {"num_executors": 5, "num_jobs": 3, "initial_jobs": 1, "num_slots": 2}
 SHORTER["Autotune-v0"] = {"max_steps": 100, "show_settings": True}
 SHORTER["Health-v0"] = {"num_nodes": 12, "gangs": "4,3,2", "max_steps": 200}
+SHORTER["Placement-v0"] = {"num_nodes": 5}
 HEURISTIC = {"Fleet-v0": "fifo_aware", "Queue-v0": "easy", "Dag-v0": "fair", "Autotune-v0": "threshold"}
 HEURISTIC["Health-v0"] = "diagnose"
+HEURISTIC["Placement-v0"] = "fgd"
 DRAWN = {"Fleet-v0": lambda state: state.seed, "Queue-v0": lambda state: state.jobs.duration}
 DRAWN["Dag-v0"] = lambda state: state.cluster.rules.seed
+DRAWN["Placement-v0"] = lambda state: state.arrivals.seed
 DRAWN["Health-v0"] = lambda state: state.stealth[0]
 DRAWN["Autotune-v0"] = lambda state: state.start
 

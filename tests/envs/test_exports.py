@@ -20,6 +20,7 @@ FAMILIES = {
     "queue": ("Queue-v0", {}),
     "health": ("Health-v0", {}),
     "dag": ("Dag-v0", {}),
+    "placement": ("Placement-v0", {}),
 }
 
 

@@ -8,6 +8,8 @@ from jaxcluster.dynamics.arrays import take
 from jaxcluster.envs.placement import nodes
 from jaxcluster.envs.placement.types import Arrivals, Nodes, State, Workload
 
+_CHANGING = ("cpu", "memory", "gpus", "free", "room", "classes", "used")
+
 
 def begin(cluster: Nodes, workload: Workload | None, arrivals: Arrivals) -> State:
     zero, nowhere = jnp.int32(0), jnp.int32(-1)
@@ -27,12 +29,7 @@ def transition(state: State, action: jax.Array, live: jax.Array) -> tuple[State,
     node = nodes.at(state.nodes, index)
     gpu = jnp.where(legal, gpu, nodes.tightest_gpu(pod, node)[0])
     node = fusion_barrier(nodes.placed(pod, node, gpu))
-    changed = {
-        name: getattr(state.nodes, name)
-        .at[..., index]
-        .set(getattr(node, name), mode="drop", wrap_negative_indices=False)
-        for name in ("cpu", "memory", "gpus", "free", "room", "classes", "used")
-    }
+    changed = {name: nodes.with_column(getattr(state.nodes, name), index, getattr(node, name)) for name in _CHANGING}
 
     arrived, allocated = (jnp.where(counts, pod.demand, 0) for counts in (live, goes))
     rejected = state.rejected + (live & ~goes).astype(jnp.int32)

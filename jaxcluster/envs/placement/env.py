@@ -144,14 +144,9 @@ class PlacementEnv(Environment[State, Observation, ArrayLike, PlacementParams]):
 
     @property
     def training_defaults(self) -> Mapping[str, Any]:
-        return {
-            "steps": 500_000,
-            "num_envs": 64,
-            "rollout_length": 64,
-            "minibatches": 4,
-            "discount": 1.0,
-            "curriculum": "uniform" if self.dials else "fixed",
-        }
+        batch = {"steps": 2_000_000, "num_envs": 64, "rollout_length": 64, "minibatches": 4}
+        learning = {"discount": 1.0, "gae_lambda": 0.8, "entropy_weight": 0.0, "learning_rate": 2e-3}
+        return {**batch, **learning, "curriculum": "uniform" if self.dials else "fixed"}
 
 
 def _workload(own: Workload | None, params: PlacementParams) -> Workload:

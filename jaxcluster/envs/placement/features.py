@@ -16,11 +16,11 @@ _LARGEST = 2**30
 
 
 class Features(struct.PyTreeNode):
-    actions: Int32[Array, "2 shortlist *batch"]
-    listed: Bool[Array, "shortlist *batch"]  # false where fewer nodes fit; the first is always true
-    waste: Float32[Array, "shortlist *batch"]  # GPUs, over that of the first
-    nodes: Float32[Array, "features shortlist *batch"]
-    context: Float32[Array, "context *batch"]
+    actions: Int32[Array, "2 shortlist ..."]
+    listed: Bool[Array, "shortlist ..."]  # false where fewer nodes fit; the first is always true
+    waste: Float32[Array, "shortlist ..."]  # GPUs, over that of the first
+    nodes: Float32[Array, "features shortlist ..."]
+    context: Float32[Array, "context ..."]
 
 
 def of(seen: Observation) -> Features:

@@ -34,7 +34,7 @@ class Fgd(Policy[Observation, jax.Array]):
     def act(self, key: jax.Array, memory: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
         cluster, mix, pod, last = observation.nodes, observation.mix, observation.pod, observation.last_node
         renewed = _on_used_node(mix, fusion_barrier(nodes.at(cluster, last)))
-        memory = memory.at[:, last].set(renewed, mode="drop", wrap_negative_indices=False)
+        memory = nodes.with_column(memory, last, renewed)
 
         kinds = observation.node_kinds
         unused = nodes.empty(kinds, jnp.arange(len(kinds.cpu), dtype=jnp.int32), len(cluster.gpus))

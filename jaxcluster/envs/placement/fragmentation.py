@@ -48,9 +48,8 @@ def relief(mix: Mix, node: Nodes, pods: Pod, free: jax.Array) -> jax.Array:
     terms, before = fusion_barrier((terms, usable(mix, node)))
     cpu_left, taken, left = node.cpu - pods.cpu, pods.gpus * free, pods.gpus * (free - pods.share)
 
-    def usable_by(
-        cpu: jax.Array, share: jax.Array, demand: jax.Array, weight: jax.Array, reach: jax.Array
-    ) -> jax.Array:
+    def usable_by(*term: jax.Array) -> jax.Array:
+        cpu, share, demand, weight, reach = term
         reach = reach - jnp.where(free >= share, taken, 0) + jnp.where(left >= share, left, 0)
         return jnp.where((reach >= demand) & (cpu <= cpu_left), weight * reach, 0)
 

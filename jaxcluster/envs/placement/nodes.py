@@ -43,6 +43,11 @@ def at(nodes: Nodes, index: jax.Array) -> Nodes:
     return jax.tree.map(lambda field: field.at[..., index].get(mode="clip", wrap_negative_indices=False), nodes)
 
 
+def with_column(table: jax.Array, index: jax.Array, column: jax.Array) -> jax.Array:
+    """A table of [..., nodes] with one node's entries replaced, in place; unchanged for -1."""
+    return table.at[..., index].set(column, mode="drop", wrap_negative_indices=False)
+
+
 def accepts(pod: Pod, nodes: Nodes) -> jax.Array:
     return has_bit(pod.models, nodes.model.astype(jnp.int32))
 

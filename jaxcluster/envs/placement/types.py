@@ -95,7 +95,7 @@ class Nodes(struct.PyTreeNode):
 
     cpu: Int32[Array, "*nodes"]
     memory: Int32[Array, "*nodes"]
-    gpus: Int16[Array, "gpus *nodes"]
+    gpus: Int16[Array, "gpus ..."]
     free: Int16[Array, "*nodes"]
     room: Int16[Array, "*nodes"]
     size: Int8[Array, "*nodes"]

@@ -18,7 +18,7 @@ _MOST_KINDS, _MOST_REQUESTS = 1024, 4096  # distinct nodes, and distinct pods
 _WHOLE = 1000
 
 _AMOUNTS = {"cpu": "cpu_milli", "memory": "memory_mib"}
-_NODES = Layout("node list", {**_AMOUNTS, "gpus": "gpu num_gpu"}, {"id": "sn name", "partition": "model"})
+_NODES = Layout("node list", {**_AMOUNTS, "gpus": "gpu"}, {"id": "sn name", "partition": "model"})
 _PODS = Layout(
     "pod list", {**_AMOUNTS, "gpus": "num_gpu", "share": "gpu_milli"}, {"id": "name", "partition": "gpu_spec"}
 )
