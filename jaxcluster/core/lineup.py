@@ -30,6 +30,10 @@ class _Member(Policy, struct.PyTreeNode):
     def init(self, observation: Any) -> tuple[Any, ...]:
         return tuple(policy.init(view) for policy, view in self._with_views(observation))
 
+    def _restart(self, done: jax.Array, memory: tuple[Any, ...], observation: Any) -> tuple[Any, ...]:
+        members = zip(self._with_views(observation), memory, strict=True)
+        return tuple(policy._restart(done, own, view) for (policy, view), own in members)
+
     def act(self, key: jax.Array, memory: tuple[Any, ...], observation: Any) -> tuple[Any, Any]:
         def choose(place: int, policy: Policy, view: Any, key: jax.Array) -> tuple[Any, Any]:
             own, action = policy.act(key, memory[place], view)

@@ -10,6 +10,7 @@ import jax
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.generic import Generic
 from jaxcluster.core.spaces import Space
+from jaxcluster.core.trees import select
 
 PRETRAINED = "pretrained"  # the name of the agents that ship with the package
 
@@ -36,8 +37,6 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
     costly = False
     """If true, an action costs far more than a step, so the `regret` curriculum and the robustness map leave it out."""
 
-    _outlasts_episodes = False  # its memory, which is large, serves the next episode as it is
-
     @property
     def advantage(self) -> str:
         """What it knows that an agent does not, in a few words for the tables."""
@@ -53,6 +52,10 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
             The policy's memory, which is any pytree of arrays. By default it is empty.
         """
         return ()
+
+    def _restart(self, done: jax.Array, memory: Any, observation: ObservationT) -> Any:
+        """The memory for the next step, which begins a new episode if the last one is `done`."""
+        return select(done, self.init(observation), memory)
 
     @abc.abstractmethod
     def act(self, key: jax.Array, memory: Any, observation: ObservationT) -> tuple[Any, ActionT]:

@@ -9,7 +9,6 @@ from jaxtyping import Array, Bool, Float32
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy, require_suited
-from jaxcluster.core.trees import select
 
 
 class Player(struct.PyTreeNode):
@@ -72,10 +71,8 @@ def advance(
     The environment's draws depend on the key and the index alone, so two policies meet the same luck.
     """
     player, action = play_step(env, policy, key, index, player, params)
-    if policy._outlasts_episodes:
-        return player, action
-    fresh = policy.init(view_of(env, policy, player.state, player.timestep.observation))
-    return player.replace(memory=select(player.timestep.done, fresh, player.memory)), action
+    view = view_of(env, policy, player.state, player.timestep.observation)
+    return player.replace(memory=policy._restart(player.timestep.done, player.memory, view)), action
 
 
 def play_step(

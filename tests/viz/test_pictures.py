@@ -109,6 +109,15 @@ def test_dag():
     assert labels(picture) >= {"executor", "seconds", "end of a stage"}
 
 
+def test_placement():
+    picture, metrics = play("Placement-v0", "best_fit", {"num_nodes": 6})
+    allocated, free, fragmented = picture.curves.values()
+    assert allocated[-1] == pytest.approx(100 * metrics["allocation_rate"])
+    assert (fragmented > 0).all() and (fragmented <= free + 1e-3).all()
+    assert np.average(picture.fill[:, -1], weights=picture.sizes) == pytest.approx(metrics["allocation_rate"])
+    assert labels(picture) >= {"% of the GPUs", "free but fragmented", "node, largest first"}
+
+
 def test_health():
     sizes = {"num_nodes": 16, "gangs": "6,4", "max_steps": 80}
     picture, metrics = play("Health-v0", "diagnose", sizes, slow_share=0.3, onset_days=1e6)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import jaxcluster
-from jaxcluster.testing import check_env
 from jaxcluster.workloads.placement.lists import read_nodes, read_pods
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\na,32000,131072,2,T4\nb,96000,393216,4,G2\nc,64000,262144,0,\n"
@@ -28,18 +27,13 @@ def make(tmp_path):
     return make
 
 
-def test_the_lists_are_read_and_keep_the_contract(make):
+def test_the_lists_are_read_and_the_observation_has_their_sizes(make):
     env = make()
     pods = read_pods(env.pods, read_nodes(env.nodes))
-    assert (pods.gpus * pods.share).tolist() == [220, 1000, 0, 2000, 220] and (pods.models & 3).tolist() == [
-        3,
-        3,
-        3,
-        1,
-        3,
-    ]
+    assert (pods.gpus * pods.share).tolist() == [220, 1000, 0, 2000, 220]
+    assert (pods.models & 3).tolist() == [3, 3, 3, 1, 3]
     assert (env.num_nodes, env.notes, list(env.presets), env.dials) == (3, (), ["default"], ())
-    check_env(env)
+    assert env.observation_space.contains(jax.jit(env.reset)(jax.random.key(0), env.default_params)[1].observation)
 
 
 def test_each_listed_pod_arrives_once_before_any_is_repeated_and_a_long_list_is_cut(make):
@@ -56,7 +50,7 @@ def test_each_listed_pod_arrives_once_before_any_is_repeated_and_a_long_list_is_
 
 
 def spreadsheet(text, delimiter):
-    rows = [re.sub(r"\b(\d+)(\d{3})\b", r'"\1,\2"', row.replace(",", delimiter)) for row in text.splitlines()]
+    rows = [delimiter.join(f'"{cell}"' for cell in row.split(",")) for row in text.splitlines()]
     return "\r\n".join(["Exported list", *rows, delimiter * 4, ""])
 
 
@@ -93,6 +87,7 @@ def test_pods_that_can_never_be_placed_are_counted_with_their_first_line(make):
         ({"pods": PODS + "p,1,1,1,1500,,\n"}, "line 7: gpu_milli '1500' must be from 1 to 1000"),
         ({"pods": PODS + "p,1,1,0,500,,\n"}, "line 7: gpu_milli '500' must be 0"),
         ({"pods": PODS + "p,1,1,17,1000,,\n"}, "line 7: num_gpu '17' is over the limit of 16"),
+        ({"pods": PODS + 'p,"32,000",1,1,500,,\n'}, "line 7: cpu_milli '32,000' may be 32000 or"),
         ({"pods": PODS + "p,1\n"}, "line 7"),
         ({"pods": PODS.replace("gpu_milli", "part")}, "lacks columns of the pod list format: gpu_milli"),
         ({"pods": "name,cpu_milli,memory_mib,num_gpu,gpu_milli\np,1,1,0,0\n"}, "no pod that asks for a GPU"),

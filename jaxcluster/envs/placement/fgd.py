@@ -16,10 +16,8 @@ class Fgd(Policy[Observation, jax.Array]):
     """Takes the node and GPU where fragmentation grows least, as in Weng et al. (USENIX ATC 2023).
 
     Its memory holds a score for every shape of pod on every used node, and each step renews those of one node. So pass
-    the memory on from step to step, or call `init` again.
+    the memory on from step to step, or call `init` again, which is slow once nodes are in use.
     """
-
-    _outlasts_episodes = True  # a new episode has no used node, so no old score is read
 
     def init(self, observation: Observation) -> jax.Array:
         cluster, mix = observation.nodes, observation.mix
@@ -30,6 +28,10 @@ class Fgd(Policy[Observation, jax.Array]):
 
         blank = jnp.zeros((len(mix.shapes.cpu), len(cluster.cpu)), jnp.int16)
         return skip_unless(cluster.used.any(), every_node, blank)
+
+    def _restart(self, done: jax.Array, memory: jax.Array, observation: Observation) -> jax.Array:
+        """A new episode has no used node, so no old score is read."""
+        return memory
 
     def act(self, key: jax.Array, memory: jax.Array, observation: Observation) -> tuple[jax.Array, jax.Array]:
         cluster, mix, pod, last = observation.nodes, observation.mix, observation.pod, observation.last_node

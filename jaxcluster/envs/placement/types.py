@@ -23,20 +23,20 @@ class Pod(struct.PyTreeNode):
         shape: Its row in `Mix.shapes`.
     """
 
-    cpu: Int32[AnyArray, "*pods"]
-    memory: Int32[AnyArray, "*pods"]
-    gpus: Int32[AnyArray, "*pods"]
-    share: Int32[AnyArray, "*pods"]
-    models: Int32[AnyArray, "*pods"]
-    shape: Int32[AnyArray, "*pods"]
+    cpu: Int32[AnyArray, "..."]
+    memory: Int32[AnyArray, "..."]
+    gpus: Int32[AnyArray, "..."]
+    share: Int32[AnyArray, "..."]
+    models: Int32[AnyArray, "..."]
+    shape: Int32[AnyArray, "..."]
 
     @property
-    def demand(self) -> Int32[AnyArray, "*pods"]:
+    def demand(self) -> Int32[AnyArray, "..."]:
         """The thousandths of a GPU that it takes in all."""
         return self.gpus * self.share
 
     @property
-    def shares(self) -> Bool[AnyArray, "*pods"]:
+    def shares(self) -> Bool[AnyArray, "..."]:
         """Whether it takes a part of one GPU."""
         return (self.gpus > 0) & (self.share < WHOLE)
 
@@ -93,16 +93,16 @@ class Nodes(struct.PyTreeNode):
         used: Whether it hosts any pod.
     """
 
-    cpu: Int32[Array, "*nodes"]
-    memory: Int32[Array, "*nodes"]
+    cpu: Int32[Array, "..."]
+    memory: Int32[Array, "..."]
     gpus: Int16[Array, "gpus ..."]
-    free: Int16[Array, "*nodes"]
-    room: Int16[Array, "*nodes"]
-    size: Int8[Array, "*nodes"]
-    model: Int8[Array, "*nodes"]
-    kind: Int16[Array, "*nodes"]
-    classes: Int32[Array, "*nodes"]
-    used: Bool[Array, "*nodes"]
+    free: Int16[Array, "..."]
+    room: Int16[Array, "..."]
+    size: Int8[Array, "..."]
+    model: Int8[Array, "..."]
+    kind: Int16[Array, "..."]
+    classes: Int32[Array, "..."]
+    used: Bool[Array, "..."]
 
 
 class Observation(struct.PyTreeNode):

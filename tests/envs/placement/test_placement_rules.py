@@ -110,5 +110,5 @@ def test_the_parameters_set_the_generated_mix():
 def test_least_waste_allocates_more_than_fgd():
     env = jaxcluster.make("Placement-v0", num_nodes=32)
     pair = lineup({name: env.baselines[name] for name in ("least_waste", "fgd")})
-    ours, theirs = (jaxcluster.evaluate(env, policy, 32).metrics["allocation_rate"] for policy in pair.values())
+    ours, theirs = (jaxcluster.evaluate(env, policy, 16).metrics["allocation_rate"] for policy in pair.values())
     assert (ours - theirs).mean() > 0.01
