@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from flax import struct
 
-from jaxcluster.core.policy import Policy
+from jaxcluster.core.policy import Policy, restarted
 from jaxcluster.core.trees import box, unbox
 
 
@@ -30,9 +30,9 @@ class _Member(Policy, struct.PyTreeNode):
     def init(self, observation: Any) -> tuple[Any, ...]:
         return tuple(policy.init(view) for policy, view in self._with_views(observation))
 
-    def _restart(self, done: jax.Array, memory: tuple[Any, ...], observation: Any) -> tuple[Any, ...]:
+    def _restarted_memory(self, done: jax.Array, memory: tuple[Any, ...], observation: Any) -> tuple[Any, ...]:
         members = zip(self._with_views(observation), memory, strict=True)
-        return tuple(policy._restart(done, own, view) for (policy, view), own in members)
+        return tuple(restarted(policy, done, own, view) for (policy, view), own in members)
 
     def act(self, key: jax.Array, memory: tuple[Any, ...], observation: Any) -> tuple[Any, Any]:
         def choose(place: int, policy: Policy, view: Any, key: jax.Array) -> tuple[Any, Any]:

@@ -53,10 +53,6 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
         """
         return ()
 
-    def _restart(self, done: jax.Array, memory: Any, observation: ObservationT) -> Any:
-        """The memory for the next step, which begins a new episode if the last one is `done`."""
-        return select(done, self.init(observation), memory)
-
     @abc.abstractmethod
     def act(self, key: jax.Array, memory: Any, observation: ObservationT) -> tuple[Any, ActionT]:
         """Chooses one action.
@@ -69,6 +65,13 @@ class Policy(abc.ABC, Generic[ObservationT, ActionT]):
         Returns:
             The next memory, with the same shapes and dtypes as `memory`, and the action.
         """
+
+
+def restarted(policy: Policy, done: jax.Array, memory: Any, observation: Any) -> Any:
+    """The memory after a step: that of `init` if an episode is `done`. A method `_restarted_memory` may be quicker."""
+    if quicker := getattr(policy, "_restarted_memory", None):
+        return quicker(done, memory, observation)
+    return select(done, policy.init(observation), memory)
 
 
 def rivals(baselines: Mapping[str, Policy]) -> dict[str, Policy]:

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float32
 
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.keys import fold_in
-from jaxcluster.core.policy import Policy, require_suited
+from jaxcluster.core.policy import Policy, require_suited, restarted
 
 
 class Player(struct.PyTreeNode):
@@ -72,7 +72,7 @@ def advance(
     """
     player, action = play_step(env, policy, key, index, player, params)
     view = view_of(env, policy, player.state, player.timestep.observation)
-    return player.replace(memory=policy._restart(player.timestep.done, player.memory, view)), action
+    return player.replace(memory=restarted(policy, player.timestep.done, player.memory, view)), action
 
 
 def play_step(

@@ -18,6 +18,7 @@ TABLES = {
     "fleet": "fleet {gavel_trace} {gavel_throughputs} --checkout={gavel} --python={python} --modes faithful default",
     "dag": "dag {tpch} --checkout={decima} --python={python} --batch-sizes=64",
     "queue": "queue",
+    "placement": "placement speed {placement}",
     "scale": "scale",
     "libraries": "libraries",
     "first": "learner first {release}",
@@ -41,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for data in ("gavel-trace", "gavel-throughputs", "tpch"):
         parser.add_argument(f"--{data}", metavar="FILE")
     parser.add_argument("--slurm-recordings", metavar="DIR")
+    parser.add_argument("--placement", metavar="FOLDER", help="with Alibaba's lists of nodes and pods")
     options.add_subset(parser, "--only", TABLES)
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
 

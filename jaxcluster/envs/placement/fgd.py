@@ -29,7 +29,7 @@ class Fgd(Policy[Observation, jax.Array]):
         blank = jnp.zeros((len(mix.shapes.cpu), len(cluster.cpu)), jnp.int16)
         return skip_unless(cluster.used.any(), every_node, blank)
 
-    def _restart(self, done: jax.Array, memory: jax.Array, observation: Observation) -> jax.Array:
+    def _restarted_memory(self, done: jax.Array, memory: jax.Array, observation: Observation) -> jax.Array:
         """A new episode has no used node, so no old score is read."""
         return memory
 
