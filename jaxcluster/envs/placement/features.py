@@ -8,11 +8,10 @@ from jaxtyping import Array, Bool, Float32, Int32
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics.arrays import masked_argmin, reduce_min, take
 from jaxcluster.envs.placement import least_waste, nodes
+from jaxcluster.envs.placement.least_waste import GRAIN, NO_FIT
 from jaxcluster.envs.placement.types import ANY_MODEL, SHARE_STEP, WHOLE, Observation
 
 SHORTLIST = 6
-_GRAIN = 2.0**-16  # GPUs. Nodes whose waste rounds to the same multiple of it count as one
-_LARGEST = 2**30
 
 
 class Features(struct.PyTreeNode):
@@ -25,9 +24,7 @@ class Features(struct.PyTreeNode):
 
 def of(seen: Observation) -> Features:
     rule, pod, mix = least_waste.LeastWaste(), seen.pod, seen.mix
-    gpu, free = nodes.tightest_gpu(pod, seen.nodes)
-    added = least_waste.added_waste(rule, mix, seen.nodes, pod, free)
-    index, waste, listed = _shortlist(added, seen.node_mask)
+    index, waste, listed = _shortlist(least_waste.ranks(rule, seen, nodes.tightest_gpu(pod, seen.nodes)[1]))
 
     chosen = nodes.at(seen.nodes, index)
     gpu, free = nodes.tightest_gpu(pod, chosen)
@@ -69,13 +66,12 @@ def _column(field: jax.Array) -> jax.Array:
     return field[:, None]
 
 
-def _shortlist(added: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _shortlist(ranks: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The nodes of the least distinct waste. With equals listed twice, a large cluster would offer no real choice."""
-    ranks = fusion_barrier(jnp.where(mask, jnp.round(added.clip(-1000, 1000) / _GRAIN).astype(jnp.int32), _LARGEST))
     least = [reduce_min(ranks)]
     for _ in range(SHORTLIST - 1):
-        least.append(reduce_min(jnp.where(ranks > least[-1], ranks, _LARGEST)))
+        least.append(reduce_min(jnp.where(ranks > least[-1], ranks, NO_FIT)))
     values = fusion_barrier(jnp.stack(least))
     index = fusion_barrier(jax.vmap(lambda value: masked_argmin(0, ranks == value))(values))
-    listed = values < _LARGEST
-    return jnp.maximum(index, 0), jnp.where(listed, _GRAIN * jnp.float32(values - values[0]), 0), listed.at[0].set(True)
+    listed = values < NO_FIT
+    return jnp.maximum(index, 0), jnp.where(listed, GRAIN * jnp.float32(values - values[0]), 0), listed.at[0].set(True)

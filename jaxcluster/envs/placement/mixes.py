@@ -15,9 +15,9 @@ _GENERATED_PODS = 8000  # what the counts of a generated mix add up to, roughly
 # The distinct pods of a generated mix: their class, their GPUs, and the least and the most cores for each GPU.
 _CPU_ONLY, _SHARING, _SINGLE, _MULTI = range(4)
 _CLASS, _GPUS, _FEWEST_CORES, _MOST_CORES = np.array(
-    [(_CPU_ONLY, 0, 8, 32)] * 6
-    + [(_SHARING, 1, 3, 10)] * 20
-    + [(_SINGLE, 1, 4, 19)] * 16
+    [(_CPU_ONLY, 0, 6, 30)] * 6
+    + [(_SHARING, 1, 3, 9)] * 20
+    + [(_SINGLE, 1, 4, 18)] * 16
     + [(_MULTI, gpus, 6, 12) for gpus in (2, 2, 4, 4, 8, 8)],
     np.int32,
 ).T
@@ -66,7 +66,7 @@ def generated(key: jax.Array, params: MixParams) -> Workload:
     constrained = (fussy < params.constrained_share * stray[3]) & (_GPUS > 0)
     pods = Pod(
         cpu=100 * (10 * cpu).astype(jnp.int32),
-        memory=(1024 * cpu * (2 + 4 * per_core)).astype(jnp.int32),
+        memory=(1024 * cpu * (1.5 + 4 * per_core)).astype(jnp.int32),
         gpus=jnp.asarray(_GPUS),
         share=share,
         models=jnp.where(constrained, _some_models(stream, params.cluster), ANY_MODEL),
