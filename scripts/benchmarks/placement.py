@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxcluster
@@ -40,7 +41,7 @@ def recorded(env: jaxcluster.Environment, policy: jaxcluster.Policy, episodes: i
 
         key = episode_key(seed, index)
         first = begin(env, policy, key, params)
-        return first.timestep.observation, jax.lax.scan(step, first, np.arange(env.max_steps, dtype=np.int32))[1]
+        return first.timestep.observation, jax.lax.scan(step, first, jnp.arange(env.max_steps, dtype=jnp.int32))[1]
 
     played = jax.device_get(jax.jit(jax.vmap(play, (0, None)))(np.arange(episodes, dtype=np.int32), env.default_params))
     each = [jax.tree.map(lambda leaf, at=at: leaf[at], played) for at in range(episodes)]
@@ -63,7 +64,8 @@ def spread(values: Any) -> str:
 
 def published(arguments: argparse.Namespace) -> None:
     """Reruns the published rows, ten seeds each, and adds our own policies."""
-    names, rows = arguments.lists, {}
+    names = arguments.lists
+    rows: dict[str, list[str]] = {}
     for name in names:
         env = on_list(arguments.folder, name)
         theirs = json.loads(gzip.decompress((arguments.folder / f"{name}.json.gz").read_bytes()))["published_at_130"]

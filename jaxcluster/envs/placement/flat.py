@@ -17,12 +17,13 @@ class _NodeAndGpu(FlatAction):
 
     def __init__(self, own: MultiDiscrete) -> None:
         self._width = int(own.high[1]) + 1
-        super().__init__(Discrete((int(own.high[0]) + 1) * self._width))
+        self._pairs = Discrete((int(own.high[0]) + 1) * self._width)
+        super().__init__(self._pairs)
 
     def decode(self, action: Any) -> jax.Array:
         if jnp.shape(action):
             raise UsageError(f"a flat action is one integer, not an array of shape {jnp.shape(action)}")
-        return jnp.stack(jnp.divmod(self.space.coerce(action), self._width))
+        return jnp.stack(jnp.divmod(self._pairs.coerce(action), self._width))
 
     def mask(self, observation: Observation) -> jax.Array:
         return observation.gpu_mask.T.ravel()

@@ -29,13 +29,13 @@ def of_list(listed: PodList) -> Workload:
     rows = np.stack([listed.cpu, listed.memory, listed.gpus, listed.share, listed.models], axis=1)
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
     _, example, shape = np.unique(distinct[:, [0, 2, 3]], axis=0, return_index=True, return_inverse=True)
-    pods = Pod(*distinct.T.astype(np.int32), shape.astype(np.int32).ravel())
+    pods = Pod(*np.column_stack([distinct, shape]).T.astype(np.int32))
 
     requests = np.stack([listed.cpu, listed.share, listed.gpus, listed.spec], axis=1)
     _, first, sizes = np.unique(requests, axis=0, return_index=True, return_counts=True)
     order = np.argsort(sizes, kind="stable")[::-1]  # of equally common requests, the larger comes first
     common = order[100 * (np.cumsum(sizes[order]) - sizes[order]) < _TYPICAL_PERCENT * len(rows)]
-    typical = Pod(*rows[first[common]].T.astype(np.int32), np.zeros(len(common), np.int32))
+    typical = Pod(*np.column_stack([rows[first[common]], np.zeros_like(common)]).T.astype(np.int32))
 
     shapes = jax.tree.map(lambda field: field[example], pods)
     with jax.ensure_compile_time_eval():
