@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxcluster
+from jaxcluster.agents.policy import load_policy
 from jaxcluster.core import machine
 from jaxcluster.core.evaluation import episode_key, tile_of
 from jaxcluster.core.trajectory import Player, advance, begin
@@ -69,7 +70,7 @@ def published(arguments: argparse.Namespace) -> None:
     for name in names:
         env = on_list(arguments.folder, name)
         theirs = json.loads(gzip.decompress((arguments.folder / f"{name}.json.gz").read_bytes()))["published_at_130"]
-        for label, policy in {**env.baselines, "pretrained": jaxcluster.load_policy("pretrained", env)}.items():
+        for label, policy in {**env.baselines, "pretrained": load_policy("pretrained")}.items():
             rows.setdefault(f"`{label}`", []).append(spread(at_130(env, policy, arguments.seed)))
             if label in theirs:
                 rows.setdefault(f"`{label}`, published", []).append(spread(theirs[label]))
