@@ -77,7 +77,8 @@ class RandomFit(Policy[Observation, jax.Array]):
     def act(self, key: jax.Array, memory: tuple[()], observation: Observation) -> tuple[tuple[()], jax.Array]:
         for_node, for_gpu = Stream(key).uniform(2)
         node = _any_of(observation.node_mask, for_node)
-        return memory, jnp.stack([node, _any_of(take(observation.gpu_mask.T, node), for_gpu)])
+        gpu = _any_of(take(observation.gpu_mask.T, node), for_gpu)
+        return memory, jnp.stack([node, jnp.where(observation.pod.shares, gpu, 0)])
 
 
 def _any_of(mask: jax.Array, uniform: jax.Array) -> jax.Array:

@@ -28,8 +28,7 @@ _LARGEST = 2**31 - 1
 def observe(state: State, mix: Mix, kinds: NodeKinds, capacity: int) -> Observation:
     pod, cluster = state.arrivals.pod, state.nodes
     node_mask = nodes.fits(pod, cluster)
-    first = nodes.gpu_numbers(len(cluster.gpus), 1) == 0
-    gpu_mask = node_mask & jnp.where(pod.shares, cluster.gpus >= pod.share.astype(jnp.int16), first)
+    gpu_mask = node_mask & (cluster.gpus >= jnp.where(pod.shares, pod.share, -1).astype(jnp.int16))
     demand = state.arrived.astype(jnp.float32) / capacity
     mix, kinds = jax.tree.map(jnp.asarray, (mix, kinds))
     return Observation(pod, cluster, node_mask, gpu_mask, state.last_node, demand, mix, kinds)

@@ -112,7 +112,7 @@ class Observation(struct.PyTreeNode):
         pod: The pod to place.
         nodes: The cluster.
         node_mask: The nodes on which the pod fits.
-        gpu_mask: The GPUs of those nodes that have its share free. For a pod that does not share, only GPU 0.
+        gpu_mask: The GPUs of those nodes that have its share free. For a pod that does not share, any will do.
         last_node: Where the previous pod went, or -1 if it went nowhere.
         demand: The GPUs that earlier pods asked for, as a fraction of the cluster's.
         mix: The pods to expect.
