@@ -19,6 +19,7 @@ from jaxcluster.dynamics.scheduling import HasEntities
 
 # By the name of a default network, the one that release 0.1 had in its place.
 OLDER_NETWORKS = {
+    "AssignmentNetwork": "RankingNetwork",
     "ClusterNetwork": "EntityNetwork",
     "ForecastNetwork": "PoolNetwork",
 }

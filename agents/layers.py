@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 SMALL = nn.initializers.normal(0.01, jnp.float32)  # for last layers, so that a new agent tries everything
+ZERO = nn.initializers.constant(0, jnp.float32)  # for last layers that correct a rule
 HIDDEN = nn.initializers.variance_scaling(2.0, "fan_in", "uniform", dtype=jnp.float32)
 
 

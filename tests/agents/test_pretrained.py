@@ -19,7 +19,7 @@ CASES = {
     "Trust-v0": ({}, 256, "detective", "return", 0.05),
     "Trust-v1": ({"adversary": "pretrained"}, 256, "trust", "return", 0.1),
     "SentinelTask3-v0": ({}, 16, "trust", "return", 0.5),
-    "Fleet-v0": ({"num_jobs": 24, "num_slots": 12, "gpus": "2,2,2"}, 32, "shortest_remaining", "average_jct", -0.04),
+    "Fleet-v0": ({"num_jobs": 24, "num_slots": 12, "gpus": "2,2,2"}, 32, "shortest_remaining", "average_jct", 0.02),
     "Queue-v0": ({"num_jobs": 64, "gpus": 32}, 64, "sjf", "bounded_slowdown", 0.25),
     "Dag-v0": ({"num_jobs": 6, "num_executors": 10}, 32, "least_work", "average_jct", 0.005),
     "Placement-v0": ({}, 16, "fgd", "return", 0.003),
@@ -28,7 +28,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("id", CASES)
-def test_it_beats_the_best_baseline_or_on_the_fleet_comes_close(id):
+def test_it_beats_the_best_baseline(id):
     options, episodes, baseline, measure, least = CASES[id]
     assert any(line.startswith(f"| [`{id}`]") and f"`{baseline}`" in line for line in README.splitlines())
     env = jaxcluster.make(id, **options)

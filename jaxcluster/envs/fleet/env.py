@@ -225,7 +225,8 @@ class FleetEnv(Environment[State, Observation, Action, FleetParams]):
     def training_defaults(self) -> Mapping[str, Any]:
         # A round's choice shows in the very next state, and looking further adds the noise of more arrivals.
         rates = {"gae_lambda": 0.5, "learning_rate": 0.015, "entropy_weight": 0.0}
-        return {"steps": 6_000_000, "num_envs": 128, "minibatches": 8, **rates}
+        steps = 6_000_000 if self.packing else 2_000_000  # only with packing does the network start from nothing
+        return {"steps": steps, "num_envs": 128, "minibatches": 8, **rates}
 
     @property
     def dials(self) -> tuple[Dial, ...]:

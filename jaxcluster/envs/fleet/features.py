@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float32
 
@@ -25,15 +26,27 @@ class Features(NamedTuple):
     cluster: Float32[Array, " features"]
 
 
+def _speeds(seen: Observation) -> jax.Array:
+    return jnp.maximum(seen.jobs.throughputs.astype(jnp.float32), 1e-9)
+
+
+def fit_and_rounds(seen: Observation) -> tuple[Float32[Array, "types slots"], Float32[Array, " slots"]]:
+    """A job's speed on each type as a part of its best, and the rounds that it has left at its best."""
+    speeds = _speeds(seen)
+    best = functools.reduce(jnp.maximum, speeds)
+    rounds = seen.jobs.steps.astype(jnp.float32) / (best * seen.round_seconds.astype(jnp.float32))
+    return fusion_barrier((speeds / best * seen.jobs.active.astype(jnp.float32), rounds))
+
+
+def on_mix(seen: Observation, fit: jax.Array) -> Float32[Array, " slots"]:
+    """A job's mean `fit` over the cluster's GPUs."""
+    return functools.reduce(jnp.add, fit * ratio(seen.gpus.total, seen.gpus.total.sum())[:, None])
+
+
 def of(seen: Observation) -> Features:
     jobs, gpus = seen.jobs, seen.gpus
     shown, gang = jobs.active.astype(jnp.float32), jnp.maximum(jobs.gang, 1).astype(jnp.float32)
-    speeds = jnp.maximum(jobs.throughputs.astype(jnp.float32), 1e-9)
-    best = functools.reduce(jnp.maximum, speeds)
-    rounds = jobs.steps.astype(jnp.float32) / (best * seen.round_seconds.astype(jnp.float32))
-    fit, rounds = fusion_barrier((speeds / best * shown, rounds))
-    mix, active = ratio(gpus.total, gpus.total.sum()), count(jobs.active)
-    on_mix = functools.reduce(jnp.add, fit * mix[:, None])
+    (fit, rounds), active = fit_and_rounds(seen), count(jobs.active)
     usual = ratio(fit.sum(1), active)[:, None]
     risk = ledger.risk(jobs.ledger, prior=0.0, spillover=1.0)[:, 0]
 
@@ -47,7 +60,7 @@ def of(seen: Observation) -> Features:
             1 / (1 + rounds / 2),
             2 * rounds / (rounds + 64),
             jnp.log2(gang) / 1.5,
-            4 * on_mix - 2.5,
+            4 * on_mix(seen, fit) - 2.5,
             jnp.log(jnp.maximum(jobs.weight.astype(jnp.float32), 1e-6)),
             jnp.minimum(jobs.fair_progress, 2) - 0.5,
             risk,
@@ -65,7 +78,7 @@ def of(seen: Observation) -> Features:
     )
     together = None
     if jobs.pair_throughputs is not None:
-        kept = jobs.pair_throughputs.astype(jnp.float32) / speeds[:, :, None]
+        kept = jobs.pair_throughputs.astype(jnp.float32) / _speeds(seen)[:, :, None]
         together = 4 * (kept + kept.mT - 1.25)
     fits = [4 * fit - 3, 8 * (fit - usual), 3 * fusion_barrier(jnp.log(jnp.maximum(fit, 1 / 32))) + 1]
     return Features(by_job, shown, fits, together, fusion_barrier(cluster))

@@ -5,7 +5,11 @@ import time
 from pathlib import Path
 from typing import Any
 
+import jax
+
+from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.policy import load_policy
+from jaxcluster.agents.trainer import PPO
 from jaxcluster.agents.training import train
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.policy import Policy
@@ -20,7 +24,10 @@ def add_options(parser: argparse.ArgumentParser, episodes: int | None = None) ->
 
 
 def trained_agents(env: Environment, arguments: argparse.Namespace, **settings: Any) -> dict[str, Policy]:
-    """An agent for each seed, with the default settings but for those given. Prints how long each new one took."""
+    """An agent for each seed, with the default settings but for those given. Prints how long each new one took.
+
+    They share a name in messages, and so one compiled program.
+    """
     agents = {}
     for seed in arguments.seeds:
         folder = arguments.out / f"seed-{seed}"
@@ -30,5 +37,11 @@ def trained_agents(env: Environment, arguments: argparse.Namespace, **settings: 
         if not resume:
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
-        agents[f"agent, seed {seed}"] = load_policy(folder)
+        agents[f"agent, seed {seed}"] = load_policy(folder).replace(source="the agent")  # type: ignore[attr-defined]
     return agents
+
+
+def untrained_agent(env: Environment) -> Policy:
+    """The rule that a new default network follows, without the noise with which it explores."""
+    ppo = PPO(env, TrainConfig.suited_to(env, num_envs=1, minibatches=1))
+    return ppo.policy(jax.jit(ppo.init)(0), greedy=True)
