@@ -80,7 +80,7 @@ class _List:
             )
 
     def refuse_marked(self) -> None:
-        if wrong := self.table.broken + int(self.table.malformed.sum()):
+        if wrong := self.table.malformed_count:
             others = f" ({wrong:,} rows are wrong in all)" if wrong > 1 else ""
             raise self.table.source.error(f"has a wrong row at {self.table.example()}{others}")
 

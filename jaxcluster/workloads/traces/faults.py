@@ -42,7 +42,7 @@ def load_faults(path: Location) -> FaultLog:
         UsageError: The file cannot be read, or has no usable fault.
     """
     faults, skipped, table = read_faults(read_source(path, "fault log"))
-    skipped = {"malformed": table.broken + int(table.malformed.sum())} | skipped
+    skipped = {"malformed": table.malformed_count} | skipped
     skipped = {reason: count for reason, count in skipped.items() if count}
     if skipped and not faults:
         counts = by_reason(skipped)

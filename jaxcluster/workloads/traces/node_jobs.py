@@ -88,16 +88,12 @@ def load_node_jobs(path: Location, columns: str | Sequence[str] | None = None) -
     table = jobs.table
     lists = table.text("node", _hostlist)
     reasons = {
-        "malformed": table.malformed,
         **{reason: jobs.reasons[reason] for reason in ("step", "duplicate", "never_started", "unfinished")},
         "no_nodes": lists == "",
         "no_duration": ~(jobs.duration >= 0),
     }
-    names, nodes = _placed(table, lists, np.flatnonzero(~np.any(list(reasons.values()), 0)))
-    usable, skipped = np.ones(len(table), bool), {}
-    for reason, rows in reasons.items():
-        skipped[reason], usable = int((usable & rows).sum()) + table.broken * (reason == "malformed"), usable & ~rows
-    skipped = {reason: count for reason, count in skipped.items() if count}
+    names, nodes = _placed(table, lists, np.flatnonzero(table.sift(reasons)[0]))
+    usable, _, skipped = table.sift(reasons)  # again, since `_placed` rejects rows
     if not usable.any():
         rows_in_words = by_reason(skipped) or "none"
         raise source.error(" ".join([f"has no job that ran on a node. Its rows: {rows_in_words}.", *table.remarks()]))

@@ -89,7 +89,6 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         submit, start = np.where(jobs.under_way, start, submit), np.where(jobs.under_way, np.nan, start)
     _reject_totals(table)
     applies = {
-        "malformed": table.malformed,
         "step": jobs.reasons.get("step", none),
         "duplicate": jobs.reasons.get("duplicate", none),
         "no_submit": np.isnan(submit),
@@ -98,11 +97,7 @@ def assemble(jobs: Jobs, format: str, unit: str, keep_unfinished: bool) -> Trace
         "unfinished": stale | (unfinished & ~(jobs.duration > 0)) if keep_unfinished else unfinished,
         "no_duration": ~(jobs.duration > 0),
     }
-    usable, counted = ~none, {}
-    for reason, mask in applies.items():
-        counted[reason], usable = usable & mask, usable & ~mask
-    counts = {reason: int(mask.sum()) + table.broken * (reason == "malformed") for reason, mask in counted.items()}
-    skipped = {reason: count for reason, count in counts.items() if count}
+    usable, counted, skipped = table.sift(applies)
     seconds = np.fmax(jobs.size, 0) * np.fmax(jobs.duration, 0)
     left_out = float(seconds[counted["unfinished"]].sum())
     fates: dict[str | None, np.ndarray] = {None: usable, **counted}  # type: ignore[dict-item]

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -109,13 +109,25 @@ class Table:
         found = (self.places[row], problem)
         self.first_problem = min(self.first_problem or found, found, key=lambda pair: pair[0])
 
+    @property
+    def malformed_count(self) -> int:
+        return self.broken + int(self.malformed.sum())
+
+    def sift(self, reasons: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, int]]:
+        """The rows to use; the others, each under "malformed" or its first reason; and the counts that are not 0."""
+        usable, fates = ~self.malformed, {"malformed": self.malformed.copy()}
+        for reason, rows in reasons.items():
+            fates[reason], usable = usable & rows, usable & ~rows
+        counts = {reason: int(rows.sum()) for reason, rows in fates.items()} | {"malformed": self.malformed_count}
+        return usable, fates, {reason: count for reason, count in counts.items() if count}
+
     def example(self) -> str:
         """Where the first malformed row is, and what is wrong with it."""
         return "" if self.first_problem is None else "{} {}: {}".format(self.place_name, *self.first_problem)
 
     def remarks(self) -> list[str]:
         """What the user should know about the reading of the file."""
-        count, rows = self.broken + int(self.malformed.sum()), self.broken + len(self)
+        count, rows = self.malformed_count, self.broken + len(self)
         return [f"Malformed rows: {count:,} of {rows:,}. The first is at {self.example()}."] * (count > 0) + self.notes
 
     def _column(self, role: str) -> list[str]:
