@@ -16,7 +16,7 @@ from jaxcluster.core.errors import UsageError, argument, look_up
 from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.files import Location
 from jaxcluster.envs.queue.types import QueueParams
-from jaxcluster.replay import arguments, chance, folder, planning, result, series, summary, target, verdict
+from jaxcluster.replay import arguments, chance, folder, planning, result_builder, series, summary, target, verdict
 from jaxcluster.replay.arguments import Cluster, Grid, Seconds
 from jaxcluster.replay.engines import Play, Player, simulate
 from jaxcluster.replay.plan import Plan
@@ -201,7 +201,7 @@ def replay_trace(
             files.write_csv(csv, summary.job_header(plan), summary.job_rows(plan, schedules))
         if out:
             folder.write(out, report, series.of(plan, schedules))
-    return result.of(report, plan, schedules)
+    return result_builder.build(report, plan, schedules)
 
 
 def _given(**values: Any) -> dict[str, Any]:

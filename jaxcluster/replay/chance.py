@@ -15,10 +15,13 @@ SEEDS, MOST_SEEDS = 5, 1000
 FIGURES = ("mean", "p95", "faults")
 
 
-def figures(plan: Plan, schedule: Schedule) -> tuple[float, float, float]:
+def wait_figures(wait: np.ndarray) -> dict[str, float]:
+    return {"mean": float(wait.mean(dtype=np.float64)), "p95": float(np.percentile(wait, 95))}
+
+
+def figures(plan: Plan, schedule: Schedule) -> tuple[float, ...]:
     """The FIGURES of one seed."""
-    wait = schedule.wait[plan.counted(schedule)]
-    return float(wait.mean(dtype=np.float64)), float(np.percentile(wait, 95)), schedule.faults
+    return *wait_figures(schedule.wait[plan.counted(schedule)]).values(), schedule.faults
 
 
 def by_seed(

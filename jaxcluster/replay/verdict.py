@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxcluster.envs.queue import baselines
 from jaxcluster.envs.queue.types import PARTS, QueueParams
+from jaxcluster.replay.chance import wait_figures
 from jaxcluster.replay.engines import Play, Player, is_built_in
 from jaxcluster.replay.plan import Plan
 from jaxcluster.replay.schedule import Schedule
@@ -19,12 +20,8 @@ _GRADES = {"close": CLOSE, "rough": {"mean": 0.5, "p95": 0.6, "correlation": 0.5
 _HARDLY = 10  # seconds of mean wait, below which a log shows the scheduler's lag and not its queue
 
 
-def _waits(wait: np.ndarray) -> dict[str, float]:
-    return {"mean": float(wait.mean(dtype=np.float64)), "p95": float(np.percentile(wait, 95))}
-
-
 def _compared(wait: np.ndarray, recorded: np.ndarray) -> dict[str, Any]:
-    ours, theirs = _waits(wait), _waits(recorded)
+    ours, theirs = wait_figures(wait), wait_figures(recorded)
     errors = {f"{name}_error": ours[name] / theirs[name] - 1 if theirs[name] else None for name in ours}
     varies = np.ptp(wait) > 0 and np.ptp(recorded) > 0
     correlation = float(np.corrcoef(wait, recorded)[0, 1]) if varies else None
