@@ -31,6 +31,7 @@ from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.files import Location
 from jaxcluster.core.policy import Policy
+from jaxcluster.core.previews import episode_bytes
 from jaxcluster.core.trees import named_arrays, total_bytes
 
 Chunk = Callable[[TrainState, int], tuple[TrainState, Report]]
@@ -182,8 +183,7 @@ def run_training(
             placement = Placement(learner, config, devices, had)
 
             # Lower bounds now, which need no compilation; XLA's own figure follows.
-            one_episode = total_bytes(jax.eval_shape(env.reset, jax.eval_shape(jax.random.key, 0), params))
-            _require_memory(config, one_episode * config.num_envs // len(placement.devices))
+            _require_memory(config, episode_bytes(env, params) * config.num_envs // len(placement.devices))
             start = np.uint32(config.seed), params, config
             initialize = placement.init.trace(*start)
             shapes = initialize.out_info

@@ -12,6 +12,7 @@ from jaxcluster.agents.sweeps.folder import Member
 from jaxcluster.agents.sweeps.tasks import Builder, Task
 from jaxcluster.core import devices, machine
 from jaxcluster.core.errors import UsageError, argument
+from jaxcluster.core.previews import episode_bytes
 from jaxcluster.core.trees import total_bytes
 
 _MAX_MEMBERS_AT_ONCE = 512  # each holds a lock, which is an open file
@@ -60,9 +61,7 @@ def group(builder: Builder, members: Iterable[Member]) -> list[list[Member]]:
 def estimate_bytes(task: Task) -> int:
     """One member's memory, without compiling: its state twice, a rollout, and what a gradient keeps."""
     config, model = task.config, task.learner.model
-    least = config.num_envs * total_bytes(
-        jax.eval_shape(lambda: task.learner.env.reset(jax.random.key(0), task.params))
-    )
+    least = config.num_envs * episode_bytes(task.learner.env, task.params)
     if least > machine.memory_limit():  # such a batch may be too large even to trace
         return least
     state = jax.eval_shape(task.learner.init, np.uint32(0), task.params, config)

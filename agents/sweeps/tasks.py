@@ -29,6 +29,7 @@ from jaxcluster.agents.sweeps.spec import OWN_KEYS, Spec
 from jaxcluster.core import registry
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, look_up, unknown
+from jaxcluster.core.previews import metric_names
 from jaxcluster.core.settings import Declaration, declarations, plain_values, refuse_unknown
 from jaxcluster.wrappers import CustomReward
 
@@ -179,8 +180,7 @@ class Builder:
                 scored[name] = params
         if (metric := self.spec.score["metric"]) not in ("return", "length"):
             if env.id not in self._metrics:
-                shapes = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), params)[0]))
-                self._metrics[env.id] = ["return", "length", *shapes]
+                self._metrics[env.id] = metric_names(env, params)
             with at("metric"):
                 refuse_unknown("metric", [metric], self._metrics[env.id])
         return env, scored

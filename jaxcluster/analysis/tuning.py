@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxcluster.analysis.evolution import Search, distinct
@@ -15,6 +14,7 @@ from jaxcluster.core.environment import Environment
 from jaxcluster.core.errors import UsageError, argument
 from jaxcluster.core.evaluation import SEED, Evaluation, evaluate_points, tile_of
 from jaxcluster.core.policy import Policy
+from jaxcluster.core.previews import metric_names
 from jaxcluster.core.settings import Declaration, declarations, refuse_unknown, traced_values
 from jaxcluster.core.tables import Table
 
@@ -127,8 +127,7 @@ def tune(
     rounds, population = ROUNDS.cast("rounds", rounds), POPULATION.cast("population", population)
     ((name, found),) = resolve_policies([policy], env, log=log, params=params).items()
     given, episodes, seed = _searched(name, found, constants), where["episodes"], where["seed"]
-    known = jax.eval_shape(lambda: env.metrics(env.reset(jax.random.key(0), params)[0]))
-    refuse_unknown("metric", [metric], ["return", "length", *known])
+    refuse_unknown("metric", [metric], metric_names(env, params))
 
     rng, few = np.random.default_rng(seed), -(-episodes // _SEARCH_SHARE)
     search = Search({constant: declarations(found)[constant] for constant in given}, given, rng)
