@@ -80,6 +80,7 @@ def test_pods_that_can_never_be_placed_are_counted_with_their_first_line(make):
     ("files", "message"),
     [
         ({"pods": PODS + "p,-1,1,1,500,,\nq,-2,1,1,500,,\n"}, r"line 7: cpu_milli '-1' is negative \(2 rows"),
+        ({"pods": PODS + "p,1,1,2,500,,\nq,-2,1,1,500,,\n"}, r"line 7: gpu_milli '500' .* \(2 rows"),
         ({"pods": PODS + "p,1,,1,500,,\n"}, "line 7: memory_mib is missing"),
         ({"pods": PODS + "p,1,lots,1,500,,\n"}, "line 7: memory_mib 'lots' is not a number"),
         ({"pods": PODS + "p,1,1,0.5,500,,\n"}, "line 7: num_gpu '0.5' is not a whole number"),

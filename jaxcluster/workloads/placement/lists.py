@@ -48,7 +48,7 @@ class PodList:
 class _List:
     """A table of whole amounts, in which any wrong row is an error."""
 
-    def __init__(self, path: Location, layout: Layout, most: int) -> None:
+    def __init__(self, path: Location, layout: Layout) -> None:
         source = read_source(path, layout.name)
         if (found := find_header(source, [layout])) is None:
             names = ", ".join(choices.split()[0] for choices in layout.needed.values())
@@ -58,9 +58,6 @@ class _List:
         self.table.whole = True
         self.kept = np.array([not cells.is_total(name) for name in self.table.text("id")], bool)
         self.amounts = {role: self._amounts(role) for role in layout.needed}
-        self.refuse_marked()
-        if not 0 < (size := int(self.kept.sum())) <= most:
-            raise source.error(f"has {size:,} rows; it needs from 1 to {most:,}")
         self.notes = list(self.table.notes)
         self.note(~self.kept, "Rows of totals, which are left out")
 
@@ -79,10 +76,13 @@ class _List:
                 int(rows[0]), " ".join([self.table.titles[role], *[excerpt(cell, 60)] * bool(cell), problem])
             )
 
-    def refuse_marked(self) -> None:
+    def require_sound(self, most: int) -> None:
+        """After all marks, so that the error has the first wrong row and counts them all."""
         if wrong := self.table.malformed_count:
             others = f" ({wrong:,} rows are wrong in all)" if wrong > 1 else ""
             raise self.table.source.error(f"has a wrong row at {self.table.example()}{others}")
+        if not 0 < (size := int(self.kept.sum())) <= most:
+            raise self.table.source.error(f"has {size:,} rows; it needs from 1 to {most:,}")
 
     def note(self, rows: np.ndarray, what: str) -> None:
         if rows.any():
@@ -97,10 +97,10 @@ class _List:
 
 
 def read_nodes(path: Location) -> NodeList:
-    rows = _List(path, _NODES, MOST_NODES)
+    rows = _List(path, _NODES)
     for role, most in (("cpu", _MOST_CPU), ("memory", _MOST_MEMORY), ("gpus", MOST_GPUS)):
         rows.mark(rows.amounts[role] > most, role, f"is over the limit of {most:,}")
-    rows.refuse_marked()
+    rows.require_sound(MOST_NODES)
     cpu, memory, gpus = (amounts[rows.kept] for amounts in rows.amounts.values())
     if not gpus.any():
         raise rows.table.source.error("has no node with a GPU")
@@ -115,13 +115,13 @@ def read_nodes(path: Location) -> NodeList:
 
 def read_pods(path: Location, nodes: NodeList) -> PodList:
     """A pod that none of the `nodes` could ever host is kept, since it is demand, and noted."""
-    rows = _List(path, _PODS, MOST_PODS)
+    rows = _List(path, _PODS)
     cpu, memory, gpus, share = rows.amounts.values()
     rows.mark((gpus == 1) & ((share == 0) | (share > _WHOLE)), "share", "must be from 1 to 1000 for a pod with one GPU")
     rows.mark((gpus > 1) & (share != _WHOLE), "share", "must be 1000 for a pod with several GPUs")
     rows.mark((gpus == 0) & (share > 0), "share", "must be 0 for a pod with no GPU")
     rows.mark(gpus > MOST_GPUS, "gpus", f"is over the limit of {MOST_GPUS}")
-    rows.refuse_marked()
+    rows.require_sound(MOST_PODS)
     if not gpus[rows.kept].any():
         raise rows.table.source.error("has no pod that asks for a GPU")
 
