@@ -55,9 +55,14 @@ def verdict_lines(record: Record) -> list[str]:
         f"Its mean wait is {against('mean')} in the log, and its 95th percentile is {against('p95')}.",
         f"Job by job, its correlation with the recorded waits is {_correlation(one)}, where 1 is a perfect match.",
     ]
+    if left_out := one.get("left_out"):
+        lines.append(
+            f"These figures lack {left_out:,} jobs that ran in the log and can never start under {name}. "
+            "The nodes or the limits may have been different then."
+        )
     if verdict["grade"] not in ("rough", "far"):
         return lines
-    if all(abs(one[x] - one[f"recorded_{x}"]) <= CLOSE[x] * one[f"recorded_{x}"] for x in FIGURES):
+    if not left_out and all(abs(one[x] - one[f"recorded_{x}"]) <= CLOSE[x] * one[f"recorded_{x}"] for x in FIGURES):
         lines.append("The totals agree, but it is other jobs that wait, so they may agree by chance.")
     if record["trace"].get("format") == "sacct" and record["trace"]["unit"] == "gpu":
         if verdict["known_from"] == "nodes" and (record.get("slurm") or {}).get("qos"):

@@ -26,7 +26,7 @@ _SCORES = {
 _CONDITIONS = {"load": float, "fault_multiplier": float, "user_cap": Maybe(float), "max_time": Maybe(float)}
 _AGREEMENT = {
     **dict.fromkeys(("mean", "p95", "recorded_mean", "recorded_p95"), float),
-    **dict.fromkeys(("mean_error", "p95_error", "correlation"), Maybe(float)),
+    **dict.fromkeys(("mean_error", "p95_error", "correlation", "left_out"), Maybe(float)),
 }
 _TRIAL = dict.fromkeys(("gpus", "nodes", "mean", "p95", "left_out", "limited"), float)
 _SEARCH = {"policy": str, **_CONDITIONS, "gpus": Maybe(float), "tried": [_TRIAL]}

@@ -207,7 +207,7 @@ class Agreement:
     """One policy's waits on the real cluster beside the recorded ones, over the `jobs` that have both.
 
     An error is the simulated figure over the recorded one, less 1. The `correlation` is Pearson's, by job. Each is
-    None where it is undefined.
+    None where it is undefined. `left_out` counts the jobs that ran in the log, and that the policy can never start.
     """
 
     jobs: int
@@ -218,6 +218,7 @@ class Agreement:
     mean_error: float | None
     p95_error: float | None
     correlation: float | None
+    left_out: int
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from jaxcluster.replay.site import Site
 # The largest relative errors of a grade, and its least correlation.
 CLOSE = {"mean": 0.2, "p95": 0.3, "correlation": 0.8}
 _GRADES = {"close": CLOSE, "rough": {"mean": 0.5, "p95": 0.6, "correlation": 0.5}}
+_MOST_LEFT_OUT = 0.2  # of the jobs
 _HARDLY = 10  # seconds of mean wait, below which a log shows the scheduler's lag and not its queue
 
 
@@ -40,7 +41,14 @@ def _misses(one: Mapping[str, Any]) -> tuple[float, float, float]:
     return mean, p95, 1 - (one["correlation"] or 0)
 
 
+def _lacks_many(one: Mapping[str, Any]) -> bool:
+    """Jobs that ran in the log, and that the policy can never start, show that its rules are not the real ones."""
+    return bool(one["left_out"] > _MOST_LEFT_OUT * (one["left_out"] + one["jobs"]))
+
+
 def _grade(one: Mapping[str, Any]) -> str:
+    if _lacks_many(one):
+        return "far"
     if max(one["mean"], one["recorded_mean"]) < _HARDLY:
         return "untested"
     mean, p95, shortfall = _misses(one)
@@ -56,7 +64,8 @@ def of(
     """Over the policies that a real scheduler might follow; `easy` stands in if none is played."""
     source, recorded = plan.source, plan.source.trace.wait
     fit = [source.in_partition(name) & (source.jobs.size <= gpus * PARTS) for name, gpus in site.real.gpus.items()]
-    if np.isnan(recorded[np.any(fit, 0)]).all():
+    comparable = np.any(fit, 0) & ~np.isnan(recorded)
+    if not comparable.any():
         return None
     rivals = {name: one for name, one in players.items() if is_built_in(one) and type(one) is not baselines.Random}
     if rivals and site.real in plan.settings and plan.outages is None and not plan.params.checkpoint_cost:
@@ -67,11 +76,14 @@ def of(
         again = play(as_it_was, rivals or {"easy": baselines.Easy()}, "the real cluster")
         played = {name: own[0] for name, own in again.items()}
 
-    known = {name: schedule.simulated & ~np.isnan(recorded) for name, schedule in played.items()}
-    policies = {name: _compared(played[name].wait[jobs], recorded[jobs]) for name, jobs in known.items() if jobs.any()}
+    policies = {
+        name: _compared(schedule.wait[jobs], recorded[jobs]) | {"left_out": int((comparable & ~jobs).sum())}
+        for name, schedule in played.items()
+        if (jobs := schedule.simulated & ~np.isnan(recorded)).any()
+    }
     if not policies:
         return None
-    nearest = min(policies, key=lambda name: sum(_misses(policies[name])))
+    nearest = min(policies, key=lambda name: (_lacks_many(policies[name]), sum(_misses(policies[name]))))
     return {
         "gpus": sum(site.real.gpus.values()),
         "known_from": site.known_from,

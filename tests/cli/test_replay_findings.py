@@ -69,6 +69,17 @@ def test_the_verdict_says_what_may_be_wrong(command, recorded):
     assert text.startswith("Verdict: The replay is far") and "agree by chance" in text and "Preemption" in text
 
 
+def test_the_verdict_counts_the_jobs_that_can_never_start(command):
+    """The jobs that the new limit leaves do not wait, in the log or in the replay."""
+    normal = TRACE.qos == "normal"
+    export(np.where(normal, 500, 0))
+    Path("nodes.txt").write_text("NODELIST|GRES\nn[1-99]|gpu:8\n")
+    Path("qos.txt").write_text("Name|MaxJobsPU\nnormal|0\nhigh|\n")
+    text = command(f"replay {SITE} --policy slurm --gpus 64")
+    assert text.startswith("Verdict: The replay is far") and f"lack {normal.sum()} jobs that ran in the log" in text
+    assert command(f"replay {SITE} --policy slurm --policy easy --json")["verdict"]["nearest"] == "easy"
+
+
 @pytest.mark.parametrize(("last", "applies"), [("a100:8", True), ("v100:8", False), ("a100:4,gpu:4", False)])
 def test_a_cap_on_a_type_of_gpu_applies_if_there_is_no_other(recorded, last, applies):
     Path("nodes.txt").write_text(f"NODELIST|GRES\nn[1-3]|gpu:A100:8(S:0-1)\nn4|gpu:{last}\n")
