@@ -12,7 +12,7 @@ from jaxcluster.agents.runs import RunFolder
 from jaxcluster.analysis.attacking import attack, planned_steps
 from jaxcluster.analysis.policies import trained_on
 from jaxcluster.cli import building, output, progress
-from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, typed_again
 from jaxcluster.core.errors import UsageError
 from jaxcluster.core.evaluation import SEED
 from jaxcluster.core.game import OPTION
@@ -40,9 +40,9 @@ def configure(parser: Parser) -> None:
 
 
 def _resume_command(arguments: argparse.Namespace) -> str:
-    repeated = [f"{flag(name)}={value}" for name in _REPEATED if (value := getattr(arguments, name)) is not None]
+    repeated = typed_again(arguments, [*_REPEATED, "tensorboard"])
     words = [*filter(None, [arguments.id]), "--resume", f"--out={arguments.out}", *repeated]
-    return shlex.join(["jaxcluster", "attack", *words, *["--tensorboard"] * arguments.tensorboard])
+    return shlex.join(["jaxcluster", "attack", *words])
 
 
 def _earlier_run(arguments: argparse.Namespace) -> tuple[dict[str, Any] | None, str, bool]:

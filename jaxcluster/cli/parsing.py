@@ -11,6 +11,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def typed_again(arguments: argparse.Namespace, names: Iterable[str]) -> list[str]:
+    """The words that repeat those of these flags that were given."""
+    given = {name: value for name in names if (value := getattr(arguments, name)) is not None and value is not False}
+    return [flag(name) if value is True else f"{flag(name)}={value}" for name, value in given.items()]
+
+
 def number(text: str) -> int | float:
     """Accepts 300000, 300_000 and 3e5 alike. Whether it must be whole is for the setting to say."""
     try:

@@ -11,7 +11,7 @@ from jaxcluster.agents.sweeps.driver import Sweep
 from jaxcluster.agents.sweeps.launcher import JobsFailed
 from jaxcluster.agents.sweeps.results import Results
 from jaxcluster.cli import building, output, progress, sweep_tables
-from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, number, typed_again
 from jaxcluster.core import accelerators, files
 from jaxcluster.core.errors import UsageError
 
@@ -32,9 +32,8 @@ def configure(parser: Parser) -> None:
 
 
 def _resume_command(arguments: argparse.Namespace) -> str:
-    flags = [f"{flag(name)}={value}" for name in _REPEATED if (value := getattr(arguments, name))]
-    switches = ["--resume", *["--tensorboard"] * arguments.tensorboard]
-    return shlex.join(["jaxcluster", "sweep", str(arguments.file), *flags, *switches])
+    flags = [*typed_again(arguments, _REPEATED), "--resume", *typed_again(arguments, ["tensorboard"])]
+    return shlex.join(["jaxcluster", "sweep", str(arguments.file), *flags])
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:

@@ -18,7 +18,7 @@ from jaxcluster.agents.loggers import Loggers
 from jaxcluster.agents.runs import RunFolder
 from jaxcluster.analysis.comparison import Comparison, compare
 from jaxcluster.cli import building, output, processes, progress
-from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth
+from jaxcluster.cli.parsing import Parser, Settings, count_or_all, flag, number, truth, typed_again
 from jaxcluster.cli.train_plan import Plan, make_plan
 from jaxcluster.cli.yardsticks import Yardsticks
 from jaxcluster.core import devices, files
@@ -85,9 +85,8 @@ def _folder(typed: Path | None, id: str | None) -> Iterator[Path]:
 
 
 def _resume_command(arguments: argparse.Namespace, out: Path) -> str:
-    repeated = [f"{flag(name)}={value}" for name in _REPEATED if (value := getattr(arguments, name)) is not None]
-    switches = [flag(name) for name in ("tensorboard", "distributed") if getattr(arguments, name)]
-    words = [*filter(None, [arguments.id]), "--resume", f"--out={out}", *repeated, *switches]
+    repeated = typed_again(arguments, [*_REPEATED, "tensorboard", "distributed"])
+    words = [*filter(None, [arguments.id]), "--resume", f"--out={out}", *repeated]
     return shlex.join(["jaxcluster", "train", *words])
 
 
