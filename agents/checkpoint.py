@@ -1,5 +1,6 @@
 """Checkpoints: a pytree's arrays by name in one NumPy archive, with a format number and no pickle."""
 
+import contextlib
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -50,9 +51,21 @@ def under(arrays: Mapping[str, np.ndarray], field: str) -> dict[str, np.ndarray]
     return {name.removeprefix(f"{field}."): array for name, array in arrays.items() if name.startswith(f"{field}.")}
 
 
+def _completed(arrays: Mapping[str, Any], like: Any) -> dict[str, Any]:
+    """A state that has gained fields since it was stored works them out from its others, in `_newer_fields`."""
+    found = dict(arrays)
+    for path, node in jax.tree_util.tree_leaves_with_path(like, lambda node: hasattr(node, "_newer_fields")):
+        if hasattr(node, "_newer_fields"):
+            field = jax.tree_util.keystr(path, simple=True, separator=".")
+            with contextlib.suppress(LookupError, ValueError):  # `restore` names what does not fit
+                newer = node._newer_fields(under(arrays, field))
+                found = {f"{field}.{name}": array for name, array in newer.items()} | found
+    return found
+
+
 def restore(arrays: Mapping[str, Any], like: T, what: str) -> T:
     """`arrays` in the structure of `like`, whose names, shapes and dtypes they must have."""
-    leaves = named_leaves(like)
+    arrays, leaves = _completed(arrays, like), named_leaves(like)
     wanted = {
         name: jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf for name, leaf in leaves.items()
     }

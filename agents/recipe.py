@@ -26,6 +26,7 @@ from jaxcluster.wrappers import AutoReset, CustomReward, EpisodeStatistics, Wrap
 
 ATTACKED = "attacked"  # the entry of the environment that only an adversary's run has
 _LONGEST_LISTED = 64  # entries of an array that is written out in full
+_NEWER_OPTIONS = {"busy_start": False, "cooldown_jobs": 0}  # as a run that lacks them had them
 
 
 def code_name(thing: Any) -> str:
@@ -183,7 +184,8 @@ def require_same(stored: dict[str, Any], wanted: dict[str, Any], folder: object)
             )
     stored = _with_defaults(stored, folder)
     id = (wanted if families.same_id(stored["env"]["id"], wanted["env"]["id"]) else stored)["env"]["id"]
-    env = stored["env"] | {"id": id, "options": stored["env"]["options"] | paths}
+    newer = {name: value for name, value in _NEWER_OPTIONS.items() if name in wanted["env"]["options"]}
+    env = stored["env"] | {"id": id, "options": newer | stored["env"]["options"] | paths}
     changes = differences(stored | {"env": env}, wanted)
     if changes:
         raise UsageError(

@@ -41,9 +41,11 @@ class QueuePicture(JobsPicture):
 
         job = np.append(struck, started)
         start = np.append(fault - frames["lost"][step, struck], last.started[started]) / HOUR
-        size, arrived = last.jobs.size[job] / PARTS, np.arange(last.arrived)
-        self.runs = Spans(job, start, np.append(fault, left[started]) / HOUR, np.searchsorted(_SIZES, size))
-        self.stays = Spans(arrived, last.jobs.submit[arrived] / HOUR, left[arrived] / HOUR, arrived)
-        self.marks = {"stopped by a fault": (fault / HOUR, struck, "X")}
-        self.used = timeline.total(start, self.runs.end, size)
+        end, size = np.append(fault, left[started]) / HOUR, last.jobs.size[job] / PARTS
+        first = len(last.started) - self.env.num_jobs  # the jobs of a busy start show only in the GPUs in use
+        own, hit, arrived = job >= first, struck >= first, np.arange(first, last.arrived)
+        self.runs = Spans(job[own] - first, start[own], end[own], np.searchsorted(_SIZES, size[own]))
+        self.stays = Spans(arrived - first, last.jobs.submit[arrived] / HOUR, left[arrived] / HOUR, arrived - first)
+        self.marks = {"stopped by a fault": (fault[hit] / HOUR, struck[hit] - first, "X")}
+        self.used = timeline.total(start, end, size)
         self.working = np.append(0, frames["now"]) / HOUR, np.append(frames["up_before"][0], frames["up"]) / PARTS

@@ -54,6 +54,7 @@ def begin(
         chosen=jnp.int32(-1),
         decision=jnp.bool_(False),
         faults=zero,
+        used=None if layout.scored is None else jnp.float32(0),
     )
 
 
@@ -146,6 +147,7 @@ def until_outage(
 ) -> tuple[State, jax.Array, jax.Array, jax.Array]:
     """A step, but for its fault or repair. Also the rows that started and finished, and whether one of those is due."""
     state, started = _start(state, pick, live)
+    before = state.now
     goes_on, change = live & ~((started >= 0) & _asks(state)), _next_change(state)
 
     arrives = goes_on & (state.next_submit <= jnp.minimum(change, HORIZON - 1))
@@ -153,6 +155,7 @@ def until_outage(
     goes_on &= ~(arrives & (_asks(state) | (state.next_submit <= change)))
 
     state, ends, strikes = _advance_clock(state, change, goes_on)
+    state = scores.with_use(state, before)
     state, finished = _finish(state.replace(t=state.t + live), ends)
     return state, started, finished, strikes
 
@@ -162,7 +165,7 @@ def with_decision(state: State, live: ArrayLike) -> State:
 
 
 def transition(
-    state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int
+    state: State, pick: jax.Array, live: jax.Array, params: QueueParams, rows: int, long_waits: bool = False
 ) -> tuple[State, dict[str, jax.Array]]:
     """The next state, and the step's costs summed over jobs. Nothing changes unless it is `live`.
 
@@ -171,10 +174,11 @@ def transition(
     before = state.now
     state, started, finished, strikes = until_outage(state, pick, live, rows)
     wait, slowdown = scores.accrued(state, before, finished)
+    more = {"long_wait_cost": wait + scores.accrued_overdue(state, before)} if long_waits else {}
     if state.outages is not None:
         state, setback = faults.happen(state, strikes, params)
         slowdown += setback
 
     started, finished = (jnp.where(at >= 0, take(state.jobs.number, at), -1) for at in (started, finished))
     info = {"wait_cost": wait, "slowdown_cost": slowdown, "started": started, "finished": finished}
-    return with_decision(state, live), info
+    return with_decision(state, live), info | more

@@ -86,7 +86,7 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
         free=state.free + size,
         busy=state.busy - (slot >= 0),
     )
-    return waitlist.give_back(state, at[None]), jnp.where(slot >= 0, added, 0)
+    return waitlist.give_back(state, at[None]), jnp.where(slot >= 0, state.layout.if_scored(at, added), 0)
 
 
 def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
@@ -103,7 +103,7 @@ def _requeue_all(state: State, hit: jax.Array) -> tuple[State, jax.Array]:
         free=state.free + reduce_sum(jnp.where(hit, sizes, 0)),
         busy=state.busy - count(hit),
     )
-    return waitlist.give_back(state, rows), reduce_sum(jnp.where(lost, added, 0))
+    return waitlist.give_back(state, rows), reduce_sum(jnp.where(lost, state.layout.if_scored(state.rows, added), 0))
 
 
 def _strike(state: State, due: jax.Array, params: QueueParams) -> tuple[State, jax.Array]:

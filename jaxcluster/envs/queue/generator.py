@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import by_platform, fusion_barrier
-from jaxcluster.core.keys import Stream
+from jaxcluster.core.keys import Stream, between
 from jaxcluster.dynamics.arrays import count, take
 from jaxcluster.envs.queue.types import HORIZON, PARTS, Jobs
 
@@ -48,11 +48,20 @@ def mean_gap(total: int) -> float:
     return float(_sizes(total) @ _SIZE_SHARES) * math.exp(_LOG_MEAN + _LOG_SPREAD**2 / 2) / total
 
 
-def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
-    stream, number = Stream(key), jnp.arange(jobs, dtype=jnp.int32)
+def _size_and_duration(stream: Stream, jobs: int, total: int, log_mean: float) -> tuple[jax.Array, jax.Array]:
     kind = count(stream.uniform(jobs)[:, None] >= _SIZE_SHARES.cumsum()[:-1].astype(np.float32))
     normal = 2**0.5 * jax.lax.erf_inv(2 * stream.uniform(jobs) - (1 - 2.0**-24))
-    duration = jnp.clip(jnp.round(jnp.exp(_LOG_MEAN + _LOG_SPREAD * normal)), 1, _LONGEST).astype(jnp.int32)
+    duration = jnp.clip(jnp.round(jnp.exp(log_mean + _LOG_SPREAD * normal)), 1, _LONGEST)
+    return take(_sizes(total), kind), duration.astype(jnp.int32)
+
+
+def _users(stream: Stream, jobs: int) -> jax.Array:
+    return (USERS * stream.uniform(jobs) ** 2).astype(jnp.int32)
+
+
+def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
+    stream, number = Stream(key), jnp.arange(jobs, dtype=jnp.int32)
+    size, duration = _size_and_duration(stream, jobs, total, _LOG_MEAN)
 
     # Batches are a Poisson process on a clock, counted in weeks, that runs quickly in busy hours.
     leads = (stream.uniform(jobs) < 1 / _BATCH) & (number > 0)
@@ -63,9 +72,23 @@ def generate(key: jax.Array, jobs: int, total: int, load: ArrayLike) -> Jobs:
     leader = jax.lax.cummax(jnp.where(leads, number, 0))
     submit = jax.lax.cummax(take(submit, leader))  # rounding in the sum must not split a batch, or turn time back
 
-    user = take((USERS * stream.uniform(jobs) ** 2).astype(jnp.int32), leader)
+    user = take(_users(stream, jobs), leader)
     submit, duration = fusion_barrier((submit, duration))  # a state's two copies of them must round alike
-    return Jobs(number, submit - submit[0], duration, duration, take(_sizes(total), kind), user)
+    return Jobs(number, submit - submit[0], duration, duration, size, user)
+
+
+def still_running(key: jax.Array, rows: int, total: int, load: ArrayLike, first_number: int) -> Jobs:
+    """The jobs that would run at a random instant if none ever had to wait, as `busy` takes them.
+
+    Their number is Poisson. An instant meets a job in proportion to its length, which moves a log-normal's mean by its
+    variance, and meets it at a uniform point of its run.
+    """
+    stream = Stream(key)
+    size, whole = _size_and_duration(stream, rows, total, _LOG_MEAN + _LOG_SPREAD**2)
+    left = fusion_barrier(between(1, whole, stream.uniform(rows)))
+    runs = jnp.cumsum(-jnp.log1p(-stream.uniform(rows))) < load * (total / float(_sizes(total) @ _SIZE_SHARES))
+    number = first_number + jnp.arange(rows, dtype=jnp.int32)
+    return Jobs(number, jnp.zeros_like(left), left, left, jnp.where(runs, size, 0), _users(stream, rows))
 
 
 def cut(trace: Jobs, first: jax.Array, jobs: int, load: ArrayLike) -> Jobs:

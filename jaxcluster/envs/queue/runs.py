@@ -68,6 +68,13 @@ def sums_in_order(values: jax.Array, order: jax.Array) -> jax.Array:
     return jnp.zeros_like(values).at[order].set(jnp.cumsum(values[order], dtype=jnp.int32))
 
 
+def freed_by_each(sizes: jax.Array, dues: jax.Array) -> jax.Array:
+    """The column `freed` of these jobs."""
+    order = jnp.argsort(dues)
+    last = jnp.searchsorted(dues[order], dues, "right", method="sort") - 1
+    return jnp.cumsum(sizes[order], dtype=jnp.int32)[last]
+
+
 def remove_all(running: Running, leaving: jax.Array) -> Running:
     """`remove` for each slot that is `leaving`, but for `freed` in empty slots, where it is unused."""
     gone = sums_in_order(jnp.where(leaving, running.size, 0), jnp.lexsort((~leaving, running.due)))

@@ -29,6 +29,14 @@ class JobSource:
     held_out_windows: int | None = None
     skipped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    earlier: int = 0  # rows for the jobs that run when an episode begins
+
+    def with_busy_start(self) -> "JobSource":
+        if self.jobs is None:
+            earlier = min(self.gpus, self.gpus // 2 + 8)  # a job has 2.75 GPUs on average
+            return dataclasses.replace(self, earlier=earlier, runners=min(self.gpus, earlier + self.num_jobs))
+        runners = workload.most_running(np.asarray(self.jobs.size), self.gpus * PARTS, 2 * self.num_jobs)
+        return dataclasses.replace(self, earlier=self.num_jobs, runners=runners)
 
     @classmethod
     def generated(cls, gpus: int | None, num_jobs: int | None) -> "JobSource":

@@ -4,6 +4,8 @@ Times are whole seconds and sizes are thousandths of a GPU, both in int32, so th
 """
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float32, Int32
 
 from jaxcluster.core.settings import Params, carried, param
+from jaxcluster.core.trees import named_leaves
 from jaxcluster.dynamics.arrays import AnyArray
 from jaxcluster.dynamics.outages import Log, Logged, Modelled
 
@@ -30,6 +33,13 @@ class Layout:
     users: int
     node_size: int
     commit: bool
+    scored: tuple[int, int] | None = None  # the first row that counts and the one after the last, if not all do
+
+    def if_scored(self, rows: jax.Array, values: jax.Array) -> jax.Array:
+        """The `values` of these `rows`, with 0 for a job that does not count."""
+        if self.scored is None:
+            return values
+        return jnp.where((rows >= self.scored[0]) & (rows < self.scored[1]), values, jnp.zeros_like(values))
 
 
 class Jobs(struct.PyTreeNode):
@@ -41,6 +51,9 @@ class Jobs(struct.PyTreeNode):
     estimate: Int32[AnyArray, " rows"]  # what a scheduler is told of the duration
     size: Int32[AnyArray, " rows"]
     user: Int32[AnyArray, " rows"]
+
+    def after(self, earlier: "Jobs") -> "Jobs":
+        return jax.tree.map(jnp.append, earlier, self)
 
 
 class Queued(struct.PyTreeNode):
@@ -162,6 +175,12 @@ class Running(struct.PyTreeNode):
     freed: Int32[AnyArray, " runners"]  # the size of all jobs that are due no later, itself included
 
 
+def _waitlist(jobs: Jobs, started: AnyArray) -> dict[str, Any]:
+    order = np.argsort(started < 0, -1, stable=True).astype(np.int32)
+    jobs = jax.tree.map(lambda column: np.take_along_axis(column, order, -1), jobs)
+    return {"queued": Queued.of(jobs, order), "front": np.sum(started >= 0, -1, np.int32)}
+
+
 class State(struct.PyTreeNode):
     layout: Layout = struct.field(pytree_node=False)
     jobs: Jobs
@@ -189,6 +208,7 @@ class State(struct.PyTreeNode):
     chosen: Int32[Array, ""]  # under `commit`, the row that blocks the others, or -1
     decision: Bool[Array, ""]  # the next action counts
     faults: Int32[Array, ""]
+    used: Float32[Array, ""] | None = None  # seconds of the whole cluster up to the last arrival, if not all jobs count
 
     @property
     def rows(self) -> Int32[Array, " rows"]:
@@ -200,9 +220,13 @@ class State(struct.PyTreeNode):
 
     def with_waitlist(self) -> "State":
         """On the host, with `queued` and `front` worked out from the other fields. It takes a batch too."""
-        order = np.argsort(self.started < 0, -1, stable=True).astype(np.int32)
-        jobs = jax.tree.map(lambda column: np.take_along_axis(column, order, -1), self.jobs)
-        return self.replace(queued=Queued.of(jobs, order), front=np.sum(self.started >= 0, -1, np.int32))
+        return self.replace(**_waitlist(self.jobs, self.started))
+
+    @staticmethod
+    def _newer_fields(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """`queued` and `front`, which the checkpoints of release 0.1 lack."""
+        jobs = Jobs(*(stored[f"jobs.{field.name}"] for field in dataclasses.fields(Jobs)))
+        return named_leaves(_waitlist(jobs, stored["started"]))
 
     @property
     def terminated(self) -> Bool[Array, ""]:
