@@ -19,7 +19,8 @@ COMMANDS = {
     "trust-v1-adversary": "attack Trust-v1 --policy pretrained",  # so it comes after the scheduler
     "sentinel": "train SentinelTask3-v0",
     "fleet": "train Fleet-v0",
-    "queue": "train Queue-v0",
+    "queue": "train Queue-v0 --busy-start --num-jobs 1024 --cooldown-jobs 256 --objective long_wait --seed 100 "
+    "--eval-presets",
     "dag": "train Dag-v0 --num-jobs 10 --num-executors 25",
     "placement": "train Placement-v0",
     "health": "train Health-v0",

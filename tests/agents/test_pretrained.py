@@ -20,7 +20,7 @@ CASES = {
     "Trust-v1": ({"adversary": "pretrained"}, 256, "trust", "return", 0.1),
     "SentinelTask3-v0": ({}, 16, "trust", "return", 0.5),
     "Fleet-v0": ({"num_jobs": 24, "num_slots": 12, "gpus": "2,2,2"}, 32, "shortest_remaining", "average_jct", 0.02),
-    "Queue-v0": ({"num_jobs": 64, "gpus": 32}, 64, "sjf", "bounded_slowdown", 0.25),
+    "Queue-v0": ({"num_jobs": 192, "busy_start": True, "cooldown_jobs": 64}, 64, "reserve", "wait", 0.1),
     "Dag-v0": ({"num_jobs": 6, "num_executors": 10}, 32, "least_work", "average_jct", 0.005),
     "Placement-v0": ({}, 16, "fgd", "return", 0.003),
     "Autotune-v0": ({}, 64, "threshold", "return", 0.07),
