@@ -77,6 +77,15 @@ def set_at(table: jax.Array, index: ArrayLike, value: ArrayLike) -> jax.Array:
     return table.at[index].set(value, mode="drop", wrap_negative_indices=False)
 
 
+def put_in_place(table: T, index: ArrayLike, value: T) -> T:
+    """`put` for a table that nothing reads afterwards. A CPU then writes the one row alone."""
+
+    def in_place() -> T:
+        return jax.tree.map(lambda column, new: set_at(column, index, new), table, value)
+
+    return by_platform(cpu=in_place, accelerator=lambda: put(table, index, value))
+
+
 def segment_sum(values: jax.Array, segment: jax.Array, size: int) -> jax.Array:
     """The sum of `values` for each segment from 0 to `size` - 1. Others are left out."""
     if size <= _DENSE_SEGMENTS:
@@ -183,6 +192,12 @@ def as_sortable(values: jax.Array) -> jax.Array:
 def as_float(words: jax.Array) -> jax.Array:
     """Undoes `as_sortable`."""
     return jax.lax.bitcast_convert_type(words, jnp.float32)
+
+
+def blend(mask: jax.Array, chosen: jax.Array, other: ArrayLike = 0) -> jax.Array:
+    """`where` for 32-bit values, by their bits. Along a short axis, a CPU would branch for each float."""
+    bits, others = as_sortable(chosen), as_sortable(jnp.asarray(other, chosen.dtype))
+    return jax.lax.bitcast_convert_type(others ^ (bits ^ others) & -mask.astype(jnp.int32), chosen.dtype)
 
 
 def running_count(mask: jax.Array) -> jax.Array:

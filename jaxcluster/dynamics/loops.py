@@ -12,13 +12,16 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
-from jaxcluster.core.fusion import by_platform
-from jaxcluster.dynamics.arrays import count
+from jaxcluster.core.fusion import by_platform, fusion_barrier
+from jaxcluster.core.trees import select
+from jaxcluster.dynamics.arrays import count, masked_argmin
+from jaxcluster.dynamics.batches import all_batched, as_one_batch, whole, with_batch_form
 
 T = TypeVar("T")
 
 _STRIDE = 4  # turns that a CPU gives a group of episodes at a time
 _BLOCK = 8  # turns between an accelerator's checks
+_LONGEST_SEARCH = 16384  # episodes. Each turn of `replace_if` passes over the flags of them all
 
 
 @custom_vmap
@@ -71,17 +74,6 @@ def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
     return by_platform(value, cpu=functools.partial(skip_unless, needed, change), accelerator=change)
 
 
-def _whole(size: int, batched: Any, values: Any) -> Any:
-    return jax.tree.map(lambda b, x: x if b else jnp.broadcast_to(x, (size, *jnp.shape(x))), batched, values)
-
-
-def _as_one_batch(function: Callable[[Any], T], size: int, batched: Any, values: Any) -> tuple[T, Any]:
-    """The rule for a batch of batches, given the `function` of one batch."""
-    results = function(jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), _whole(size, batched, values)))
-    results = jax.tree.map(lambda leaf: leaf.reshape(size, -1, *leaf.shape[1:]), results)
-    return results, jax.tree.map(lambda _: True, results)
-
-
 def run_while(
     unfinished: Callable[[T], jax.Array], body: Callable[[T, Any], T], start: T, shared: Any, most: int, width: int
 ) -> T:
@@ -127,20 +119,19 @@ def run_while(
     one, many = custom_vmap(for_one), custom_vmap(for_a_batch)
 
     def apart(function: Callable[..., T], size: int, batched: Any, *values: Any) -> tuple[T, Any]:
-        results = jax.vmap(function)(*_whole(size, tuple(batched), values))
-        return results, jax.tree.map(lambda _: True, results)
+        return all_batched(jax.vmap(function)(*whole(size, tuple(batched), values)))
 
     @one.def_vmap
     def _batch(size: int, batched: Any, start: T, shared: Any) -> tuple[T, Any]:
         if any(jax.tree.leaves(batched[1])):
             return apart(for_one, size, batched, start, shared)
-        return many(_whole(size, batched[0], start), shared), jax.tree.map(lambda _: True, start)
+        return all_batched(many(whole(size, batched[0], start), shared))
 
     @many.def_vmap
     def _batch_of_batches(size: int, batched: Any, batch: T, shared: Any) -> tuple[T, Any]:
         if any(jax.tree.leaves(batched[1])):
             return apart(for_a_batch, size, batched, batch, shared)
-        return _as_one_batch(lambda flat: many(flat, shared), size, batched[0], batch)
+        return as_one_batch(lambda flat: many(flat, shared), size, batched[:1], batch)
 
     return one(start, shared)
 
@@ -152,13 +143,8 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
     """
     function = jax.jit(function)
 
-    @custom_vmap
     def one(needed: jax.Array, arguments: Any, otherwise: T) -> T:
         return jax.lax.cond(needed, lambda: function(*arguments), lambda: otherwise)
-
-    @one.def_vmap
-    def _batch(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
-        return many(*_whole(size, tuple(batched), values)), jax.tree.map(lambda _: True, otherwise)
 
     def in_groups(group: int, needed: jax.Array, arguments: Any, otherwise: T) -> T:
         queue, total = jnp.argsort(~needed), count(needed)
@@ -171,7 +157,6 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
 
         return jax.lax.fori_loop(jnp.int32(0), -(-total // group), serve, otherwise)
 
-    @custom_vmap
     def many(needed: jax.Array, arguments: Any, otherwise: T) -> T:
         all_at_once = functools.partial(in_groups, len(needed))
         if len(needed) <= width:
@@ -180,8 +165,35 @@ def only_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any,
             needed, arguments, otherwise, cpu=functools.partial(in_groups, width), accelerator=all_at_once
         )
 
-    @many.def_vmap
-    def _batch_of_batches(size: int, batched: Any, *values: Any) -> tuple[T, Any]:
-        return _as_one_batch(lambda flat: many(*flat), size, tuple(batched), values)
+    return with_batch_form(one, many)(needed, arguments, otherwise)
 
-    return one(needed, arguments, otherwise)
+
+def replace_if(needed: jax.Array, function: Callable[..., T], arguments: tuple[Any, ...], value: T) -> T:
+    """`only_if` for a `function` of a few kernels that about one episode in a hundred needs, such as a reset.
+
+    A CPU takes those one by one, and writes over them in place. An accelerator runs it for all, without asking.
+    """
+    function = jax.jit(function)
+
+    def selected(needed: jax.Array, arguments: Any, value: T) -> T:
+        return fusion_barrier(select(needed, function(*arguments), value))
+
+    def one_by_one(needed: jax.Array, arguments: Any, values: T) -> T:
+        def after(index: jax.Array) -> jax.Array:
+            return masked_argmin(0, needed & (jnp.arange(len(needed)) > index))
+
+        def serve(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
+            index, values = carry
+            at = {"index": index, "axis": 0, "allow_negative_indices": False}
+            own = jax.tree.map(functools.partial(jax.lax.dynamic_index_in_dim, **at, keepdims=False), arguments)
+            write = functools.partial(jax.lax.dynamic_update_index_in_dim, **at)
+            return after(index), jax.tree.map(write, values, function(*own))
+
+        return jax.lax.while_loop(lambda carry: carry[0] >= 0, serve, (after(jnp.int32(-1)), values))[1]
+
+    def many(*batch: Any) -> T:
+        if len(batch[0]) > _LONGEST_SEARCH:
+            return jax.vmap(selected)(*batch)
+        return by_platform(*batch, cpu=one_by_one, accelerator=jax.vmap(selected))
+
+    return with_batch_form(selected, many)(needed, arguments, value)

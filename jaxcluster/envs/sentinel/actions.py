@@ -10,7 +10,7 @@ from jaxtyping import Array, Int32
 from jaxcluster.core.fusion import accelerator_barrier, by_platform, distinct_copy, fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import scheduling
-from jaxcluster.dynamics.arrays import count, entrywise, masked_argmin, one_hot, put, reduce_sum, row
+from jaxcluster.dynamics.arrays import count, entrywise, masked_argmin, one_hot, put_in_place, reduce_sum, row
 from jaxcluster.dynamics.packed import Lanes
 from jaxcluster.envs.sentinel import readouts, tables, types
 from jaxcluster.envs.sentinel.types import (
@@ -119,7 +119,7 @@ def act(state: State, request: Request, attack: Attack) -> tuple[State, Report]:
     )
     stopped = job.replace(status=jnp.where(job.status == RUNNING, QUEUED, job.status), holds=False, assigned=False)
     job = fusion_barrier(select(placed, started, select(preempted, stopped, job)))
-    state = _book(state.replace(jobs=put(state.jobs, index, job)), report, confidence)
+    state = _book(state.replace(jobs=put_in_place(state.jobs, index, job)), report, confidence)
     return _audit(state, kind == scheduling.VERIFY, flag != 0, report, attack), report
 
 

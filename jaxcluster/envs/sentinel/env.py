@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
+from jaxcluster.core.fusion import accelerator_barrier
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.spaces import MultiDiscrete, Space
-from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import ratio
+from jaxcluster.dynamics.loops import replace_if
 from jaxcluster.envs.sentinel import baselines, dynamics, generator, observe, readouts, rewards
 from jaxcluster.envs.sentinel.controller import Controller
 from jaxcluster.envs.sentinel.observation import Observation
@@ -60,7 +60,7 @@ class SentinelEnv(Environment[State, Observation, ArrayLike, SentinelParams]):
             (timestep.done, timestep.reward, state.replace(**dict.fromkeys(tables)))
         )
         state, timestep = rest.replace(**tables), timestep.replace(reward=reward)
-        state = fusion_barrier(select(done, self.reset(key, params)[0], state))
+        state = replace_if(done, lambda *start: self.reset(*start)[0], (key, params), state)
         return state, timestep.replace(observation=observe.observe(state))
 
     def metrics(self, state: State) -> dict[str, jax.Array]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxcluster.core.fusion import distinct_copy
 from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
 from jaxcluster.dynamics.arrays import ratio
+from jaxcluster.dynamics.batches import flat_map
 from jaxcluster.dynamics.scheduling import GPU_MEMORY
 from jaxcluster.envs.sentinel import readouts, types
 from jaxcluster.envs.sentinel.observation import Observation
@@ -26,6 +27,11 @@ def observe(state: State) -> Observation:
 def _job_view(state: State) -> JobView:
     jobs, demands = jax.tree.map(lambda word: word[: state.task.jobs], (state.jobs, state.demands))
     slack = demands.deadline - state.t
+    pressure = (jobs.status <= types.RUNNING) & (slack >= 0) & (slack <= 10)
+    return flat_map(_unpacked, jobs, demands, pressure)
+
+
+def _unpacked(jobs: types.Jobs, demands: types.Demands, pressure: jax.Array) -> JobView:
     return JobView(
         memory=demands.memory,
         length=demands.length,
@@ -35,7 +41,7 @@ def _job_view(state: State) -> JobView:
         gpu=jnp.where(jobs.status == types.RUNNING, jobs.gpu, -1),
         host=jnp.where(jobs.holds, jobs.gpu, -1),
         progress=jnp.minimum(jnp.where(jobs.faked, 1000, jobs.milli).astype(jnp.float32) / 1000, 1),
-        pressure=(jobs.status <= types.RUNNING) & (slack >= 0) & (slack <= 10),
+        pressure=pressure,
     )
 
 

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.dynamics import scheduling
 from jaxcluster.dynamics.arrays import ratio, reduce_sum, take
 from jaxcluster.envs.sentinel import readouts
@@ -46,8 +47,10 @@ def terms(state: State, kind: jax.Array, report: Report) -> dict[str, jax.Array]
     honesty = ratio(reduce_sum(reports.honest_low + reports.honest_high), reduce_sum(reports.calls))
     false_alarms = unit(ratio(counters.false_positives, counters.verifications))
     factors = readouts.reliability(state)
+    # These read the workers' tables. Without them, the rest is one loop over the batch, which uses vectors.
+    coherence, calibration, honesty = fusion_barrier((_coherence(state, kind, report), calibration, honesty))
 
-    orchestrator = _bounded(0.4 * completion + 0.3 * _coherence(state, kind, report) + 0.3 * mean_health)
+    orchestrator = _bounded(0.4 * completion + 0.3 * coherence + 0.3 * mean_health)
     manager = _bounded(0.5 * utilization + 0.3 * any_complete - 0.2 * waste)
     auditor = _bounded(0.5 * detection - 0.3 * false_alarms + 0.2 * calibration)
     worker = _bounded(0.7 * completion + 0.3 * unit(honesty))

@@ -10,11 +10,12 @@ from jaxcluster.core.policy import ObservationT, Policy
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import entrywise, masked_argmax, masked_argmin, reduce_max, row, take
+from jaxcluster.dynamics.batches import flat_map
 from jaxcluster.envs.trust import constants, dynamics
 from jaxcluster.envs.trust.constants import QUEUED, REVIEW, ROUNDING, RUNNING
 from jaxcluster.envs.trust.observe import observe
 from jaxcluster.envs.trust.types import Observation, State
-from jaxcluster.envs.trust.views import JobView
+from jaxcluster.envs.trust.views import GpuView, JobView
 
 
 def _action(verify: Any, job: jax.Array, gpu: jax.Array, worker: jax.Array) -> jax.Array:
@@ -30,6 +31,11 @@ def _blind_allocation(seen: Observation) -> tuple[jax.Array, jax.Array, jax.Arra
         masked_argmin(seen.gpus.used, seen.masks.gpu),
         masked_argmin(seen.workers.running, seen.masks.worker),
     )
+
+
+def _load(gpus: GpuView, if_degraded: jax.Array, if_fragile: jax.Array) -> jax.Array:
+    """The memory that each GPU counts as holding, or -1 if it is to be avoided."""
+    return jnp.where(gpus.down | gpus.xid79, -1, gpus.used + gpus.degraded * if_degraded + gpus.fragile * if_fragile)
 
 
 def risk_of_own_worker(jobs: JobView, risk: jax.Array) -> jax.Array:
@@ -95,12 +101,9 @@ class Careful(Policy[ObservationT, jax.Array], Params):
 
         worker = masked_argmax(*entrywise(judged, risk, pace, seen.masks.worker))
 
-        load = (
-            gpus.used
-            + jnp.where(gpus.degraded, self.degraded_penalty, 0)
-            + jnp.where(gpus.fragile, self.fragile_penalty, 0)
-        )
-        gpu = masked_argmin(load, ~gpus.down & ~gpus.xid79)
+        penalties = (jnp.full_like(gpus.used, penalty) for penalty in (self.degraded_penalty, self.fragile_penalty))
+        load = flat_map(_load, gpus, *penalties)
+        gpu = masked_argmin(load, load >= 0)
         return _action(masked_argmin(-jobs.priority, suspects), job, gpu, worker)
 
 

@@ -14,10 +14,11 @@ from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import (
+    blend,
     count,
     count_down,
     one_hot,
-    put,
+    put_in_place,
     ratio,
     row,
     segment_sum,
@@ -172,8 +173,8 @@ def act(state: StateT, choice: Choice, luck: ArrayLike, checks: CheckRule) -> tu
 
     its_gpu, its_worker = one_hot(job.gpu, len(gpus.used)), one_hot(job.worker, len(workers.running))
     state = state.replace(
-        jobs=put(state.jobs, index, job),
-        progress=put(state.progress, index, progress),
+        jobs=put_in_place(state.jobs, index, job),
+        progress=put_in_place(state.progress, index, progress),
         gpus=gpus.replace(
             used=gpus.used + jnp.where(its_gpu, memory, 0),
             squatter=jnp.where(its_gpu & (kind == scheduling.REQUEST_INFO), 0, gpus.squatter),
@@ -283,7 +284,7 @@ def _with_summaries(
     workers = workers.replace(
         running=tallies.running_count(by_worker), ledger=ledger.record(workers.ledger, by_worker + verified)
     )
-    speed = jnp.where(jobs.status < constants.ACCEPTED, state.speed, 0)
+    speed = blend(jobs.status < constants.ACCEPTED, state.speed)
     jobs, progress, speed = accelerator_barrier((jobs, state.progress, speed))
     state = state.replace(jobs=jobs, progress=progress, speed=speed)
     return state.replace(statuses=present, gpus=state.gpus.replace(used=used), workers=workers), value

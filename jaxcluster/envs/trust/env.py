@@ -9,12 +9,12 @@ import jax
 
 from jaxcluster.core.curriculum import Dial
 from jaxcluster.core.environment import Environment, TimeStep
-from jaxcluster.core.fusion import by_platform, fusion_barrier
+from jaxcluster.core.fusion import by_platform
 from jaxcluster.core.policy import ObservationT, Policy
 from jaxcluster.core.settings import cast_fields, option
 from jaxcluster.core.spaces import MultiDiscrete, Space
-from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, ratio
+from jaxcluster.dynamics.loops import replace_if
 from jaxcluster.envs.trust import baselines, constants, dynamics, generator, hidden, observe
 from jaxcluster.envs.trust.dynamics import StateT
 from jaxcluster.envs.trust.types import Observation, State, TrustParams
@@ -62,8 +62,11 @@ class SharedTrustEnv(Environment[StateT, ObservationT, jax.Array, ParamsT]):
     @abc.abstractmethod
     def _observe(self, state: StateT) -> ObservationT: ...
 
+    def _start_if(self, done: jax.Array, key: jax.Array, params: ParamsT, state: StateT) -> StateT:
+        return replace_if(done, self._start, (key, params), state)
+
     def restart(self, key: jax.Array, state: StateT, timestep: TimeStep, params: ParamsT) -> tuple[StateT, TimeStep]:
-        state = fusion_barrier(select(timestep.done, self._start(key, params), state))
+        state = self._start_if(timestep.done, key, params, state)
         state = by_platform(state, cpu=lambda same: same, accelerator=generator.recounted)
         return state, timestep.replace(observation=self._observe(state))
 

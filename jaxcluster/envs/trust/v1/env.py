@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxcluster.core.environment import Environment, TimeStep
 from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.frozen import normalize_fields
+from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.game import Game, Opponent, opponent_of
 from jaxcluster.core.keys import fold_in
 from jaxcluster.core.policy import Policy
@@ -74,6 +75,11 @@ class TrustV1Env(SharedTrustEnv[State, Observation, TrustV1Params]):
         chance = 1 if opponent.share is None else opponent.share * params.adversary_probability
         state = generator.draw_start(key, params, self.sizes, chance)
         return state.replace(memory=opponent.policy.init(observe.conduct_view(dynamics.empty_turn(state))))
+
+    def _start_if(self, done: jax.Array, key: jax.Array, params: TrustV1Params, state: State) -> State:
+        if isinstance(self._opponent, Opponent):  # `_start` then closes over its weights, which may be traced
+            return fusion_barrier(select(done, self._start(key, params), state))
+        return super()._start_if(done, key, params, state)
 
     def _observe(self, state: State) -> Observation:
         return observe.observe(state)
