@@ -97,8 +97,8 @@ def as_one_kernel(function: Callable[..., T], *arguments: Any) -> T:
 
     @jax.custom_batching.sequential_vmap
     def call(*arguments: Any) -> T:
-        # It also aborts on an argument that is not used, so all of them are handed back.
-        results = jax.jit(lambda *arguments: (function(*arguments), arguments))(*arguments)
+        # It also aborts on an argument that is not used, so an entry of each is handed back.
+        results = jax.jit(lambda *given: (function(*given), jax.tree.map(lambda x: x.ravel()[:1], given)))(*arguments)
         return jax.lax.optimization_barrier(set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"))[0]
 
     return call(*arguments)

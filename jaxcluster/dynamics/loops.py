@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
-from jaxcluster.core.fusion import by_platform, fusion_barrier
+from jaxcluster.core.fusion import as_one_kernel, by_platform, fusion_barrier, makes_one_kernel
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import count, masked_argmin
 from jaxcluster.dynamics.batches import all_batched, as_one_batch, whole, with_batch_form
@@ -74,17 +74,28 @@ def if_any(needed: jax.Array, change: Callable[[T], T], value: T) -> T:
     return by_platform(value, cpu=functools.partial(skip_unless, needed, change), accelerator=change)
 
 
+def _in_turn(function: Callable[[T, Any], T], batch: T, shared: Any) -> T:
+    return jax.lax.map(lambda one: function(one, shared), batch)
+
+
 def run_while(
-    unfinished: Callable[[T], jax.Array], body: Callable[[T, Any], T], start: T, shared: Any, most: int, width: int
+    unfinished: Callable[[T], jax.Array],
+    body: Callable[[T, Any], T],
+    start: T,
+    shared: Any,
+    most: int,
+    width: int,
+    alone: Callable[[T, Any], T] | None = None,
 ) -> T:
     """`repeat` for at most `most` turns, whose number differs widely between episodes. The two functions must not
     close over traced values; `body` gets those in `shared`.
 
-    On a CPU, a batch is served `width` episodes and a few turns at a time, so that it costs the mean number of turns
-    and not the largest. An accelerator runs the whole batch, and checks it once in a block of turns.
+    On a CPU a batch costs the mean number of turns, and not the largest. `alone` is the whole loop for one episode,
+    written for `as_one_kernel`. Without those two, a batch is served `width` episodes and a few turns at a time.
+    An accelerator runs the whole batch, and checks it once in a block of turns.
     """
     stride, block = (max(n for n in range(1, limit + 1) if most % n == 0) for limit in (_STRIDE, _BLOCK))
-    body = jax.jit(body)
+    body, alone = jax.jit(body), alone and jax.jit(alone)
 
     def together(start: T, shared: Any, limit: int = most, block: int = 1) -> T:
         def step(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
@@ -95,7 +106,8 @@ def run_while(
     in_blocks = functools.partial(together, block=block)
 
     def for_one(start: T, shared: Any) -> T:
-        return by_platform(start, shared, cpu=together, accelerator=in_blocks)
+        on_cpu = functools.partial(as_one_kernel, alone) if alone and makes_one_kernel() else together
+        return by_platform(start, shared, cpu=on_cpu, accelerator=in_blocks)
 
     def in_groups(batch: T, shared: Any) -> T:
         def serve(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
@@ -112,8 +124,12 @@ def run_while(
         left = jnp.where(jax.vmap(unfinished)(batch), jnp.int32(most), 0)
         return jax.lax.while_loop(lambda carry: carry[0].max() > 0, serve, (left, batch))[1]
 
+    def on_cpu(batch: T, shared: Any) -> T:
+        if alone and makes_one_kernel():
+            return as_one_kernel(functools.partial(_in_turn, alone), batch, shared)
+        return (in_groups if len(jax.tree.leaves(batch)[0]) > width else jax.vmap(together, (0, None)))(batch, shared)
+
     def for_a_batch(batch: T, shared: Any) -> T:
-        on_cpu = in_groups if len(jax.tree.leaves(batch)[0]) > width else jax.vmap(together, (0, None))
         return by_platform(batch, shared, cpu=on_cpu, accelerator=jax.vmap(in_blocks, (0, None)))
 
     one, many = custom_vmap(for_one), custom_vmap(for_a_batch)

@@ -10,7 +10,7 @@ from jaxcluster.core.fusion import as_on_accelerator, fusion_barrier
 from jaxcluster.core.keys import Stream, fold_in
 from jaxcluster.core.trees import named_arrays
 from jaxcluster.dynamics.arrays import masked_argmax, reduce_sum
-from jaxcluster.dynamics.loops import only_if, run_while
+from jaxcluster.dynamics.loops import only_if, replace_if, run_while
 
 
 def lowered(function, platform):
@@ -25,8 +25,9 @@ def lowered(function, platform):
         (reduce_sum, "tensor<11x32xi32>"),
         (lambda x: only_if(x[0] > 0, jnp.negative, (x,), x, width=3), "tensor<3x64xi32>"),
         (lambda x: run_while(lambda x: x[0] > 0, jnp.subtract, x, 1, most=12, width=3), "tensor<3x64xi32>"),
+        (lambda x: replace_if(x[0] > 0, jnp.negative, (x,), x), "dynamic_update_slice"),
     ],
-    ids=["stored", "total", "only_if", "run_while"],
+    ids=["stored", "total", "only_if", "run_while", "replace_if"],
 )
 def test_the_branch_follows_the_platform_lowered_for(function, of_a_cpu):
     assert of_a_cpu in lowered(function, "cpu")

@@ -1,5 +1,7 @@
 """One step: the commitment, the executors' events up to the next offer, and then at most one arrival or outage."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -127,7 +129,8 @@ def _run_executors(state: State, tables: Tables, live: jax.Array, ticks: int) ->
     """Their events, up to the next offer, arrival or outage. Also whether the clock is then free to move on."""
     until = jnp.minimum(jnp.minimum(_next_admission(state), state.outages.next), HORIZON)
     limits = {"until": jnp.where(live, until, -1), "next_arrival": _next_arrival(state)}
-    cluster = run_while(events.pending, events.tick, state.cluster.replace(**limits), tables, ticks, events.LANES)
+    cluster, alone = state.cluster.replace(**limits), functools.partial(events.run_alone, ticks=ticks)
+    cluster = run_while(events.pending, events.tick, cluster, tables, ticks, events.LANES, alone)
     free = live & (cluster.offer.count == 0) & ~events.pending(cluster)
     return cluster.replace(**dict.fromkeys(limits, jnp.int32(0))), free
 

@@ -17,7 +17,7 @@ from jaxcluster.core.keys import Stream, fold_in, seed_of
 from jaxcluster.core.policy import Policy
 from jaxcluster.core.settings import cast_fields, file_option, option, require_own_params
 from jaxcluster.core.spaces import MultiDiscrete, Tree
-from jaxcluster.dynamics.arrays import count, foldable
+from jaxcluster.dynamics.arrays import foldable, reduce_any
 from jaxcluster.dynamics.loops import if_any
 from jaxcluster.dynamics.outages import Modelled
 from jaxcluster.envs.dag import baselines, dynamics, executors, observe, scores, types, workload
@@ -138,4 +138,4 @@ class DagEnv(Environment[State, Observation, ArrayLike, DagParams]):
 
 
 def _asks(seen: Observation) -> jax.Array:
-    return (seen.offered > 0) & (count(seen.stages.schedulable.ravel()) > 0)
+    return (seen.offered > 0) & reduce_any(seen.stages.schedulable.any(1))

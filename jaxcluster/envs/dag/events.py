@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int32
+from jaxtyping import Array, Bool, Int32
 
-from jaxcluster.core.fusion import fusion_barrier, with_fusion_barrier
+from jaxcluster.core.fusion import by_platform, fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, turns
@@ -37,6 +37,15 @@ LANES = 16  # episodes that a CPU ticks together
 _Routine = tuple[jax.Array, jax.Array, Tasks, jax.Array, jax.Array]  # all that a routine event changes
 
 
+class _Next(NamedTuple):
+    """The next event, and the executor that it is for."""
+
+    time: Int32[Array, ""]
+    order: Int32[Array, ""]
+    post: Post
+    is_routine: Bool[Array, ""]
+
+
 def due(cluster: Cluster, time: jax.Array) -> jax.Array:
     return (cluster.offer.count == 0) & (time < cluster.until)
 
@@ -45,37 +54,66 @@ def pending(cluster: Cluster) -> jax.Array:
     return due(cluster, reduce_min(cluster.executors.end))
 
 
+def _changing(cluster: Cluster) -> _Routine:
+    return cluster.executors.end, cluster.executors.order, cluster.tasks, cluster.now, cluster.draws
+
+
+def _merged(cluster: Cluster, parts: _Routine) -> Cluster:
+    end, order, tasks, now, draws = parts
+    changed, ended = cluster.executors.replace(end=end, order=order), cluster.task_ends + draws - cluster.draws
+    return cluster.replace(executors=changed, tasks=tasks, now=now, draws=draws, task_ends=ended)
+
+
 def tick(cluster: Cluster, tables: Tables) -> Cluster:
     """Some routine events, if they are next, and then one of any kind."""
 
-    def changing(now: Cluster) -> _Routine:
-        return now.executors.end, now.executors.order, now.tasks, now.now, now.draws
-
-    def merged(end: jax.Array, order: jax.Array, tasks: Tasks, now: jax.Array, draws: jax.Array) -> Cluster:
-        return cluster.replace(
-            executors=cluster.executors.replace(end=end, order=order), tasks=tasks, now=now, draws=draws
-        )
-
     def routine(parts: _Routine) -> _Routine:
-        return changing(_routine(merged(*parts), tables))
+        now = _merged(cluster, parts)
+        return _changing(_routine(now, _next(now), tables))
 
-    after = merged(*turns(ROUTINE_PER_TICK, routine, changing(cluster)))
-    return _any_event(after.replace(task_ends=after.task_ends + after.draws - cluster.draws), tables)
+    return _any_event(_merged(cluster, turns(ROUTINE_PER_TICK, routine, _changing(cluster))), tables)
 
 
-def _routine(cluster: Cluster, tables: Tables) -> Cluster:
-    """A task ends, and its executor starts another of the same stage. Six events in seven are of this kind."""
+def run_alone(cluster: Cluster, tables: Tables, ticks: int) -> Cluster:
+    """So many of `tick`, for an episode that is in no batch, and so can branch on the kind of each event."""
+    places = ROUTINE_PER_TICK + 1  # for the events of a tick
+
+    def unfinished(carry: tuple[jax.Array, Cluster]) -> jax.Array:
+        return (carry[0] < ticks * places) & pending(carry[1])
+
+    def past_the_routine(carry: tuple[jax.Array, Cluster]) -> tuple[jax.Array, Cluster]:
+        used, cluster = carry
+
+        def goes_on(carry: tuple[jax.Array, _Routine, _Next]) -> jax.Array:
+            return carry[2].is_routine & (carry[0] < ticks * places - 1)  # the very last place is for `_any_event`
+
+        def routine(carry: tuple[jax.Array, _Routine, _Next]) -> tuple[jax.Array, _Routine, _Next]:
+            after = _routine(_merged(cluster, carry[1]), carry[2], tables)
+            return carry[0] + 1, _changing(after), _next(after)
+
+        used, parts, _ = jax.lax.while_loop(goes_on, routine, (used, _changing(cluster), _next(cluster)))
+        return used + places - used % places, _any_event(_merged(cluster, parts), tables)  # which ends its tick
+
+    return jax.lax.while_loop(unfinished, past_the_routine, (jnp.int32(0), cluster))[1]
+
+
+def _next(cluster: Cluster) -> _Next:
     time, order = executors.next_event(cluster.executors)
     post = row(cluster.executors.post, executors.index_of(order))
-    cell = post.job * cluster.width + post.stage
-    goes = due(cluster, time) & (post.status == RUNNING) & (row(cluster.tasks, cell).unstarted > 0)
+    has_more = row(cluster.tasks, post.job * cluster.width + post.stage).unstarted > 0
+    return _Next(time, order, post, due(cluster, time) & (post.status == RUNNING) & has_more)
+
+
+def _routine(cluster: Cluster, event: _Next, tables: Tables) -> Cluster:
+    """A task ends, and its executor starts another of the same stage. Six events in seven are of this kind."""
+    time, order, post, goes = event
     peers = executors.attached(cluster.executors.post, post.job)
     end = time + executors.duration(cluster, tables, post.job, post.stage, REST, peers, post.slow)
     order, end = fusion_barrier((jnp.where(goes, order, NEVER), end))
     goes = order != NEVER
     return cluster.replace(
         executors=executors.renewed(cluster.executors, order, end),
-        tasks=Tasks(add_at(cluster.tasks.word, cell, -goes.astype(jnp.int32))),
+        tasks=Tasks(add_at(cluster.tasks.word, post.job * cluster.width + post.stage, -goes.astype(jnp.int32))),
         now=jnp.where(goes, time, cluster.now),
         draws=cluster.draws + goes,
     )
@@ -129,6 +167,11 @@ def _complete(cluster: Cluster, job: jax.Array) -> Cluster:
     )
 
 
+def _add_in_turn(words: jax.Array, cells: jax.Array, changes: jax.Array) -> jax.Array:
+    """`add_at` for two cells, without the scatter that `as_one_kernel` forbids."""
+    return add_at(add_at(words, cells[0], changes[0]), cells[1], changes[1])
+
+
 def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     width, everyone = cluster.width, cluster.executors.post
     time, order = executors.next_event(cluster.executors)
@@ -175,7 +218,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     cells = jnp.stack([target, place.job * width + place.stage])
     arrives = jnp.where((sent | lands) & (to_job != NO_JOB), -Tasks.inbound.one, 0)
     changes = jnp.stack([arrives, jnp.where(moves, Tasks.inbound.one, -starts.astype(jnp.int32))])
-    words = add_at(cluster.tasks.word, *fusion_barrier((cells, changes)))
+    words = by_platform(cluster.tasks.word, *fusion_barrier((cells, changes)), cpu=_add_in_turn, accelerator=add_at)
     cluster = cluster.replace(
         tasks=Tasks(words),
         phase=set_at(cluster.phase, job, phase),

@@ -1,12 +1,15 @@
 """What a scheduler sees."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxcluster.core.fusion import fusion_barrier
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.spaces import Tree, bool_box, float_box, int_box
-from jaxcluster.dynamics.arrays import count, segment_sum, take
+from jaxcluster.dynamics.arrays import add_at, blend, count, row, segment_sum, take
+from jaxcluster.dynamics.batches import flat_map
 from jaxcluster.envs.dag.types import (
     DONE,
     DOWN,
@@ -25,6 +28,8 @@ from jaxcluster.envs.dag.types import (
 )
 from jaxcluster.workloads.dags.types import MOST_STAGES, MOST_TASKS
 
+_FEW_STAGES = 32
+
 
 def _as_words(marks: jax.Array) -> jax.Array:
     """bool[slots, stages] as int32[slots, words]"""
@@ -39,23 +44,41 @@ def _headcount(cluster: Cluster) -> Headcount:
     from_elsewhere = (queues.source != NO_SOURCE) & queues.entry.foreign
     promised = jnp.where(from_elsewhere, queues.entry.count << Headcount.coming.shift, 0)
     own = jnp.where(post.status == MOVING, jnp.int32(Headcount.coming.one), Headcount.attached.one)
-    return Headcount(fusion_barrier(segment_sum(own, post.job, slots) + segment_sum(promised, queues.entry.job, slots)))
+
+    def scattered() -> jax.Array:
+        return add_at(add_at(jnp.zeros(slots, jnp.int32), post.job, own), queues.entry.job, promised)
+
+    def summed() -> jax.Array:
+        return segment_sum(own, post.job, slots) + segment_sum(promised, queues.entry.job, slots)
+
+    return Headcount(by_platform(cpu=scattered, accelerator=summed))
+
+
+def _by_slot(values: jax.Array) -> jax.Array:
+    """The sum over the stages. A short one is written out, since a float reduction is a call to a library."""
+    return values.sum(1) if values.shape[1] > _FEW_STAGES else functools.reduce(jnp.add, jnp.unstack(values, axis=1))
+
+
+def _by_cell(tasks: Tasks, phase: jax.Array, mean: jax.Array, path: jax.Array) -> dict[str, jax.Array]:
+    return {
+        "unstarted": tasks.unstarted,
+        "demand": tasks.demand,
+        "duration": blend(phase < DONE, mean),
+        "path": blend(phase < DONE, path),
+        "turn": jnp.where((phase >= 0) & (tasks.unstarted > 0), phase, -1),
+    }
 
 
 def observe(state: State, tables: Tables, executors: int) -> Observation:
     cluster, (slots, width) = state.cluster, state.cluster.phase.shape
     post, active = cluster.executors.post, cluster.number >= 0
-    tasks, left = Tasks(cluster.tasks.word.reshape(slots, width)), cluster.phase < DONE
+    tasks = Tasks(cluster.tasks.word.reshape(slots, width))
     parents = jnp.where(active[:, None, None], take(tables.parents, cluster.kind), 0)
     needy = fusion_barrier(_as_words(tasks.demand > 0))
     running = (post.status == RUNNING).astype(jnp.int32)
     stages = SeenStages(
-        unstarted=tasks.unstarted,
+        **flat_map(_by_cell, tasks, cluster.phase, *row((tables.mean, tables.path), cluster.kind)),
         running=segment_sum(running, post.job * width + post.stage, slots * width).reshape(slots, width),
-        demand=tasks.demand,
-        duration=jnp.where(left, take(tables.mean, cluster.kind), 0),
-        path=jnp.where(left, take(tables.path, cluster.kind), 0),
-        turn=jnp.where((cluster.phase >= 0) & (tasks.unstarted > 0), cluster.phase, -1),
         schedulable=(tasks.demand > 0) & ~tasks.picked & (parents & needy[:, None] == 0).all(2),
         parents=parents,
     )
@@ -64,7 +87,7 @@ def observe(state: State, tables: Tables, executors: int) -> Observation:
         active=active,
         number=cluster.number,
         age=jnp.where(active, cluster.now - take(state.jobs.arrival, cluster.number), 0).astype(jnp.float32) / 1000,
-        work=(stages.unstarted * stages.duration).sum(1),
+        work=_by_slot(stages.unstarted * stages.duration),
         attached=heads.attached,
         holding=heads.attached + heads.coming,
         is_source=(jnp.arange(slots, dtype=jnp.int32) == cluster.offer.job) & (cluster.offer.count > 0),

@@ -18,7 +18,7 @@ def _longest(dags: Dags) -> np.ndarray:
     start, length = np.moveaxis(dags.lists.astype(np.int64), -1, 0)
     spans, which = np.unique(start << 32 | (start + length), return_inverse=True)
     bounds = np.stack([spans >> 32, spans & 2**32 - 1], 1).ravel()
-    greatest = np.maximum.reduceat(np.append(dags.durations, 0), bounds)[::2]
+    greatest = np.maximum.reduceat(np.pad(dags.durations, (0, 1)), bounds)[::2]
     return greatest[which].reshape(*dags.tasks.shape, -1).max(2).astype(np.float32)
 
 
