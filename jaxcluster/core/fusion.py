@@ -97,7 +97,9 @@ def as_one_kernel(function: Callable[..., T], *arguments: Any) -> T:
 
     @jax.custom_batching.sequential_vmap
     def call(*arguments: Any) -> T:
-        # It also aborts on an argument that is not used, so an entry of each is handed back.
+        # It also aborts on an argument that is not used. So an entry of each is handed back, and none may be seen to
+        # be a constant, which XLA would write into the kernel in its place.
+        arguments = jax.lax.optimization_barrier(arguments)
         results = jax.jit(lambda *given: (function(*given), jax.tree.map(lambda x: x.ravel()[:1], given)))(*arguments)
         return jax.lax.optimization_barrier(set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"))[0]
 
