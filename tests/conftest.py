@@ -1,5 +1,6 @@
 import atexit
 import contextlib
+import functools
 import gc
 import importlib.metadata
 import importlib.util
@@ -82,6 +83,24 @@ def as_users_compile():
         yield
 
 
+@functools.cache
+def cpu_context():
+    return importlib.import_module("jax").make_user_context(False)
+
+
+@contextlib.contextmanager
+def traced_for_a_cpu_alone():
+    """`by_platform` traces an accelerator's branches too, only for a CPU to drop them."""
+    import jax
+
+    def chosen(*given, usual=jax.lax.platform_dependent, **branches):
+        return branches["cpu"](*given) if cpu_context().value else usual(*given, **branches)
+
+    with pytest.MonkeyPatch.context() as patch, cpu_context()(jax.default_backend() == "cpu"):  # a key of jit's caches
+        patch.setattr(jax.lax, "platform_dependent", chosen)
+        yield
+
+
 AFTER_A_REFERENCE_TEST = pytest.StashKey[bool]()
 
 
@@ -92,7 +111,9 @@ def pytest_runtest_protocol(item):
     if reference and not item.config.stash.get(AFTER_A_REFERENCE_TEST, True):
         importlib.import_module("jax").clear_caches()  # `jit` would reuse what another test compiled more quickly
     item.config.stash[AFTER_A_REFERENCE_TEST] = reference
-    with as_users_compile() if reference else contextlib.nullcontext():
+    otherwise = contextlib.nullcontext if item.get_closest_marker("platforms") else traced_for_a_cpu_alone
+    cpu_context()  # made before any test traces
+    with as_users_compile() if reference else otherwise():
         return (yield)
 
 

@@ -9,6 +9,8 @@ from jaxcluster.agents import EntityNetwork, TrainConfig, load_policy
 from jaxcluster.agents.defaults import default_network
 from jaxcluster.agents.learner import Learner
 
+pytestmark = pytest.mark.platforms
+
 every_id = pytest.mark.parametrize("id", jaxcluster.env_ids())
 
 

@@ -48,4 +48,4 @@ class QueuePicture(JobsPicture):
         self.stays = Spans(arrived - first, last.jobs.submit[arrived] / HOUR, left[arrived] / HOUR, arrived - first)
         self.marks = {"stopped by a fault": (fault[hit] / HOUR, struck[hit] - first, "X")}
         self.used = timeline.total(start, end, size)
-        self.working = np.append(0, frames["now"]) / HOUR, np.append(frames["up_before"][0], frames["up"]) / PARTS
+        self.working = np.pad(frames["now"], (1, 0)) / HOUR, np.append(frames["up_before"][0], frames["up"]) / PARTS

@@ -168,6 +168,7 @@ def test_a_game_is_needed(env, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.platforms
 def test_self_play_on_trust_lowers_for_accelerators():
     ppo = PPO(env := jaxcluster.make("Trust-v1"), TrainConfig.suited_to(env, "cpu", self_play=True))
     state = jax.eval_shape(ppo.init, 0)

@@ -12,6 +12,8 @@ from jaxcluster.core.trees import named_arrays
 from jaxcluster.dynamics.arrays import masked_argmax, reduce_sum
 from jaxcluster.dynamics.loops import only_if, replace_if, run_while
 
+pytestmark = pytest.mark.platforms
+
 
 def lowered(function, platform):
     batch = jax.ShapeDtypeStruct((11, 64), jnp.int32)
