@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import by_platform
-from jaxcluster.dynamics.arrays import put, reduce_min, reduce_sum, set_at
+from jaxcluster.dynamics.arrays import reduce_min, reduce_sum
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.dynamics.outages import NEVER
 
@@ -20,15 +20,6 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 WIDTH = 32
-
-
-def write(table: T, place: ArrayLike, value: T) -> T:
-    """`put`, which on a CPU touches that place alone."""
-
-    def in_place() -> T:
-        return jax.tree.map(lambda column, new: set_at(column, place, new), table, value)
-
-    return by_platform(cpu=in_place, accelerator=lambda: put(table, place, value))
 
 
 def fold(

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import row, take
+from jaxcluster.dynamics.arrays import put_in_place, row, take
 from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import blocks, faults, runs, scores, waitlist
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, Queued, QueueParams, Setbacks, State
@@ -74,7 +74,7 @@ def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.A
     run = select(starts, (chosen, job.size, end), (-1, 0, NEVER))
     at, size, end, due = fusion_barrier((*run, state.now + job.estimate))
     state = state.replace(
-        started=blocks.write(state.started, at, state.now),
+        started=put_in_place(state.started, at, state.now),
         running=runs.add(state.running, at, size, end, due),
         next_end=jnp.minimum(state.next_end, end),
         free=state.free - size,

@@ -12,6 +12,7 @@ from jaxcluster.dynamics.arrays import (
     count,
     masked_argmin,
     one_hot,
+    put_in_place,
     reduce_max,
     reduce_min,
     reduce_sum,
@@ -21,7 +22,7 @@ from jaxcluster.dynamics.arrays import (
 )
 from jaxcluster.dynamics.loops import repeat
 from jaxcluster.dynamics.outages import Logged, Modelled
-from jaxcluster.envs.queue import blocks, runs, scores, waitlist
+from jaxcluster.envs.queue import runs, scores, waitlist
 from jaxcluster.envs.queue.types import Jobs, LoggedFaults, ModelledFaults, QueueParams, Setbacks, State
 
 _TABLES = ("started", "setbacks", "queued", "running", "outages")
@@ -79,8 +80,8 @@ def _requeue(state: State, slot: jax.Array) -> tuple[State, jax.Array]:
     at, size, due, after, added = fusion_barrier((at, size, run.due, after, added))
     running = runs.remove(state.running, slot, size, due)
     state = state.replace(
-        started=blocks.write(state.started, at, jnp.int32(-1)),
-        setbacks=blocks.write(state.setbacks, at, after),
+        started=put_in_place(state.started, at, jnp.int32(-1)),
+        setbacks=put_in_place(state.setbacks, at, after),
         running=running,
         next_end=reduce_min(running.end),
         free=state.free + size,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.fusion import fusion_barrier
-from jaxcluster.dynamics.arrays import count, row, set_at
+from jaxcluster.dynamics.arrays import count, put_in_place, row, set_at
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import blocks
 from jaxcluster.envs.queue.types import Queued, State
@@ -63,7 +63,7 @@ def remove(state: State, at: jax.Array) -> State:
     place, smallest = blocks.fold(state.queued, state.front, visit, (jnp.int32(NEVER), jnp.int32(NEVER)), at >= 0)
     smallest = jnp.where(at >= 0, smallest, state.smallest)
     place, moved = fusion_barrier((place, row(state.queued, state.front)))
-    queued = blocks.write(state.queued, place, moved)
+    queued = put_in_place(state.queued, place, moved)
     return state.replace(queued=queued, front=state.front + (at >= 0), smallest=smallest)
 
 
