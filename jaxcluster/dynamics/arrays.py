@@ -77,6 +77,17 @@ def set_at(table: jax.Array, index: ArrayLike, value: ArrayLike) -> jax.Array:
     return table.at[index].set(value, mode="drop", wrap_negative_indices=False)
 
 
+def bits_at(index: ArrayLike, size: int) -> jax.Array:
+    """`one_hot` as int32 words, each with all its bits set or none, and with no comparison that LLVM could see."""
+    offset = jnp.arange(size, dtype=jnp.int32) - index
+    return (offset - 1 >> 31) - (offset >> 31)
+
+
+def put_by_bits(table: T, index: ArrayLike, value: T) -> T:
+    """`put` for short columns of int32. In a loop, `put` becomes masked stores, which some CPUs are slow at."""
+    return jax.tree.map(lambda old, new: old ^ (old ^ new) & bits_at(index, len(old)), table, value)
+
+
 def put_in_place(table: T, index: ArrayLike, value: T) -> T:
     """`put` for a table that nothing reads afterwards. A CPU then writes the one row alone."""
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Int32
 
 from jaxcluster.core.fusion import by_platform, fusion_barrier, with_fusion_barrier
 from jaxcluster.core.trees import select
-from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, reduce_min, row, set_at, take
+from jaxcluster.dynamics.arrays import add_at, count, masked_argmin, one_hot, put_by_bits, reduce_min, row, set_at, take
 from jaxcluster.dynamics.loops import if_any, turns
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag import executors
@@ -123,9 +123,9 @@ def pop(cluster: Cluster, source: jax.Array) -> tuple[Queues, Commitment, jax.Ar
     """The queues without the head of this source's, the head, and whether there was one. NO_SOURCE has none."""
     queues = cluster.queues
     head = masked_argmin(0, (queues.source == source) & (source != NO_SOURCE))
-    here, entry = one_hot(head, len(queues.source)), row(queues.entry, head)
-    left = queues.entry.replace(count=queues.entry.count - here)
-    return Queues(jnp.where(here & (entry.count == 1), NO_SOURCE, queues.source), left), entry, head >= 0
+    entry = row(queues.entry, head)
+    left = Queues(jnp.where(entry.count == 1, NO_SOURCE, source), entry.replace(count=entry.count - 1))
+    return put_by_bits(queues, head, left), entry, head >= 0
 
 
 @with_fusion_barrier
@@ -212,7 +212,7 @@ def _any_event(cluster: Cluster, tables: Tables) -> Cluster:
     )
     order, completed = jnp.where(goes, order, NEVER), jnp.where(done & (phase >= DONE).all(), job, -1)
     order, end, post, completed = fusion_barrier((order, end, post, completed))
-    everyone = Post(jnp.where(cluster.executors.order == order, post.word, everyone.word))
+    everyone = put_by_bits(everyone, executors.place_of(order), post)
 
     # The stage that it was bound for loses an inbound executor. Its new stage gains one, or has a task started.
     cells = jnp.stack([target, place.job * width + place.stage])

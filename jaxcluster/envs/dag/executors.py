@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxcluster.core.keys import word_at
-from jaxcluster.dynamics.arrays import count, reduce_min, take
+from jaxcluster.dynamics.arrays import count, put_by_bits, reduce_min, take
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.dag.types import (
     DOWN,
@@ -59,11 +59,18 @@ def index_of(order: jax.Array) -> jax.Array:
     return order & (MOST_EXECUTORS - 1)
 
 
+def place_of(order: jax.Array) -> jax.Array:
+    """`index_of`, or -1 for NEVER."""
+    return jnp.where(order == NEVER, -1, index_of(order))
+
+
 def renewed(executors: Executors, order: jax.Array, end: jax.Array) -> Executors:
     """With the newest event for the executor of this `order`; unchanged if that is NEVER."""
     here, newest = executors.order == order, (len(executors.end) - 1) * MOST_EXECUTORS + index_of(order)
     others = jnp.where(executors.order > order, executors.order - MOST_EXECUTORS, executors.order)
-    return executors.replace(end=jnp.where(here, end, executors.end), order=jnp.where(here, newest, others))
+    return executors.replace(
+        end=put_by_bits(executors.end, place_of(order), end), order=jnp.where(here, newest, others)
+    )
 
 
 def attached(post: Post, job: jax.Array) -> jax.Array:

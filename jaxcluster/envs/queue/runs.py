@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxcluster.dynamics.arrays import put, reduce_min, reduce_sum
+from jaxcluster.dynamics.arrays import bits_at, put_by_bits, reduce_min, reduce_sum
 from jaxcluster.dynamics.outages import NEVER
 from jaxcluster.envs.queue import blocks
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Running, State
@@ -47,19 +47,19 @@ def add(running: Running, row: jax.Array, size: jax.Array, end: jax.Array, due: 
     )
     slot, freed = blocks.reduce(True, [empty], [earlier])
     others = running.replace(freed=running.freed + jnp.where(running.due >= due, size, 0))
-    return put(others, jnp.where(row >= 0, slot, -1), Running(row, size, end, due, size + freed))
+    return put_by_bits(others, jnp.where(row >= 0, slot, -1), Running(row, size, end, due, size + freed))
 
 
 def first_to_end(running: Running, end: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The first slot with the earliest `end`, and the earliest end of the others."""
     (slot,) = blocks.reduce(running.end == end, [_slots(running)])
-    return slot, *blocks.reduce(_slots(running) != slot, [running.end])
+    return slot, *blocks.reduce(True, [running.end | bits_at(slot, len(running.end)) & NEVER])
 
 
 def remove(running: Running, slot: jax.Array, size: jax.Array, due: jax.Array) -> Running:
     """`size` and `due` are the slot's. With a slot of -1, `size` must be 0, and nothing changes."""
     freed = running.freed - jnp.where(running.due >= due, size, 0)
-    sizes, ends, dues = put((running.size, running.end, running.due), slot, (np.int32(0), NEVER, NEVER))
+    sizes, ends, dues = put_by_bits((running.size, running.end, running.due), slot, (np.int32(0), NEVER, NEVER))
     return Running(running.row, sizes, ends, dues, freed)
 
 
