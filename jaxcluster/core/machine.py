@@ -1,6 +1,7 @@
 """What the machine at hand can hold, and what it runs."""
 
 import contextlib
+import functools
 import importlib.metadata
 import os
 import platform
@@ -31,6 +32,11 @@ def memory_limit() -> float:
     stats = jax.local_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"]
+    return _host_memory()
+
+
+@functools.cache
+def _host_memory() -> float:
     limits = [float("inf")]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))

@@ -52,14 +52,14 @@ def time_windows(trace: str | None, jobs: int, batch: int, turns: int) -> list[s
     (_, theirs), (_, ours) = take_turns(*sides, turns=turns, warm_up=False)
     np.testing.assert_allclose(results["waits"], (results["starts"] - states.jobs.submit).mean(1), rtol=1e-5)
     what = Path(trace).name if trace else "synthetic", f"{jobs:,}", str(batch)
-    compiling = first - batch * jobs / np.median(ours)
+    compiling = max(first - batch * jobs / np.median(ours), 0)
     return [*what, median(ours), median(theirs), median(ours / theirs, ".2f"), f"{compiling:.0f}"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", help="default: generated jobs")
     parser.add_argument("--jobs", type=options.count, nargs="+", default=[256, 1024], help="in an episode")
-    options.add_batch_sizes(parser, 64)
+    options.add_batch_sizes(parser, 64, 1024)
     options.add_turns(parser, 5)
 
 
