@@ -22,6 +22,7 @@ OLDER_NETWORKS = {
     "AssignmentNetwork": "RankingNetwork",
     "ClusterNetwork": "EntityNetwork",
     "ForecastNetwork": "PoolNetwork",
+    "StageNetwork": "GraphNetwork",
     "TradeoffNetwork": "WindowNetwork",
 }
 

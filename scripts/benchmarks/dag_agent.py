@@ -1,28 +1,30 @@
-"""Trains default agents on a small cluster of `Dag-v0`, and scores them on unseen jobs with 50 executors."""
+"""Trains default agents on generated batches of `Dag-v0`, and scores them on unseen jobs beside tuned baselines."""
 
 import argparse
 
 import jaxcluster
 from jaxcluster.core import machine
+from jaxcluster.core.lineup import lineup
 from scripts.benchmarks.shared import agents, options
-from scripts.benchmarks.shared.tables import Table, gain
+from scripts.benchmarks.shared.opponents import tuned_baselines
+from scripts.benchmarks.shared.tables import Table, gain, print_machine
 
-TRAINING = {"num_jobs": 10, "num_executors": 25}
+RIVAL, METRICS = "least_work", ("average_jct", "longest_jct")
 CASES = {"batch": {}, "stream": {"num_jobs": 201, "initial_jobs": 1, "num_slots": 48}}
 
 
-def compare(env: jaxcluster.Environment, policies: dict[str, jaxcluster.Policy], episodes: int, seed: int) -> None:
+def compare(env: jaxcluster.Environment, ours: dict[str, jaxcluster.Policy], episodes: int, seed: int) -> None:
+    policies = lineup(tuned_baselines(env, episodes=-(-episodes // 2), rounds=3, population=8)) | ours
     results = {name: jaxcluster.evaluate(env, policy, episodes, seed).metrics for name, policy in policies.items()}
-    table = Table("policy", "average JCT, s", "against `fair`", "longest JCT, s", "unfinished jobs")
-    for name, own in results.items():
-        times, against = own["average_jct"], gain(own["average_jct"], results["fair"]["average_jct"])
-        table.row(
-            name, f"{times.mean():.1f}", against, f"{own['longest_jct'].mean():.0f}", own["unfinished_jobs"].sum()
-        )
+    table = Table("policy", "average JCT, s", "change", "longest JCT, s", "change", "unfinished jobs")
+    for name, own in agents.with_mean(results).items():
+        average, longest = (gain(own[key], results[RIVAL][key]) * (name != RIVAL) for key in METRICS)
+        means = f"{own['average_jct'].mean():.1f}", average, f"{own['longest_jct'].mean():.0f}", longest
+        table.row(name, *means, f"{own['unfinished_jobs'].sum():g}")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--trace", help="the TPC-H profiles, as an .npz file; default: generated jobs")
+    parser.add_argument("--trace", help="the TPC-H profiles, as an .npz file, to score on; default: generated jobs")
     agents.add_options(parser)
     parser.add_argument("--batches", type=options.at_least(0), default=256, help="episodes of 20 jobs")
     parser.add_argument("--streams", type=options.at_least(0), default=16, help="episodes of 201 jobs")
@@ -30,9 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     machine.step_on_one_thread()
-    trained = agents.trained_agents(jaxcluster.make("Dag-v0", trace=arguments.trace, **TRAINING), arguments)
-    for (case, sizes), episodes in zip(CASES.items(), (arguments.batches, arguments.streams), strict=True):
+    cases = {case: jaxcluster.make("Dag-v0", trace=arguments.trace, **sizes) for case, sizes in CASES.items()}
+    print_machine()
+    generated = jaxcluster.make("Dag-v0")
+    ours = {agents.RULE: agents.untrained_agent(generated), **agents.trained_agents(generated, arguments)}
+    for (case, env), episodes in zip(cases.items(), (arguments.batches, arguments.streams), strict=True):
         if episodes:
             print(f"\n{episodes} episodes, each a {case}")
-            env = jaxcluster.make("Dag-v0", trace=arguments.trace, **sizes)
-            compare(env, {**env.baselines, **trained}, episodes, arguments.seed)
+            compare(env, ours, episodes, arguments.seed)

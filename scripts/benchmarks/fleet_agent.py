@@ -13,10 +13,11 @@ from jaxcluster.core.errors import UsageError, look_up
 from jaxcluster.core.evaluation import episode_key, in_tiles
 from jaxcluster.core.trajectory import advance, begin
 from scripts.benchmarks.shared import agents
+from scripts.benchmarks.shared.agents import MEAN, RULE
 from scripts.benchmarks.shared.opponents import tuned_baselines
 from scripts.benchmarks.shared.tables import Table, gain, print_machine
 
-RIVAL, RULE, MEAN = "shortest_remaining", "the agent's rule, untrained", "the agents' mean"
+RIVAL = "shortest_remaining"
 # Options, changes to the parameters, and how many times fewer episodes than the default setting plays.
 SETTINGS: dict[str, tuple[dict[str, Any], dict[str, float], int]] = {
     "calm": ({}, {"failure_probability": 0, "lie_probability": 0}, 4),
@@ -59,8 +60,7 @@ def results_of(
     for name, own in results.items():
         if own["unfinished_jobs"].any():
             raise UsageError(f"{name} left jobs unfinished")
-    trained = [own for name, own in results.items() if name.startswith("agent")]
-    return results | ({MEAN: jax.tree.map(lambda *seeds: np.mean(seeds, 0), *trained)} if trained else {})
+    return agents.with_mean(results)
 
 
 def default_setting(env: jaxcluster.Environment, ours: dict[str, Any], arguments: argparse.Namespace) -> None:

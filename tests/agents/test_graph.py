@@ -5,8 +5,11 @@ import pytest
 
 import jaxcluster
 from jaxcluster.agents import GraphNetwork, TrainConfig, ppo
+from jaxcluster.agents.defaults import default_network
+from jaxcluster.agents.families.dag import StageAndCount, StageNetwork
 from jaxcluster.agents.learner import Learner
 from jaxcluster.agents.networks import MlpNetwork
+from jaxcluster.envs.dag import advice
 from tests.probes import Probe
 
 EXECUTORS, SLOTS, STAGES = 6, 3, 18
@@ -25,12 +28,16 @@ def seen():
     return jax.tree.map(lambda leaf: leaf[asked], observations)
 
 
-@pytest.fixture(scope="module")
-def weights(seen):
+def drawn_weights(network, seen):
     """Of a size at which every input matters."""
-    shapes = jax.eval_shape(NETWORK.init, jax.random.key(0), jax.tree.map(lambda leaf: leaf[0], seen))
+    shapes = jax.eval_shape(network.init, jax.random.key(0), jax.tree.map(lambda leaf: leaf[0], seen))
     rng = np.random.default_rng(0)
     return jax.tree.map(lambda leaf: rng.normal(0, 0.35, leaf.shape).astype(np.float32), shapes)
+
+
+@pytest.fixture(scope="module")
+def weights(seen):
+    return drawn_weights(NETWORK, seen)
 
 
 @jax.jit
@@ -94,11 +101,43 @@ def test_an_illegal_action_has_no_probability(weights, seen):
     assert legal[0].ravel()[shares > 0].all()
 
 
-def test_with_nothing_to_choose_the_gradient_is_finite(weights, seen):
+def test_counts_are_drawn_as_they_are_scored(seen):
+    first = jax.tree.map(lambda leaf: leaf[0], seen)
+    logits, log_counts = np.random.default_rng(2).normal(1, 0.6, (2, SLOTS, STAGES)).astype(np.float32)
+    most = np.minimum(first.stages.demand, first.offered)
+    legal = (first.stages.schedulable[..., None] & (np.arange(1, 7) <= most[..., None])).ravel()
+
+    @jax.jit
+    def drawn_and_scored(keys):
+        choice = StageAndCount(first, logits, log_counts, np.float32(0.3))
+        return jax.vmap(choice.sample)(keys).T, jnp.exp(jax.vmap(choice.score)(ACTIONS[legal])[0])
+
+    (job, stage, count), probabilities = jax.device_get(drawn_and_scored(jax.random.split(jax.random.key(0), 20000)))
+    shares = np.bincount((job * STAGES + stage) * EXECUTORS + count - 1, minlength=len(ACTIONS)) / 20000
+    assert probabilities.sum() == pytest.approx(1, abs=1e-5) and not shares[~legal].any()
+    np.testing.assert_allclose(shares[legal], probabilities, atol=0.008)
+
+
+def test_a_stages_depth_is_its_longest_way_to_the_end():
+    parents = np.zeros((1, 40, 2), np.int32)
+    for child, parent in [(1, 0), (39, 0), (33, 1), (39, 33), (39, 31)]:
+        parents[0, child, parent // 32] |= np.uint32(1 << parent % 32).view(np.int32)
+    found = {stage: depth for stage, depth in enumerate(advice.depths(jnp.asarray(parents))[0].tolist()) if depth}
+    assert found == {0: 3, 1: 2, 31: 1, 33: 1}
+
+
+def test_an_older_run_keeps_the_graph_network():
+    networks = [default_network(ENV, TrainConfig(width=12), older) for older in (False, True)]
+    assert networks == [StageNetwork(12), NETWORK]
+
+
+@pytest.mark.parametrize("network", [NETWORK, StageNetwork(4)])
+def test_with_nothing_to_choose_the_gradient_is_finite(network, seen):
     nothing = jax.tree.map(lambda leaf: np.zeros_like(leaf[0]), seen)
+    weights = drawn_weights(network, seen)
 
     def total(weights):
-        distribution, value = NETWORK.apply(weights, nothing)
+        distribution, value = network.apply(weights, nothing)
         return sum(distribution.score(action := distribution.mode())) + value, action
 
     gradient, action = jax.jit(jax.grad(total, has_aux=True))(weights)

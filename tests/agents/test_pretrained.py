@@ -21,7 +21,7 @@ CASES = {
     "SentinelTask3-v0": ({}, 16, "trust", "return", 0.5),
     "Fleet-v0": ({"num_jobs": 24, "num_slots": 12, "gpus": "2,2,2"}, 32, "shortest_remaining", "average_jct", 0.02),
     "Queue-v0": ({"num_jobs": 192, "busy_start": True, "cooldown_jobs": 64}, 64, "reserve", "wait", 0.1),
-    "Dag-v0": ({"num_jobs": 6, "num_executors": 10}, 32, "least_work", "average_jct", 0.005),
+    "Dag-v0": ({"num_jobs": 6, "num_executors": 10}, 32, "least_work", "average_jct", 0.03),
     "Placement-v0": ({}, 16, "fgd", "return", 0.003),
     "Autotune-v0": ({}, 64, "threshold", "return", 0.07),
 }

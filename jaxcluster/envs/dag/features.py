@@ -20,11 +20,26 @@ class Features(NamedTuple):
     jobs: Float32[Array, "features slots"]
     active: Float32[Array, " slots"]
     cluster: Float32[Array, " features"]
-    outlook: Float32[Array, " features"]  # for the critic alone: the cost in sight, and how much of the episode is left
+    outlook: Float32[Array, " features"]
 
 
 def _log(amount: jax.Array) -> jax.Array:
     return jnp.log(1 + jnp.maximum(amount, 0).astype(jnp.float32)) / 3
+
+
+def smaller_jobs(seen: Observation) -> tuple[Float32[Array, " slots"], Float32[Array, " slots"]]:
+    """For each job, the number of jobs with less work left, and their work."""
+    work = jnp.where(seen.jobs.active, seen.jobs.work, 0)
+    ahead = seen.jobs.active[:, None] & (work[:, None] < work)
+    return ahead.sum(0, dtype=jnp.float32), jnp.where(ahead, work[:, None], 0).sum(0)
+
+
+def outlook(seen: Observation) -> Float32[Array, " features"]:
+    """For the critic alone: the cost in sight, and how much of the episode is left."""
+    up, upcoming = jnp.maximum(seen.up, 1).astype(jnp.float32), seen.upcoming.astype(jnp.float32)
+    foreseen = jnp.where(seen.jobs.active, smaller_jobs(seen)[1] + seen.jobs.work, 0).sum() / up
+    left = (seen.stages.unstarted + seen.stages.running > 0).sum(dtype=jnp.float32)
+    return jnp.minimum(rows(foreseen / 1000, _log(foreseen), left / 100, upcoming / (upcoming + 16)), 20)
 
 
 def of(seen: Observation) -> Features:
@@ -36,8 +51,7 @@ def of(seen: Observation) -> Features:
     by_stage = jnp.where(left, rows(*own, stages.turn >= 0, stages.schedulable), 0).reshape(-1, left.size)
 
     number, work = active.sum(dtype=jnp.float32), jnp.where(active, jobs.work, 0)
-    ahead = active[:, None] & (work[:, None] < work)
-    rank, before = ahead.sum(0, dtype=jnp.float32), jnp.where(ahead, work[:, None], 0).sum(0)
+    rank, before = smaller_jobs(seen)
     by_job = rows(
         _log(work) - 2,
         _log(work / jnp.maximum(seen.base, 0.5)) - 1.5,
@@ -51,8 +65,6 @@ def of(seen: Observation) -> Features:
         _log(jnp.where(left & (stages.turn >= 0), jnp.maximum(stages.demand, 0), 0).sum(1, dtype=jnp.int32)),
     )
     overall = _log(seen.offered), _log(number), _log(up / jnp.maximum(number, 1)), _log(work.sum() / up)
-    foreseen, upcoming = jnp.where(active, before + work, 0).sum() / up, seen.upcoming.astype(jnp.float32)
-    outlook = foreseen / 1000, _log(foreseen), left.sum(dtype=jnp.float32) / 100, upcoming / (upcoming + 16)
     return fusion_barrier(
         Features(
             stages=by_stage,
@@ -61,6 +73,6 @@ def of(seen: Observation) -> Features:
             jobs=jnp.where(active, by_job, 0),
             active=active.astype(jnp.float32),
             cluster=rows(*overall, up / seen.executors - 1, _log(seen.waiting)),
-            outlook=jnp.minimum(rows(*outlook), 20),
+            outlook=outlook(seen),
         )
     )

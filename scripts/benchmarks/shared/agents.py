@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxcluster.agents.config import TrainConfig
 from jaxcluster.agents.policy import load_policy
@@ -14,6 +15,8 @@ from jaxcluster.agents.training import train
 from jaxcluster.core.environment import Environment
 from jaxcluster.core.policy import Policy
 from scripts.benchmarks.shared import options
+
+RULE, MEAN = "the agent's rule, untrained", "the agents' mean"  # rows of a table
 
 
 def add_options(parser: argparse.ArgumentParser, episodes: int | None = None) -> None:
@@ -39,6 +42,12 @@ def trained_agents(env: Environment, arguments: argparse.Namespace, **settings: 
             print(f"seed {seed} trained in {wall:.0f} s ({cpu:.0f} CPU-seconds), compiling included", flush=True)
         agents[f"agent, seed {seed}"] = load_policy(folder).replace(source="the agent")  # type: ignore[attr-defined]
     return agents
+
+
+def with_mean(results: dict[str, Any]) -> dict[str, Any]:
+    """The arrays of each policy's episodes, and as `MEAN` the mean of the trained agents', if there are any."""
+    trained = [own for name, own in results.items() if name.startswith("agent, seed")]
+    return results | ({MEAN: jax.tree.map(lambda *seeds: np.mean(seeds, 0), *trained)} if trained else {})
 
 
 def untrained_agent(env: Environment) -> Policy:
