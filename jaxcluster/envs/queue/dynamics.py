@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics.arrays import put_in_place, row, take
+from jaxcluster.dynamics.loops import if_any
 from jaxcluster.dynamics.outages import NEVER, Logged, Modelled
 from jaxcluster.envs.queue import blocks, faults, runs, scores, waitlist
 from jaxcluster.envs.queue.types import HORIZON, Checkpoints, Jobs, Layout, Queued, QueueParams, Setbacks, State
@@ -75,7 +76,7 @@ def _start(state: State, pick: jax.Array, live: jax.Array) -> tuple[State, jax.A
     at, size, end, due = fusion_barrier((*run, state.now + job.estimate))
     state = state.replace(
         started=put_in_place(state.started, at, state.now),
-        running=runs.add(state.running, at, size, end, due),
+        running=if_any(at >= 0, lambda running: runs.add(running, at, size, end, due), state.running),
         next_end=jnp.minimum(state.next_end, end),
         free=state.free - size,
         busy=state.busy + (at >= 0),
@@ -110,12 +111,17 @@ def _arrive(state: State, until: jax.Array, rows: int) -> State:
 
 def _finish(state: State, ends: jax.Array) -> tuple[State, jax.Array]:
     """Also the row that finished, or -1."""
-    slot, next_end = runs.first_to_end(state.running, state.next_end)
-    run = row(state.running, slot)
-    ended = select(ends, (slot, run.row, run.size, next_end), (-1, -1, 0, state.next_end))
-    slot, at, size, next_end, due = fusion_barrier((*ended, run.due))
-    running = runs.remove(state.running, slot, size, due)
-    counts = {"unfinished": state.unfinished - (slot >= 0), "busy": state.busy - (slot >= 0)}
+
+    def without_the_first(before: Any) -> Any:
+        slot, next_end = runs.first_to_end(before[0], state.next_end)
+        run = row(before[0], slot)
+        ended = select(ends, (slot, run.row, run.size, next_end), (-1, *before[1:]))
+        slot, at, size, next_end, due = fusion_barrier((*ended, run.due))
+        return runs.remove(before[0], slot, size, due), at, size, next_end
+
+    unchanged = state.running, jnp.int32(-1), jnp.int32(0), state.next_end
+    running, at, size, next_end = if_any(ends, without_the_first, unchanged)
+    counts = {"unfinished": state.unfinished - ends, "busy": state.busy - ends}
     return state.replace(running=running, next_end=next_end, free=state.free + size, **counts), at
 
 
