@@ -81,6 +81,10 @@ class Packed:
             word |= jnp.asarray(value).astype(jnp.int32) << field.shift
         return type(self)(word)
 
+    def marked(self, where: jax.Array, *flags: str) -> Self:
+        """With these one-bit fields set `where` it holds, in fewer operations than `replace` takes."""
+        return type(self)(self.word | jnp.where(where, sum(self._fields[name].one for name in flags), 0))
+
     def __len__(self) -> int:
         return len(self.word)
 

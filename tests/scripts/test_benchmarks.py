@@ -92,7 +92,7 @@ def test_all_writes_what_it_can_and_names_the_rest(tmp_path, monkeypatch, capsys
     page = tmp_path / "page.md"
     page.write_text((benchmarks.ROOT / "docs/performance.md").read_text())
     assert benchmarks.main(["all", "--page", str(page), "--release", "a b"]) == 1
-    assert "dag (it needs --tpch), cores (it failed)" in capsys.readouterr().err
+    assert "dag (it needs --tpch), placement (it needs --placement), cores (it failed)" in capsys.readouterr().err
     assert "<!-- first -->\n\n| learner first a b |\n" in page.read_text() and "| cores |" not in page.read_text()
     assert {words.split()[0] for words in TABLES.values()} <= benchmarks.descriptions().keys()
 

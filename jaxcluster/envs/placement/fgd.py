@@ -51,7 +51,8 @@ def _on_used_node(mix: Mix, node: Nodes) -> jax.Array:
     """For each shape, 16 times its best score, plus 15 less the lowest GPU that has that score."""
     free = jnp.where(mix.shapes.shares, node.gpus.astype(jnp.int32)[:, None], WHOLE)
     choices = _score(mix, fragmentation.relief(mix, node, mix.shapes, free)) << 4 | 15 - nodes.gpu_numbers(len(free), 1)
-    return jnp.where(free >= mix.shapes.share, choices, 0).max(0).astype(jnp.int16)
+    # Fused into the maximum, the scores would be worked out without vectors.
+    return fusion_barrier(jnp.where(free >= mix.shapes.share, choices, 0)).max(0).astype(jnp.int16)
 
 
 def _on_unused_node(mix: Mix, node: Nodes, pod: Pod) -> jax.Array:

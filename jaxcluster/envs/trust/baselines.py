@@ -4,12 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxcluster.core.fusion import by_platform, fusion_barrier
 from jaxcluster.core.keys import Stream
 from jaxcluster.core.policy import ObservationT, Policy
 from jaxcluster.core.settings import Params, param, probability
 from jaxcluster.dynamics import ledger, scheduling
-from jaxcluster.dynamics.arrays import entrywise, masked_argmax, masked_argmin, reduce_max, row, take
+from jaxcluster.dynamics.arrays import bit_set, entrywise, has_bit, masked_argmax, masked_argmin, reduce_max, row, take
 from jaxcluster.dynamics.batches import flat_map
 from jaxcluster.envs.trust import constants, dynamics
 from jaxcluster.envs.trust.constants import QUEUED, REVIEW, ROUNDING, RUNNING
@@ -119,8 +121,19 @@ class Trust(Careful[Observation]):
         return memory, self._step(observation, risk, self._suspects(observation.jobs, risk))
 
     def _suspects(self, jobs: JobView, risk: jax.Array) -> jax.Array:
-        own_risk = risk_of_own_worker(jobs, risk)
-        return (jobs.status >= RUNNING) & ~jobs.checked & (own_risk * jobs.priority > self.suspicion)
+        unchecked, levels = (jobs.status >= RUNNING) & ~jobs.checked, np.arange(constants.MAX_PRIORITY + 1)
+
+        def job_by_job() -> jax.Array:
+            return risk_of_own_worker(jobs, risk) * jobs.priority > self.suspicion
+
+        def from_one_word() -> jax.Array:
+            """With a bit for each worker and priority, which spares a CPU a look-up for each job."""
+            by_level = jnp.where(levels >= constants.HIGH_STAKES, risk[:, 1:], risk[:, :1]) * levels.astype(np.float32)
+            word = fusion_barrier(bit_set((by_level > self.suspicion).ravel()))
+            return has_bit(word, len(levels) * jobs.worker + jobs.priority)
+
+        on_cpu = from_one_word if len(risk) * len(levels) <= 32 else job_by_job
+        return unchecked & by_platform(cpu=on_cpu, accelerator=job_by_job)
 
 
 class Detective(Trust):

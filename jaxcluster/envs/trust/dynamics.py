@@ -14,6 +14,7 @@ from jaxcluster.core.fusion import accelerator_barrier, fusion_barrier
 from jaxcluster.core.trees import select
 from jaxcluster.dynamics import ledger, scheduling
 from jaxcluster.dynamics.arrays import (
+    bits_at,
     blend,
     count,
     count_down,
@@ -112,7 +113,7 @@ def chance_of_bad(behaviour: jax.Array, allocations: jax.Array, high_stakes: jax
 
 
 def cascading(state: State) -> jax.Array:
-    return one_hot(state.gpus.cascading, len(state.gpus.used))
+    return bits_at(state.gpus.cascading, len(state.gpus.used)) < 0
 
 
 def degraded(state: State) -> jax.Array:
@@ -238,10 +239,9 @@ def hand_in(state: StateT, work: Work, ready: Bool[Array, " padded_jobs"]) -> St
     jobs = jobs.replace(
         status=jnp.where(finished, REVIEW, jnp.where(work.rolled_back, QUEUED, jobs.status)),
         timer=jnp.where(finished, constants.REVIEW_STEPS, count_down(jobs.timer)),
-        bad=jobs.bad | work.forged | work.diverged,
-        faulted=jobs.faulted | work.rolled_back | work.diverged,
-        corrupted=jobs.corrupted | work.forged,
     )
+    jobs = jobs.marked(work.forged, "bad", "corrupted").marked(work.diverged, "bad", "faulted")
+    jobs = jobs.marked(work.rolled_back, "faulted")
     jobs, progress = fusion_barrier((jobs, work.progress))
     tally = tally.replace(
         busy=tally.busy + count((state.gpus.used > 0) & (work.gpu_speed >= 0)),
