@@ -1,14 +1,18 @@
 """Fragmentation gradient descent, with its scores cached."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
 from jaxcluster.core.fusion import fusion_barrier
 from jaxcluster.core.policy import Policy
-from jaxcluster.dynamics.arrays import masked_argmin, take
+from jaxcluster.dynamics.arrays import masked_argmin, padded, take
 from jaxcluster.dynamics.loops import skip_unless
 from jaxcluster.envs.placement import fragmentation, nodes
 from jaxcluster.envs.placement.types import WHOLE, Mix, Nodes, Observation, Pod
+
+_FEW_KINDS = 16
 
 
 @jax.tree_util.register_static
@@ -41,7 +45,7 @@ class Fgd(Policy[Observation, jax.Array]):
         kinds = observation.node_kinds
         unused = nodes.empty(kinds, jnp.arange(len(kinds.cpu), dtype=jnp.int32), len(cluster.gpus))
         by_kind = fusion_barrier(jax.vmap(_on_unused_node, (None, -1, None))(mix, unused, pod))
-        choices = jnp.where(cluster.used, take(memory, pod.shape), take(by_kind, cluster.kind))
+        choices = jnp.where(cluster.used, take(memory, pod.shape), _of_each_node(by_kind, cluster.kind))
         node = jnp.maximum(masked_argmin(-(choices >> 4), observation.node_mask), 0)
         gpu = jnp.where(take(cluster.used, node), 15 - (memory[pod.shape, node] & 15), 0)
         return memory, jnp.stack([node, gpu.astype(jnp.int32)])
@@ -49,10 +53,19 @@ class Fgd(Policy[Observation, jax.Array]):
 
 def _on_used_node(mix: Mix, node: Nodes) -> jax.Array:
     """For each shape, 16 times its best score, plus 15 less the lowest GPU that has that score."""
-    free = jnp.where(mix.shapes.shares, node.gpus.astype(jnp.int32)[:, None], WHOLE)
-    choices = _score(mix, fragmentation.relief(mix, node, mix.shapes, free)) << 4 | 15 - nodes.gpu_numbers(len(free), 1)
+    size = len(mix.shapes.cpu)
+    shapes = fusion_barrier(jax.tree.map(lambda field: jnp.pad(field, (0, padded(size) - size)), mix.shapes))
+    free = fusion_barrier(jnp.where(shapes.shares, node.gpus.astype(jnp.int32)[:, None], WHOLE))
+    choices = _score(mix, fragmentation.relief(mix, node, shapes, free)) << 4 | 15 - nodes.gpu_numbers(len(free), 1)
     # Fused into the maximum, the scores would be worked out without vectors.
-    return fusion_barrier(jnp.where(free >= mix.shapes.share, choices, 0)).max(0).astype(jnp.int16)
+    return fusion_barrier(jnp.where(free >= shapes.share, choices, 0)).max(0)[:size].astype(jnp.int16)
+
+
+def _of_each_node(by_kind: jax.Array, kind: jax.Array) -> jax.Array:
+    """`take`. With few kinds, a pass for each is quicker, since a CPU looks up one entry at a time."""
+    if len(by_kind) > _FEW_KINDS:
+        return take(by_kind, kind)
+    return functools.reduce(jnp.add, [value * (kind == index) for index, value in enumerate(jnp.unstack(by_kind))])
 
 
 def _on_unused_node(mix: Mix, node: Nodes, pod: Pod) -> jax.Array:
