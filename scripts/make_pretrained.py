@@ -21,7 +21,7 @@ COMMANDS = {
     "fleet": "train Fleet-v0",
     "queue": "train Queue-v0 --busy-start --num-jobs 1024 --cooldown-jobs 256 --objective long_wait --seed 100 "
     "--eval-presets",
-    "dag": "train Dag-v0",
+    "dag": "train Dag-v0 --steps 250000",
     "placement": "train Placement-v0",
     "health": "train Health-v0",
     "autotune": "train Autotune-v0 --curriculum uniform",

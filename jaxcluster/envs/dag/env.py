@@ -129,7 +129,7 @@ class DagEnv(Environment[State, Observation, ArrayLike, DagParams]):
         batch = {"num_envs": 64, "rollout_length": 64, "minibatches": 8}
         # Advantages lean on rewards: where they lean on the critic, its errors undo the rule that the agent follows.
         rates = {"discount": 0.999, "gae_lambda": 0.98, "learning_rate": 0.002, "entropy_weight": 0.0}
-        return {"steps": 250_000, **batch, **rates, "curriculum": "fixed"}
+        return {"steps": 320_000, **batch, **rates, "curriculum": "fixed"}
 
     @property
     def dials(self) -> tuple[Dial, ...]:
