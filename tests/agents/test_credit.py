@@ -98,4 +98,4 @@ def test_the_potential_of_trust_by_hand_and_through_wrappers():
     assert potential(Wrapper(env)).shape == () and potential(Stepping(env)) is None
     assert Wrapper(env).training_defaults == env.training_defaults
     assert Stepping(env).training_defaults == {"remember": True}
-    assert Stepping(queue := jaxcluster.make("Queue-v0")).training_defaults == queue.training_defaults
+    assert Stepping(fleet := jaxcluster.make("Fleet-v0")).training_defaults == fleet.training_defaults
