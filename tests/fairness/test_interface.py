@@ -100,6 +100,7 @@ def test_a_plain_call_equals_a_padded_one(name, dtype, types):
 
 
 @pytest.mark.parametrize("name", ["max_min_job_type", "water_filling", "strategy_proof"])
+@pytest.mark.platforms
 def test_float32_stays_float32_and_lowers_for_accelerators(name):
     """With x64 on, so that a stray float64 is not narrowed. These three cover every part of the solvers."""
     case = arguments(name) | ({"entities": fairness.Entities(np.int32([0, 0]), np.ones(1))} if "water" in name else {})
